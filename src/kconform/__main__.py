@@ -1,0 +1,3 @@
+from kconform.cli import main
+
+main()

@@ -1,0 +1,170 @@
+"""How a suite declares a backend. Standard library only, so that a reproducer can carry a copy."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from kconform.dtypes import DTYPES, dtype_name
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Unsupported(Exception):
+    """Raised by a kernel for a documented limit of its chip or library. Give the reason."""
+
+
+class Unavailable(Exception):
+    """Raised by a set-up function when the library or device is missing. Say what, in a sentence."""
+
+
+@dataclass
+class Session:
+    """What a set-up function may read and record. All of it goes into the run's first line."""
+
+    device: str
+    """The device that this process must use, such as "cpu" or "npu:0"."""
+    device_name: str = ""
+    """The chip's name. The engine asks torch when this is left empty."""
+    collectives: str = "gloo"
+    """The torch.distributed backend for this device."""
+    versions: dict[str, str] = field(default_factory=dict)
+    precision: dict[str, str | bool] = field(default_factory=dict)
+    """Each precision switch that was pinned, with the value read back."""
+    emulation: list[str] = field(default_factory=list)
+    patches: list[str] = field(default_factory=list)
+    refused_dtypes: dict[str, str] = field(default_factory=dict)
+    """Canonical dtype name to the reason why every case in it is unsupported here."""
+
+    @property
+    def device_type(self) -> str:
+        return self.device.partition(":")[0]
+
+
+@dataclass
+class CallNotes:
+    """What the running kernel has said about itself."""
+
+    functions: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+
+    def clear(self) -> None:
+        self.functions.clear()
+        self.assumptions.clear()
+
+
+notes = CallNotes()
+
+
+def called(function: str) -> None:
+    """Name the vendor function that this call uses, where that is known only at run time."""
+    if function not in notes.functions:
+        notes.functions.append(function)
+
+
+def assume(assumption: str) -> None:
+    """State an unconfirmed fact that this call rests on. A failure's message will repeat it."""
+    if assumption not in notes.assumptions:
+        notes.assumptions.append(assumption)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    op: str
+    function: Callable[..., Any]
+    backend: str
+    """The backend that registered it, which differs from the one that runs it under `extends`."""
+    dtypes: tuple[str, ...] = DTYPES
+    backward: bool = True
+    overwrites: tuple[str, ...] = ()
+    calls: str = ""
+    composed: bool = False
+
+    @cached_property
+    def _parameters(self) -> frozenset[str] | None:
+        parameters = inspect.signature(self.function).parameters.values()
+        if any(each.kind is each.VAR_KEYWORD for each in parameters):
+            return None
+        return frozenset(each.name for each in parameters)
+
+    def takes(self, argument: str) -> bool:
+        return self._parameters is None or argument in self._parameters
+
+
+class Backend:
+    """A named set of kernels. A backend file holds one, in a variable named `backend`.
+
+    `device` is the default for `--device`; without it, the parent's, else the CPU.
+    `extends` takes over that backend's set-up and kernels, or only the ops listed in `inherit`.
+    `libraries` names the distributions whose versions the results record.
+    `env` is applied in the worker before any set-up function runs.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        device: str | None = None,
+        *,
+        extends: str | None = None,
+        inherit: Iterable[str] | None = None,
+        description: str = "",
+        libraries: Iterable[str] = (),
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self.name = name
+        self.device = device
+        self.extends = extends
+        self.inherit = None if inherit is None else _names(inherit)
+        self.description = description
+        self.libraries = _names(libraries)
+        self.env = dict(env or {})
+        self.kernels: dict[str, Kernel] = {}
+        self.setups: list[Callable[[Session], None]] = []
+
+    def setup(self, function: Callable[[Session], None]) -> Callable[[Session], None]:
+        """Register a function that runs once in each worker: import the vendor's library there."""
+        self.setups.append(function)
+        return function
+
+    def kernel(
+        self,
+        op: str,
+        *,
+        dtypes: Iterable[object] | None = None,
+        backward: bool = True,
+        overwrites: Iterable[str] = (),
+        calls: str = "",
+        composed: bool = False,
+    ) -> Callable[[Function], Function]:
+        """Register the adapter for `op`.
+
+        `calls` names the vendor function; `composed` says that the op is built from smaller ones.
+        """
+        names = DTYPES if dtypes is None else _dtype_names(dtypes)
+
+        def register(function: Function) -> Function:
+            if op in self.kernels:
+                raise ValueError(f"backend {self.name!r} registers {op!r} twice")
+            self.kernels[op] = Kernel(
+                op, function, self.name, names, backward, _names(overwrites), calls, composed
+            )
+            return function
+
+        return register
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _dtype_names(dtypes: object) -> tuple[str, ...]:
+    spellings = dtypes if isinstance(dtypes, Iterable) and not isinstance(dtypes, str) else [dtypes]
+    names = []
+    for spelling in spellings:
+        if (name := dtype_name(spelling)) is None:
+            raise ValueError(f"unknown dtype {spelling!r} (valid: {', '.join(DTYPES)})")
+        names.append(name)
+    return tuple(names)

@@ -1,0 +1,1 @@
+"""The record of a run: JSON lines, one file for each backend."""

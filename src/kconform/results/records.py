@@ -1,0 +1,143 @@
+"""The lines of a results file, as docs/results.md describes them.
+
+They are plain JSON values throughout: a number that is not finite is written as "nan", "inf" or "-inf".
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal, TypedDict, get_args
+
+FORMAT = 1
+
+Status = Literal[
+    "passed", "failed", "unsupported", "crashed", "timeout", "xfailed", "xpassed", "error", "not_run"
+]
+Check = Literal["raised", "signature", "values", "gradients", "intact", "bounds", "repeat"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+CHECKS: tuple[Check, ...] = get_args(Check)
+FINDINGS = frozenset({"failed", "crashed", "timeout", "error", "xpassed", "not_run"})
+
+Number = float | str
+"""Read one with `float()`."""
+
+
+def number(value: float, digits: int = 4) -> Number:
+    return float(f"{value:.{digits}g}") if math.isfinite(value) else str(float(value))
+
+
+class Element(TypedDict):
+    index: list[int]
+    got: Number
+    expected: Number
+    limit: Number
+
+
+class ErrorMap(TypedDict):
+    """The tensor as a matrix (leading axes by last axis), cut into at most 24 by 48 blocks."""
+
+    rows: int
+    columns: int
+    cells: list[list[float]]
+    """The worst error over its limit in each block, capped at 1e6."""
+
+
+class Metrics(TypedDict, total=False):
+    """One output or gradient. An empty tensor has only its name, shape and ratio."""
+
+    name: str
+    """"y" for an output, "grad x" for a gradient."""
+    shape: list[int]
+    ratio: Number
+    """The error over the limit; above 1 fails."""
+    max_abs: Number
+    diff1: Number
+    diff2: Number
+    mare: Number
+    mere: Number
+    rmse: Number
+    # Only where the tensor failed:
+    bad: int
+    """How many elements are beyond their limit. 0 where only the error as a whole is too large."""
+    worst: list[Element]
+    map: ErrorMap
+
+
+class Outcome(TypedDict, total=False):
+    """What running a case showed. `status`, `check` and `message` are always present."""
+
+    status: Status
+    check: Check | None
+    message: str
+    outputs: list[Metrics]
+    inputs_hash: str
+    function: str
+    """The vendor function that ran."""
+    composed: bool
+    forward_only: bool
+    """The case asks for gradients, but the kernel declares `backward=False`."""
+    repeat_identical: bool
+    weak: bool
+    """An all-zero output would pass."""
+    lenient: bool
+    """Passed only because of the case's explicit tolerance."""
+    rank: int
+    """The rank that the finding is about."""
+    output: str
+    """The end of what the kernel printed, on a finding."""
+    seconds: float
+
+
+class Result(Outcome, total=False):
+    """One line per case. The keys down to `tags` are always present."""
+
+    kind: Literal["result"]
+    backend: str
+    op: str
+    case: str
+    dtype: str
+    name: str
+    level: str
+    shapes: dict[str, int]
+    params: dict[str, Any]
+    values: str
+    layouts: dict[str, str]
+    """Operand to layout, for those that are not contiguous."""
+    seed: int
+    tags: list[str]
+    tolerance: dict[str, float]
+    reason: str
+    """The known failure's reason, for `xfailed` and `xpassed`."""
+
+
+class Run(TypedDict, total=False):
+    """The first line. Every key but `unavailable` is always present."""
+
+    kind: Literal["run"]
+    format: int
+    kconform: str
+    backend: str
+    label: str
+    """Names the column in a report. Shards of one run share it."""
+    started: str
+    """ISO 8601, in UTC."""
+    device: str
+    device_name: str
+    versions: dict[str, str]
+    precision: dict[str, str | bool]
+    emulation: list[str]
+    patches: list[str]
+    suite_hash: str
+    """Of the case files and references, whatever part of them was selected."""
+    backend_hash: str
+    level: str
+    shard: list[int] | None
+    """[I, N]"""
+    planned: int
+    """How many results the file holds once the run is complete."""
+    selection_hash: str
+    """Of the planned case ids."""
+    rerun: list[str]
+    """The command that reruns a case, less the case's id."""
+    unavailable: str
+    """Why the backend could not start."""
