@@ -1,0 +1,28 @@
+"""Writes every report of a set of merged runs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from kconform.reports import junit, page, pytest_page, spreadsheet
+from kconform.reports.files import replacing
+from kconform.reports.merge import Merged
+from kconform.reports.rendering import templates
+
+
+def warm_up() -> None:
+    for name in templates.list_templates(extensions=["j2"]):
+        templates.get_template(name)
+
+
+def write_all(merged: Merged, out: Path) -> Path:
+    index = out / "index.html"
+    with replacing(index) as html, replacing(out / "summary.md") as summary:
+        page.write(merged, html, summary)
+    with replacing(out / "results.csv") as file:
+        spreadsheet.write(merged, file)
+    with replacing(out / "junit.xml") as file:
+        junit.write(merged, file)
+    with replacing(out / "pytest.html") as file:
+        pytest_page.write(merged, file)
+    return index

@@ -1,0 +1,182 @@
+"""Sorts results files into devices, the columns of a report, and gives each its verdict."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kconform.errors import InputError, Place
+from kconform.reports.rows import mapping, pairs
+from kconform.reports.statuses import KERNEL_FAULTS, Look
+from kconform.reports.text import clean, one_line
+from kconform.results.records import FINDINGS
+from kconform.results.store import read_run
+
+MAX_SHARDS = 100_000
+
+
+class Source:
+    """One results file, as its first line describes it."""
+
+    def __init__(self, path: Path) -> None:
+        run: dict[str, Any] = dict(read_run(path))
+        self.path = path
+        self.title = clean(Path(path.resolve().parent.name, path.name))
+        self.backend = one_line(clean(run.get("backend") or run.get("label") or path.stem))
+        self.label = one_line(clean(run.get("label") or self.backend))
+        self.device = clean(run.get("device"))
+        self.hardware = one_line(clean(run.get("device_name") or self.device))
+        self.started = clean(run.get("started"))
+        self.level = clean(run.get("level"))
+        self.suite_hash = clean(run.get("suite_hash"))
+        self.selection_hash = clean(run.get("selection_hash"))
+        self.unavailable = clean(run.get("unavailable"))
+        self.finished = 0
+        """How many of its cases ran; the merge counts them."""
+        try:
+            self.planned = int(run.get("planned") or 0)
+            self.versions = mapping(run.get("versions"))
+            self.precision = mapping(run.get("precision"))
+            self.emulation = _texts(run.get("emulation"))
+            self.patches = _texts(run.get("patches"))
+            self.rerun = shlex.join(
+                _texts(run.get("rerun")) or ["kconform", "repro", "--backend", self.backend]
+            )
+            self.shard, self.shards = map(int, run.get("shard") or (1, 1))
+            if not 1 <= self.shard <= self.shards <= MAX_SHARDS:
+                raise ValueError(f"there is no shard {self.shard}/{self.shards}")
+        except (TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise InputError(f'the "run" line is malformed: {error}', Place(path, 1)) from None
+
+    @property
+    def software(self) -> str:
+        return repr(
+            (sorted(self.versions.items()), sorted(self.precision.items()), self.emulation, self.patches)
+        )
+
+    def rerun_command(self, case: str) -> str:
+        return f"{self.rerun} {shlex.quote(case)}"
+
+
+def _texts(value: Any) -> list[str]:
+    return [clean(item) for item in ([value] if value and isinstance(value, str) else value or ())]
+
+
+@dataclass(eq=False)
+class Device:
+    name: str
+    sources: list[Source]
+    counts: Counter[str] = field(default_factory=Counter)
+    flags: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def first(self) -> Source:
+        return self.sources[0]
+
+    @property
+    def unavailable(self) -> str:
+        return next((source.unavailable for source in self.sources if source.unavailable), "")
+
+    def cut_short(self) -> list[Source]:
+        """Runs that did not finish, unless another run finished the same cases."""
+        whole = {source.selection_hash for source in self.sources if source.finished >= source.planned}
+        return [
+            source
+            for source in self.sources
+            if source.finished < source.planned
+            and not source.unavailable
+            and source.selection_hash not in whole - {""}
+        ]
+
+    def missing_shards(self) -> list[str]:
+        present = defaultdict(set)
+        for source in self.sources:
+            present[source.shards].add(source.shard)
+        return [f"{i}/{n}" for n, seen in sorted(present.items()) for i in range(1, n + 1) if i not in seen]
+
+    @property
+    def incomplete(self) -> bool:
+        return not self.unavailable and bool(
+            self.counts["not_run"] or self.cut_short() or self.missing_shards()
+        )
+
+    @property
+    def verdict(self) -> Look:
+        if any(self.counts[status] for status in KERNEL_FAULTS):
+            return Look("Does not conform", "✕", "bad")
+        if self.unavailable:
+            return Look("Could not start", "?", "gap")
+        if self.incomplete:
+            return Look("Incomplete", "?", "gap")
+        if self.counts["error"]:
+            return Look("Harness errors", "!", "warn")
+        if self.counts["xpassed"]:
+            return Look("Stale known failures", "!", "warn")
+        if self.counts["xfailed"]:
+            return Look("Known failures only", "▲", "known")
+        if not self.counts["passed"]:
+            return Look("Nothing verified", "\N{EN DASH}", "none")
+        return Look("Conforms", "✓", "good")
+
+
+def exit_code(devices: list[Device]) -> int:
+    started = [device for device in devices if not device.unavailable]
+    if any(device.incomplete or FINDINGS & set(device.counts) for device in started):
+        return 1
+    verified = all(device.counts["passed"] or device.counts["xfailed"] for device in devices)
+    return 0 if verified and len(started) == len(devices) else 3
+
+
+def sort_into_devices(sources: list[Source]) -> list[Device]:
+    devices = []
+    for namesakes in _split(sources, lambda source: source.label):
+        label = namesakes[0].label
+        if _shards_of_one_run(namesakes):
+            groups = [namesakes]
+        else:
+            groups = _split(namesakes, lambda source: (source.backend, source.hardware, source.software))
+        devices += [Device(_name(label, group, groups), group) for group in groups]
+    taken: set[str] = set()
+    for device in devices:
+        while device.name in taken:
+            device.name += "+"
+        taken.add(device.name)
+    return sorted(devices, key=lambda device: device.name)
+
+
+def _split(sources: Iterable[Source], key: Callable[[Source], object]) -> list[list[Source]]:
+    groups = defaultdict(list)
+    for source in sources:
+        groups[key(source)].append(source)
+    return list(groups.values())
+
+
+def _shards_of_one_run(sources: list[Source]) -> bool:
+    """A CI pool may hand the shards of a run to unlike machines."""
+    alike = len({(source.backend, source.shards) for source in sources}) == 1
+    return alike and len({source.shard for source in sources}) == len(sources)
+
+
+def _name(label: str, group: list[Source], groups: list[list[Source]]) -> str:
+    """The label, with whatever tells this column from the others that bear it."""
+    own = group[0]
+    others = [other[0] for other in groups if other is not group]
+    if not others:
+        return label
+    marks = []
+    if any(other.backend != own.backend for other in others):
+        marks.append(own.backend)
+    if any(other.hardware != own.hardware for other in others):
+        marks.append(own.hardware)
+    if twins := [other for other in others if (other.backend, other.hardware) == (own.backend, own.hardware)]:
+        differing = {
+            key: value
+            for key, value in (own.versions | own.precision).items()
+            if any((twin.versions | twin.precision).get(key) != value for twin in twins)
+        }
+        marks.append(one_line(pairs(differing, " "), 60) or f"run {groups.index(group) + 1}")
+    return f"{label} ({', '.join(filter(None, marks)) or 'no device'})"

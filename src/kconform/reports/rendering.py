@@ -1,0 +1,54 @@
+"""The templates. Whatever they print is escaped: for HTML in pages, for Markdown in summaries."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_eval_context, select_autoescape
+from jinja2.nodes import EvalContext
+from markupsafe import Markup
+
+from kconform import __version__
+from kconform.reports import text
+from kconform.reports.rows import FIGURES, pairs
+from kconform.reports.statuses import FLAGS, LOOKS, in_words
+
+_FOLDER = Path(__file__).with_name("templates")
+
+
+@pass_eval_context
+def _finalize(context: EvalContext, value: object) -> object:
+    return value if context.autoescape else text.markdown(value)
+
+
+def _inline(*names: str) -> Markup:
+    return Markup("\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in names))
+
+
+def _script_hash(script: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
+templates = Environment(
+    loader=FileSystemLoader(_FOLDER),
+    autoescape=select_autoescape(["html.j2"]),
+    finalize=_finalize,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+    auto_reload=False,
+)
+templates.globals.update(inline=_inline, version=__version__, FIGURES=FIGURES, FLAGS=FLAGS, LOOKS=LOOKS)
+templates.filters.update(
+    counted=text.count,
+    figure=text.figure,
+    in_words=in_words,
+    listed=text.listed,
+    one_line=text.one_line,
+    pairs=pairs,
+    script_hash=_script_hash,
+    thousands="{:,}".format,
+)

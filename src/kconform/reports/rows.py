@@ -1,0 +1,152 @@
+"""A result as reports hold it: cleaned, with defaults for what is absent, and small."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from sys import intern
+from typing import Any, NamedTuple
+
+from kconform.reports.statuses import FLAGS
+from kconform.reports.text import clean, figure
+
+FIGURES = {
+    "ratio": "error / limit",
+    "max_abs": "max abs",
+    "diff1": "diff1",
+    "diff2": "diff2",
+    "mare": "MARE",
+    "mere": "MERE",
+    "rmse": "RMSE",
+}
+
+pack = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+
+class Case(NamedTuple):
+    """What a case is, on whichever device it ran."""
+
+    shapes: dict[str, Any]
+    params: dict[str, Any]
+    values: str
+    layouts: dict[str, Any]
+    level: str
+
+
+class Tensor(NamedTuple):
+    name: str
+    shape: list[int]
+    figures: dict[str, float]
+
+
+class Row(NamedTuple):
+    device: int
+    source: int
+    """Which results file it came from."""
+    op: str
+    case: str
+    dtype: str
+    status: str
+    check: str
+    message: str
+    reason: str
+    function: str
+    flags: str
+    """Names from FLAGS, with spaces between."""
+    inputs_hash: str
+    seconds: float
+    # The worst of each figure over the outputs and gradients; NaN where none was measured.
+    ratio: float
+    max_abs: float
+    diff1: float
+    diff2: float
+    mare: float
+    mere: float
+    rmse: float
+    packed_tensors: str
+    """JSON, which takes a fifth of the memory of the objects: [[name, shape, *figures], ...]."""
+
+    def tensors(self) -> list[Tensor]:
+        return [
+            Tensor(name, shape, dict(zip(FIGURES, map(_magnitude, figures), strict=True)))
+            for name, shape, *figures in json.loads(self.packed_tensors)
+        ]
+
+    def headline(self) -> str:
+        cause = self.check or self.status
+        return self.message if self.status == "unsupported" else f"{cause}: {self.message}".removesuffix(": ")
+
+    def metrics_text(self) -> str:
+        return "\n".join(
+            f"{name} {shape}: "
+            + ", ".join(f"{FIGURES[key]} {figure(v)}" for key, v in figures.items() if not math.isnan(v))
+            for name, shape, figures in self.tensors()
+        )
+
+
+def case_of(result: Mapping[str, Any]) -> Case:
+    return Case(
+        mapping(result.get("shapes")),
+        mapping(result.get("params")),
+        intern(clean(result.get("values"))),
+        mapping(result.get("layouts")),
+        intern(clean(result.get("level"))),
+    )
+
+
+def row_of(result: Mapping[str, Any], device: int, source: int) -> Row:
+    tensors = [
+        [clean(output.get("name")), list(map(int, output.get("shape") or ())), *map(output.get, FIGURES)]
+        for output in result.get("outputs") or ()
+    ]
+    try:
+        packed = pack(tensors)
+    except ValueError:  # A bare NaN or Infinity, as other JSON writers spell them.
+        packed = json.dumps(json.loads(json.dumps(tensors), parse_constant=lambda word: str(float(word))))
+    worst = [_worst(column) for column in list(zip(*tensors, strict=True))[2:]] or [math.nan] * len(FIGURES)
+    flags = [flag for flag in FLAGS if result.get(flag)]
+    if result.get("repeat_identical") is False:
+        flags.append("varies")
+    texts = [
+        intern(clean(result.get(key)))
+        for key in ("op", "case", "dtype", "status", "check", "message", "reason", "function")
+    ]
+    seconds = float(result.get("seconds") or 0)
+    rest = (
+        intern(" ".join(flags)),
+        intern(clean(result.get("inputs_hash"))),
+        seconds if 0 < seconds < 1e9 else 0.0,
+    )
+    return Row._make((device, source, *texts, *rest, *worst, packed))
+
+
+def mapping(value: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A flat, clean copy: whatever is not a finite number or a truth value becomes text."""
+    return {intern(clean(key)): _scalar(item) for key, item in (value or {}).items()}
+
+
+def _scalar(value: object) -> object:
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return clean(value if isinstance(value, str) else json.dumps(value))
+
+
+def spelt(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def pairs(values: Mapping[str, object], joint: str = "=") -> str:
+    return ", ".join(f"{key}{joint}{spelt(value)}" for key, value in values.items())
+
+
+def _magnitude(value: float | str | None) -> float:
+    """An error of NaN is as bad as can be, which leaves NaN to mean "not measured"."""
+    if value is None:
+        return math.nan
+    number = float(value)
+    return math.inf if math.isnan(number) else abs(number)
+
+
+def _worst(values: Iterable[float | str | None]) -> float:
+    return max([_magnitude(value) for value in values if value is not None], default=math.nan)

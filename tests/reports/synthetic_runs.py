@@ -1,0 +1,84 @@
+"""Writes made-up results files for the tests of reports."""
+
+import itertools
+import json
+
+
+def result(status="passed", *, op="norm", dtype="float32", error=1e-7, shapes=None, params=None, **more):
+    shapes, params = shapes or {"rows": 4, "width": 64}, params or {}
+    words = [f"{key}:{value}" for key, value in (shapes | params | more.get("layouts", {})).items()]
+    record = {
+        "kind": "result",
+        "backend": "acme",
+        "op": op,
+        "case": "-".join([op, "grid", dtype, *words]),
+        "dtype": dtype,
+        "status": status,
+        "check": "values" if status in ("failed", "xfailed") else None,
+        "message": "" if status == "passed" else f"it {status}",
+        "shapes": shapes,
+        "params": params,
+        "values": "normal",
+        "layouts": {},
+        "seconds": 0.5,
+    }
+    if status in ("passed", "failed", "xfailed", "xpassed"):
+        figures = dict.fromkeys(("max_abs", "diff1", "diff2", "mare", "mere", "rmse"), error)
+        output = {"name": "y", "shape": [4, 64], "ratio": 0.3, **figures}
+        if record["check"]:
+            worst = [{"index": [3, 63], "got": "nan", "expected": 1.25, "limit": 0.001}]
+            blocks = {"rows": 4, "columns": 64, "cells": [[0.1, 0.5, 0.1, 1e6]] * 4}
+            output |= {"ratio": 40.0, "bad": 7, "worst": worst, "map": blocks}
+        record["outputs"] = [output]
+    return record | more
+
+
+def each(*statuses, **more):
+    """One result for each status, of cases that differ in their number of rows."""
+    return [result(status, shapes={"rows": i, "width": 64}, **more) for i, status in enumerate(statuses, 1)]
+
+
+def grid(fails, **more):
+    """A product of cases; `fails(case)` gives a status, or a truth value for failed."""
+    axes = {
+        "dtype": ["float16", "bfloat16", "float32"],
+        "rows": [0, 1, 7, 64, 300],
+        "width": [8, 13, 24, 30, 64, 100],
+        "causal": [False, True],
+        "x": ["contiguous", "transposed"],
+    }
+    results = []
+    for values in itertools.product(*axes.values()):
+        case = dict(zip(axes, values, strict=True))
+        status = fails(case)
+        results.append(
+            result(
+                status if isinstance(status, str) else "failed" if status else "passed",
+                dtype=case["dtype"],
+                shapes={"rows": case["rows"], "width": case["width"]},
+                params={"causal": case["causal"]},
+                layouts={} if case["x"] == "contiguous" else {"x": case["x"]},
+                **more,
+            )
+        )
+    return results
+
+
+def write_run(folder, results, label="acme", **header):
+    run = {
+        "kind": "run",
+        "format": 1,
+        "backend": "acme",
+        "label": label,
+        "started": "2026-01-02T03:04:05Z",
+        "device": "cpu",
+        "device_name": "Acme 100",
+        "versions": {"torch": "2.4.0", "acme": "1.0"},
+        "suite_hash": "abc123",
+        "planned": len(results),
+        "rerun": ["kconform", "repro", "--backend", "acme", "--suite", "my suite"],
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"run{len(list(folder.glob('*.jsonl')))}.jsonl"
+    path.write_text("".join(json.dumps(record) + "\n" for record in [run | header, *results]))
+    return path
