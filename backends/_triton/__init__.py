@@ -1,0 +1,37 @@
+"""Triton libraries: compiled on an accelerator, and run by Triton's interpreter on the CPU."""
+
+from __future__ import annotations
+
+import os
+
+from kconform import Session, Unsupported
+
+from .._libraries import require
+
+# About a second of interpreting. Counts and not a timer, so that every machine runs the same cases.
+MAX_PROGRAMS = 512
+MAX_ELEMENTS = 2**22
+
+
+def start(session: Session) -> None:
+    """Call this before the library is imported: `triton.jit` picks the interpreter as it decorates."""
+    on_cpu = session.device_type == "cpu"
+    os.environ["TRITON_INTERPRET"] = str(int(on_cpu))
+    session.versions["triton"] = require("triton", "triton").__version__
+    if on_cpu:
+        from . import interpreter
+
+        interpreter.prepare(session)
+
+
+def interpreted() -> bool:
+    return os.environ.get("TRITON_INTERPRET") == "1"
+
+
+def limit_grid(programs: int, elements: int) -> None:
+    """Refuse a launch that would keep the interpreter busy for long. Accelerators take any size."""
+    if interpreted() and (programs > MAX_PROGRAMS or elements > MAX_ELEMENTS):
+        raise Unsupported(
+            "the grid is too large for Triton's interpreter to finish in about a second "
+            f"(over {MAX_PROGRAMS} programs or {MAX_ELEMENTS} elements)"
+        )

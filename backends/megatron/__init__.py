@@ -1,0 +1,28 @@
+"""Megatron Core's own layers, without Transformer Engine or Apex."""
+
+from __future__ import annotations
+
+from kconform import Backend
+
+from . import attention, layers, rotary, start
+
+backend = Backend("megatron", description="Megatron Core's local layers", libraries=["megatron-core"])
+backend.setup(start.start)
+
+# Angles, routing scores, losses and the fused activations' constants are float32 whatever the input.
+DTYPES = ("float16", "bfloat16", "float32")
+
+backend.kernel("attention", calls="megatron.core DotProductAttention")(attention.attention)
+backend.kernel("self_attention", calls="megatron.core SelfAttention")(attention.self_attention)
+backend.kernel("softmax", calls="megatron.core FusedScaleMaskSoftmax")(attention.softmax)
+backend.kernel("rope", calls="megatron.core apply_rotary_pos_emb")(rotary.rope)
+backend.kernel("rope_table", dtypes=DTYPES, calls="megatron.core RotaryEmbedding")(rotary.rope_table)
+backend.kernel("ffn", calls="megatron.core MLP")(layers.ffn)
+backend.kernel("linear", calls="megatron.core ColumnParallelLinear")(layers.linear)
+backend.kernel("activation", dtypes=DTYPES)(layers.activation)
+backend.kernel("moe_topk", dtypes=DTYPES, calls="megatron.core topk_routing_with_score_function")(
+    layers.moe_topk
+)
+backend.kernel(
+    "cross_entropy", dtypes=DTYPES, overwrites=["logits"], calls="megatron.core vocab_parallel_cross_entropy"
+)(layers.cross_entropy)

@@ -1,0 +1,86 @@
+"""The `com.microsoft` operators that ONNX Runtime's own exporters put in place of the standard ones."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from kconform import Backend, Unsupported
+
+from ._onnx import MICROSOFT, like, run
+from .onnxruntime import DTYPES
+
+backend = Backend(
+    "onnxruntime_contrib",
+    extends="onnxruntime",
+    inherit=[],
+    description="ONNX Runtime's com.microsoft operators, forward only",
+)
+
+
+@backend.kernel("attention", dtypes=DTYPES, backward=False)
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scale: float,
+    causal: bool,
+    window: tuple[int, int] | None,
+    softcap: float | None,
+) -> Tensor:
+    batch, heads, seq_q, head_dim = q.shape
+    _, kv_heads, seq_k, _ = k.shape
+    past = seq_k - seq_q
+    if not causal or past < 0:
+        raise Unsupported("GroupQueryAttention is causal, and its queries are the last tokens")
+    if head_dim % 8:
+        raise Unsupported("GroupQueryAttention needs a head size that is a multiple of 8")
+    if past and seq_q > 1 and batch > 1:
+        raise Unsupported("GroupQueryAttention continues a prompt for one sequence at a time")
+
+    # Tokens before the first query go in as the cache.
+    new = [each.transpose(1, 2).flatten(2) for each in (q, k[:, :, past:], v[:, :, past:])]
+    cache = [each[:, :, :past] if past else None for each in (k, v)]
+    last_index = torch.full((batch,), seq_k - 1, dtype=torch.int32, device=q.device)
+    total = torch.tensor([seq_k], dtype=torch.int32, device=q.device)
+    y = like(q.transpose(1, 2))
+    run(
+        "GroupQueryAttention",
+        [*new, *cache, last_index, total],
+        [y.flatten(2), like(k), like(v)],
+        MICROSOFT,
+        num_heads=heads,
+        kv_num_heads=kv_heads,
+        scale=scale,
+        softcap=float(softcap or 0),
+        # The size counts the query's own token.
+        local_window_size=-1 if window is None or window[0] < 0 else window[0] + 1,
+    )
+    return y.transpose(1, 2)
+
+
+@backend.kernel("rope", dtypes=DTYPES, backward=False)
+def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
+    if cos.dtype != x.dtype:
+        raise Unsupported("the tables must have the input's dtype")
+    tables, seq, pairs = cos.shape
+    rows = torch.arange(tables * seq, device=x.device).view(tables, seq).expand(len(x), seq)
+    y = like(x)
+    run(
+        "RotaryEmbedding",
+        [x.flatten(2), rows, cos.flatten(0, 1), sin.flatten(0, 1)],
+        [y.flatten(2)],
+        MICROSOFT,
+        interleaved=int(interleaved),
+        num_heads=x.shape[2],
+        rotary_embedding_dim=2 * pairs,
+    )
+    return y
+
+
+@backend.kernel("layer_norm", dtypes=DTYPES, backward=False)
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    rows, y = x.flatten(0, -2), like(x)
+    inputs = [rows, torch.zeros_like(rows), weight, bias]
+    run("SkipLayerNormalization", inputs, [y.flatten(0, -2)], MICROSOFT, epsilon=float(eps))
+    return y
