@@ -1,0 +1,157 @@
+"""FlashAttention 2: its CUDA attention kernels, and the Triton kernels that ship beside them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kconform import Backend, Session, Unavailable
+
+from . import _flash
+from ._flash import Window
+from ._layouts import unit_last_stride
+from ._library import import_library, refusals, require, takes
+
+backend = Backend(
+    "flash_attn",
+    "cuda",
+    description="FlashAttention 2, with its rotary, norm, SwiGLU and loss kernels",
+    libraries=["flash-attn", "triton"],
+)
+
+FLOATS = ("float16", "bfloat16", "float32")
+NORMS = "flash_attn.ops.triton.layer_norm"
+
+
+@backend.setup
+def load(session: Session) -> None:
+    entry = getattr(import_library("flash_attn"), "flash_attn_func", None)
+    if entry is None or not takes(entry, "softcap"):
+        raise Unavailable("The installed flash_attn is not FlashAttention 2.6 or a later 2.x release.")
+
+
+@backend.kernel("attention", dtypes=_flash.DTYPES, calls="flash_attn.flash_attn_func")
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scale: float,
+    causal: bool = False,
+    window: Window = None,
+    alibi_slopes: Tensor | None = None,
+    softcap: float | None = None,
+) -> Any:
+    from flash_attn import flash_attn_func
+
+    _flash.require_limits(q, len(q))
+    options = _flash.options(scale, window, alibi_slopes, softcap)
+    with refusals(_flash.BUILD_LIMIT):
+        out = flash_attn_func(*(each.transpose(1, 2) for each in (q, k, v)), causal=causal, **options)
+    return out.transpose(1, 2)
+
+
+@backend.kernel("attention_varlen", dtypes=_flash.DTYPES, calls="flash_attn.flash_attn_varlen_func")
+def attention_varlen(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    scale: float,
+    causal: bool = False,
+    window: Window = None,
+    alibi_slopes: Tensor | None = None,
+    softcap: float | None = None,
+) -> Any:
+    from flash_attn import flash_attn_varlen_func
+
+    _flash.require_limits(q, len(cu_seqlens_q) - 1)
+    lengths = _flash.lengths(cu_seqlens_q, cu_seqlens_k)
+    options = _flash.options(scale, window, alibi_slopes, softcap)
+    with refusals(_flash.BUILD_LIMIT):
+        return flash_attn_varlen_func(q, k, v, causal=causal, **lengths, **options)
+
+
+@backend.kernel("paged_attention", dtypes=_flash.DTYPES, calls="flash_attn.flash_attn_with_kvcache")
+def paged_attention(
+    q: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    block_table: Tensor,
+    seq_lens: Tensor,
+    scale: float,
+    window: Window = None,
+    alibi_slopes: Tensor | None = None,
+    softcap: float | None = None,
+) -> Any:
+    from flash_attn import flash_attn_with_kvcache
+
+    _flash.require_limits(q, len(q))
+    require(k_cache.shape[1] % 256 == 0, "FlashAttention's block size must be a multiple of 256")
+    with refusals(_flash.BUILD_LIMIT):
+        out = flash_attn_with_kvcache(
+            q.unsqueeze(1),
+            unit_last_stride(k_cache),
+            unit_last_stride(v_cache),
+            cache_seqlens=seq_lens.contiguous(),
+            block_table=block_table,
+            **_flash.options(scale, window, alibi_slopes, softcap),
+        )
+    return out.squeeze(1)
+
+
+@backend.kernel("rope", dtypes=FLOATS, calls="flash_attn.layers.rotary.apply_rotary_emb")
+def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Any:
+    from flash_attn.layers.rotary import apply_rotary_emb
+
+    require(x.shape[-1] <= 256, "the rotary kernel takes head sizes up to 256")
+    # There is one table for the whole batch, so each row's own table becomes a stretch of it.
+    offsets = 0 if len(cos) == 1 else torch.arange(len(cos), device=x.device) * cos.shape[1]
+    with refusals("Input and cos/sin must have the same dtype"):  # in older releases
+        return apply_rotary_emb(
+            x, cos.flatten(0, 1), sin.flatten(0, 1), interleaved=interleaved, seqlen_offsets=offsets
+        )
+
+
+@backend.kernel("activation", dtypes=FLOATS, calls="flash_attn.ops.activations.swiglu")
+def activation(x: Tensor, kind: str, gated: bool = False) -> Any:
+    from flash_attn.ops.activations import swiglu
+
+    require(kind == "silu" and gated, "flash_attn's only activation kernel is gated silu")
+    return swiglu(*x.chunk(2, dim=-1))
+
+
+def _norm(x: Tensor, weight: Tensor, bias: Tensor | None, **options: Any) -> Any:
+    from flash_attn.ops.triton.layer_norm import layer_norm_fn
+
+    require(x.shape[-1] * x.element_size() <= 65536, "the norm kernel takes rows of up to 64 KiB")
+    return layer_norm_fn(x, weight, bias, **options)
+
+
+@backend.kernel("rms_norm", dtypes=FLOATS, calls=f"{NORMS}.layer_norm_fn")
+def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Any:
+    return _norm(x, weight, None, eps=eps, is_rms_norm=True)
+
+
+@backend.kernel("add_rms_norm", dtypes=FLOATS, calls=f"{NORMS}.layer_norm_fn")
+def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> Any:
+    return _norm(x, weight, None, eps=eps, is_rms_norm=True, residual=residual, prenorm=True)
+
+
+@backend.kernel("layer_norm", dtypes=FLOATS, calls=f"{NORMS}.layer_norm_fn")
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Any:
+    return _norm(x, weight, bias, eps=eps)
+
+
+@backend.kernel(
+    "cross_entropy", dtypes=FLOATS, calls="flash_attn.ops.triton.cross_entropy.cross_entropy_loss"
+)
+def cross_entropy(
+    logits: Tensor, target: Tensor, ignore_index: int = -100, label_smoothing: float = 0.0
+) -> Any:
+    from flash_attn.ops.triton.cross_entropy import cross_entropy_loss
+
+    losses, _ = cross_entropy_loss(logits, target, label_smoothing=label_smoothing, ignore_index=ignore_index)
+    return losses
