@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from kconform.reports import junit, page, pytest_page, spreadsheet
+from kconform.reports.changes import Changes
 from kconform.reports.files import replacing
 from kconform.reports.merge import Merged
 from kconform.reports.rendering import templates
@@ -15,10 +16,10 @@ def warm_up() -> None:
         templates.get_template(name)
 
 
-def write_all(merged: Merged, out: Path) -> Path:
+def write_all(merged: Merged, out: Path, changes: Changes | None = None) -> Path:
     index = out / "index.html"
     with replacing(index) as html, replacing(out / "summary.md") as summary:
-        page.write(merged, html, summary)
+        page.write(merged, html, summary, changes)
     with replacing(out / "results.csv") as file:
         spreadsheet.write(merged, file)
     with replacing(out / "junit.xml") as file:

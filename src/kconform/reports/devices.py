@@ -81,6 +81,10 @@ class Device:
     def unavailable(self) -> str:
         return next((source.unavailable for source in self.sources if source.unavailable), "")
 
+    @property
+    def emulation(self) -> list[str]:
+        return list(dict.fromkeys(note for source in self.sources for note in source.emulation))
+
     def cut_short(self) -> list[Source]:
         """Runs that did not finish, unless another run finished the same cases."""
         whole = {source.selection_hash for source in self.sources if source.finished >= source.planned}
@@ -121,6 +125,14 @@ class Device:
         if not self.counts["passed"]:
             return Look("Nothing verified", "\N{EN DASH}", "none")
         return Look("Conforms", "✓", "good")
+
+
+def headline(devices: list[Device]) -> str:
+    if len(devices) == 1:
+        return f"{devices[0].name}: {devices[0].verdict.word.lower()}"
+    tones = Counter(device.verdict.tone for device in devices)
+    text = f"{tones['good']} of {len(devices)} devices conform{'s' if tones['good'] == 1 else ''}"
+    return text + (f", and {tones['known']} more but for known failures" if tones["known"] else "")
 
 
 def exit_code(devices: list[Device]) -> int:

@@ -1,15 +1,37 @@
-"""index.html and summary.md."""
+"""index.html and summary.md, and the page of a diff."""
 
 from __future__ import annotations
 
 from typing import TextIO
 
+from kconform.reports import accuracy, coverage, page_data
 from kconform.reports.cautions import cautions
+from kconform.reports.changes import KINDS, Changes
+from kconform.reports.groups import Advice, find_groups
 from kconform.reports.merge import Merged
 from kconform.reports.rendering import templates
 
 
-def write(merged: Merged, html: TextIO, summary: TextIO) -> None:
-    facts = {"devices": merged.devices, "cautions": cautions(merged)}
+def write(merged: Merged, html: TextIO, summary: TextIO, changes: Changes | None = None) -> None:
+    groups = find_groups(merged)
+    facts = {
+        "merged": merged,
+        "devices": merged.devices,
+        "cautions": cautions(merged),
+        "matrix": coverage.Matrix(merged),
+        "legend": coverage.LEGEND,
+        "unsupported": coverage.unsupported(merged),
+        "groups": groups,
+        "advice": Advice(merged) if groups else None,
+        "spreads": accuracy.spreads(merged),
+        "bins": accuracy.BINS,
+        "changes": changes,
+        "KINDS": KINDS,
+        "blocks": page_data.blocks(merged, groups, changes),
+    }
     html.writelines(templates.get_template("report.html.j2").generate(facts))
     summary.writelines(templates.get_template("summary.md.j2").generate(facts))
+
+
+def write_diff(changes: Changes, file: TextIO) -> None:
+    file.writelines(templates.get_template("diff.html.j2").generate(changes=changes, KINDS=KINDS))

@@ -9,12 +9,11 @@ import os
 import shutil
 import tempfile
 from html import escape
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
 import pytest
-import pytest_html.plugin
-import pytest_metadata.plugin
 
 from kconform.reports.cautions import cautions
 from kconform.reports.merge import Merged
@@ -25,6 +24,7 @@ from kconform.reports.text import figure
 MAX_ROWS = 10_000
 """pytest-html draws every row at once, so the gravest are listed and the rest only counted."""
 
+_PLUGINS = [import_module(name) for name in ("pytest_metadata.plugin", "pytest_html.plugin")]
 _COUNTED_AS = {"crashed": "failed", "timeout": "failed", "unsupported": "skipped", "not_run": "error"}
 # Built-in plugins that print, write, or change the state of the process.
 _UNWANTED = (
@@ -46,7 +46,7 @@ def write(merged: Merged, file: TextIO) -> None:
             f"--rootdir={folder}",
             *(f"-pno:{name}" for name in _UNWANTED.split()),
         ]
-        code = pytest.main(arguments, [pytest_metadata.plugin, pytest_html.plugin, _Replay(merged)])
+        code = pytest.main(arguments, [*_PLUGINS, _Replay(merged)])
         if code == pytest.ExitCode.INTERRUPTED:
             raise KeyboardInterrupt
         if code not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):

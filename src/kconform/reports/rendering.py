@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 from pathlib import Path
+from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_eval_context, select_autoescape
 from jinja2.nodes import EvalContext
@@ -12,6 +13,7 @@ from markupsafe import Markup
 
 from kconform import __version__
 from kconform.reports import text
+from kconform.reports.devices import headline
 from kconform.reports.rows import FIGURES, pairs
 from kconform.reports.statuses import FLAGS, LOOKS, in_words
 
@@ -25,6 +27,15 @@ def _finalize(context: EvalContext, value: object) -> object:
 
 def _inline(*names: str) -> Markup:
     return Markup("\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in names))
+
+
+def _short_dtype(dtype: str) -> str:
+    return dtype.replace("bfloat", "bf").replace("float", "fp")
+
+
+def _link(section: str, **filters: object) -> str:
+    """The page keeps its whole state in the address, after the "#"."""
+    return f"#{section}?{urlencode(filters, safe=':')}"
 
 
 def _script_hash(script: str) -> str:
@@ -41,14 +52,18 @@ templates = Environment(
     keep_trailing_newline=True,
     auto_reload=False,
 )
-templates.globals.update(inline=_inline, version=__version__, FIGURES=FIGURES, FLAGS=FLAGS, LOOKS=LOOKS)
+templates.globals.update(
+    inline=_inline, link=_link, version=__version__, FIGURES=FIGURES, FLAGS=FLAGS, LOOKS=LOOKS
+)
 templates.filters.update(
     counted=text.count,
     figure=text.figure,
+    headline=headline,
     in_words=in_words,
     listed=text.listed,
     one_line=text.one_line,
     pairs=pairs,
     script_hash=_script_hash,
+    short_dtype=_short_dtype,
     thousands="{:,}".format,
 )

@@ -73,6 +73,10 @@ class Row(NamedTuple):
             for name, shape, *figures in json.loads(self.packed_tensors)
         ]
 
+    @property
+    def has_gradients(self) -> bool:
+        return '["grad ' in self.packed_tensors
+
     def headline(self) -> str:
         cause = self.check or self.status
         return self.message if self.status == "unsupported" else f"{cause}: {self.message}".removesuffix(": ")

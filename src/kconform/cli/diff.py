@@ -1,0 +1,37 @@
+"""`kconform diff`: what changed between two runs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+
+@click.command("diff")
+@click.argument("old", type=click.Path(path_type=Path))
+@click.argument("new", type=click.Path(path_type=Path))
+@click.option(
+    "--html",
+    "--out",
+    "html",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write the changes as a page too. A folder gets diff.html.",
+)
+@click.option("--strict", is_flag=True, help="Exit 1 on grown error too, though it is within the limit.")
+def command(old: Path, new: Path, html: Path | None, strict: bool) -> None:
+    """Show new failures, fixes, lost coverage and grown error.
+
+    OLD and NEW are results files, or folders that hold some at any depth. Exits 1 on a regression: a new
+    failure, lost coverage, or a run that is newly incomplete.
+    """
+    from kconform.reports import changes, page, terminal
+    from kconform.reports.files import find_results, replacing
+    from kconform.reports.merge import merge
+
+    changed = changes.compare(merge(find_results([old])), merge(find_results([new])))
+    terminal.show_changes(changed)
+    if html:
+        with replacing(html / "diff.html" if html.is_dir() or not html.suffix else html) as file:
+            page.write_diff(changed, file)
+    raise SystemExit(1 if changed.regressed or (strict and changed.by_kind["grew"]) else 0)

@@ -1,0 +1,45 @@
+"""`kconform report`: merge runs into one report."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+
+@click.command("report")
+@click.argument("runs", nargs=-1, required=True, metavar="DIR...", type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    default="reports/merged",
+    show_default=True,
+    metavar="DIR",
+    help="Where to write index.html, results.csv, summary.md, pytest.html and junit.xml.",
+)
+@click.option(
+    "--baseline",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Earlier runs, such as the last release's: the report then shows what changed.",
+)
+def command(runs: tuple[Path, ...], out: Path, baseline: tuple[Path, ...]) -> None:
+    """Merge runs from any number of machines and shards into one report.
+
+    Each DIR is a results file, or a folder that holds some at any depth. Exits 0 if every device conforms,
+    1 on a finding or an incomplete run, and 3 if a device could not start or verified nothing.
+    """
+    from kconform.reports import build, changes, devices, terminal
+    from kconform.reports.files import find_results
+    from kconform.reports.merge import merge
+
+    old_files = find_results(baseline)
+    # A baseline may be kept inside a folder that is merged.
+    old = {file.resolve() for file in old_files}
+    files = find_results(runs)
+    merged = merge([file for file in files if file.resolve() not in old] or files)
+    changed = changes.compare(merge(old_files), merged) if baseline else None
+    index = build.write_all(merged, out, changed)
+    terminal.show_report(merged, changed, index)
+    raise SystemExit(devices.exit_code(merged.devices))

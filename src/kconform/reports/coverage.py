@@ -1,0 +1,93 @@
+"""The op-by-device matrix, and what each device leaves untested."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from kconform.dtypes import DTYPES
+from kconform.reports.groups import gist
+from kconform.reports.merge import Merged
+from kconform.reports.rows import Row
+from kconform.reports.statuses import KERNEL_FAULTS, LOOKS, Look, in_words
+
+PARTLY = Look("passed in part", "◐", "part")
+ABSENT = Look("not in this run", "·", "absent")
+LEGEND = [
+    LOOKS["passed"],
+    PARTLY._replace(word="passed in part: some unsupported, absent or forward only"),
+    LOOKS["failed"]._replace(word="failed, crashed or timed out"),
+    LOOKS["xfailed"],
+    LOOKS["error"]._replace(word="harness error or unexpected pass"),
+    LOOKS["not_run"],
+    LOOKS["unsupported"],
+    ABSENT,
+]
+
+
+@dataclass
+class Tile:
+    """One op in one dtype on one device."""
+
+    cases: int
+    """How many such cases there are on any device."""
+    counts: Counter[str] = field(default_factory=Counter)
+    forward_only: int = 0
+
+    def headline(self) -> tuple[Look, int]:
+        """The gravest thing to say, and of how many cases. Only a clean sweep looks like a pass."""
+        counts = self.counts
+        for statuses in (KERNEL_FAULTS, ("error", "xpassed"), ("not_run",), ("xfailed",)):
+            if number := sum(counts[status] for status in statuses):
+                return LOOKS[max(statuses, key=counts.__getitem__)], number
+        if passed := counts["passed"]:
+            return LOOKS["passed"] if passed == self.cases and not self.forward_only else PARTLY, passed
+        return (LOOKS["unsupported"], 0) if counts else (ABSENT, 0)
+
+    def description(self) -> str:
+        absent = self.cases - self.counts.total()
+        parts = [
+            in_words(self.counts),
+            self.forward_only and f"{self.forward_only:,} forward only",
+            absent and f"{absent:,} {ABSENT.word}",
+        ]
+        return ", ".join(part for part in parts if part) or "no such cases"
+
+
+class Matrix:
+    def __init__(self, merged: Merged) -> None:
+        distinct = merged.table.drop_duplicates("case")
+        self._cases = Counter(zip(distinct["op"], distinct["dtype"], strict=True))
+        self.ops = sorted({op for op, _ in self._cases})
+        used = {dtype for _, dtype in self._cases}
+        self.dtypes = [dtype for dtype in DTYPES if dtype in used] + sorted(used - set(DTYPES))
+        self._tiles: dict[tuple[str, int, str], Tile] = {}
+        sizes = merged.table.value_counts(["op", "device", "dtype", "status", "flags"], sort=False)
+        for (op, device, dtype, status, flags), size in zip(sizes.index, sizes.tolist(), strict=True):
+            tile = self._tiles[op, device, dtype] = self.tile(op, device, dtype)
+            tile.counts[status] += size
+            tile.forward_only += size if "forward_only" in flags else 0
+
+    def tile(self, op: str, device: int, dtype: str) -> Tile:
+        return self._tiles.get((op, device, dtype)) or Tile(self._cases[op, dtype])
+
+    def ops_judged(self, device: int) -> int:
+        judged = {"passed", "xpassed", "xfailed", *KERNEL_FAULTS}
+        return len(
+            {key[0] for key, tile in self._tiles.items() if key[1] == device and judged & set(tile.counts)}
+        )
+
+
+def unsupported(merged: Merged) -> dict[int, list[list[Row]]]:
+    """For each device, its unsupported cases by op and reason, commonest first."""
+    alike = defaultdict(list)
+    gists: dict[str, str] = {}
+    for row in merged.rows:
+        if row.status == "unsupported":
+            if row.message not in gists:
+                gists[row.message] = gist(row.message)
+            alike[row.device, row.op, gists[row.message]].append(row)
+    by_device = defaultdict(list)
+    for rows in sorted(alike.values(), key=len, reverse=True):
+        by_device[rows[0].device].append(rows)
+    return dict(sorted(by_device.items()))

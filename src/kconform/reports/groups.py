@@ -1,0 +1,186 @@
+"""Sorts findings into groups that look like one bug each."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from kconform.reports.conditions import as_set, conditions, members
+from kconform.reports.merge import Merged
+from kconform.reports.rows import Row
+from kconform.reports.rules import Rule, explain
+from kconform.reports.statuses import FAILING, GRAVITY, KERNEL_FAULTS, PASSING, UNTRIED
+from kconform.reports.text import count, listed, one_line
+
+_MOST_EXCEPTIONS = 6
+_LEEWAY = 0.1
+_CHECK_TITLES = {
+    "raised": "raises an exception",
+    "signature": "returns the wrong shape, dtype or device",
+    "values": "gives wrong values",
+    "gradients": "gives wrong gradients",
+    "intact": "changes its inputs",
+    "bounds": "writes out of bounds",
+    "repeat": "fails on a second call",
+}
+_STATUS_TITLES = {
+    "crashed": "crashes",
+    "timeout": "does not return",
+    "error": "could not be judged",
+    "xpassed": "passes where a known failure is listed",
+}
+
+
+@dataclass
+class Group:
+    rows: list[Row]
+    shared: str
+    """A sentence on what the cases have in common; empty if there is nothing to say."""
+    example: Row
+    """The smallest case."""
+
+    @property
+    def title(self) -> str:
+        row = self.example
+        return f"{row.op} {_STATUS_TITLES.get(row.status) or _CHECK_TITLES.get(row.check, 'fails')}"
+
+    @property
+    def known(self) -> bool:
+        return self.example.status == "xfailed"
+
+    @property
+    def functions(self) -> list[str]:
+        return sorted({row.function for row in self.rows} - {""})
+
+
+def by_kernel(merged: Merged) -> Iterator[list[Row]]:
+    """The rows of each op on each device."""
+    for _, rows in groupby(merged.rows, lambda row: (row.device, row.op)):
+        yield list(rows)
+
+
+def find_groups(merged: Merged) -> list[Group]:
+    """The kernels' faults first and known failures last, each kind by size."""
+    groups = []
+    for rows in by_kernel(merged):
+        rows = [row for row in rows if row.status not in UNTRIED]
+        if not (kinds := kinds_of_finding(rows)):
+            continue
+        possible = conditions(rows, merged.cases)
+        for kind in kinds:
+            failing = sum(1 << position for position in kind)
+            passing, noun = contrast(rows, rows[kind[0]])
+            if rows[kind[0]].status == "xpassed":
+                groups.append(_group(merged, members(failing, rows), ""))
+                continue
+            for rule in explain(failing, passing, possible, leeway=_LEEWAY):
+                sentence = _sentence(rule, passing, noun, rest=rule.failing != failing)
+                groups.append(_group(merged, members(rule.failing, rows), sentence))
+
+    def rank(group: Group) -> tuple[int, int]:
+        status = group.example.status
+        return 0 if status in KERNEL_FAULTS else GRAVITY[status], -len(group.rows)
+
+    return sorted(groups, key=rank)
+
+
+def kinds_of_finding(rows: Sequence[Row]) -> list[list[int]]:
+    """Positions of findings that are alike in status, check, known reason and exception."""
+    alike: defaultdict[tuple[str, ...], defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for position, row in enumerate(rows):
+        if row.status != "passed":
+            exception = gist(row.message) if row.check == "raised" or row.status == "error" else ""
+            alike[row.status, row.check, row.reason][exception].append(position)
+    kinds: list[list[int]] = []
+    for by_exception in alike.values():
+        lists = list(by_exception.values())
+        kinds += lists if len(lists) <= _MOST_EXCEPTIONS else [[item for part in lists for item in part]]
+    return kinds
+
+
+def gist(message: str) -> str:
+    """The start of a message, less the numbers that vary from case to case."""
+    return re.sub(r"0x[0-9a-f]+|\d+(, \d+)*", "#", one_line(message.partition("\n")[0], 80))
+
+
+def contrast(rows: Sequence[Row], failure: Row) -> tuple[int, str]:
+    """The cases to contrast a failure with. One that was never run backward says nothing of gradients."""
+    passing = as_set(row.status in PASSING for row in rows)
+    if failure.check == "gradients" and failure.has_gradients:
+        backward = passing & as_set(row.has_gradients for row in rows)
+        if backward != passing:
+            return backward, "passing backward case"
+    return passing, "passing case"
+
+
+def _sentence(rule: Rule, passing: int, noun: str, *, rest: bool) -> str:
+    size = rule.failing.bit_count()
+    if not passing:
+        return f"This op has no {noun} on this device."
+    if not rule.conditions:
+        whose = "these remaining cases" if rest else "them"
+        return (
+            f"No simple rule sets {whose} apart from {count(passing.bit_count(), noun)}." if size > 1 else ""
+        )
+    subject = {1: "It has", 2: "Both have"}.get(size, f"All {size:,} have")
+    others = rule.passing.bit_count()
+    verdict = f"so {'does' if others == 1 else 'do'} {count(others, noun)}" if others else f"no {noun} does"
+    return f"{subject} {listed([condition.phrase for condition in rule.conditions])}; {verdict}."
+
+
+def _group(merged: Merged, rows: list[Row], shared: str) -> Group:
+    def size(row: Row) -> float:
+        return math.prod(
+            size or 1 for size in merged.cases[row.case].shapes.values() if isinstance(size, int)
+        )
+
+    return Group(rows, shared, min(rows, key=size))
+
+
+class Advice:
+    """Whom a group should go to, judging by its status and by the other devices' results."""
+
+    def __init__(self, merged: Merged) -> None:
+        self._devices = merged.devices
+        self._judged: defaultdict[str, list[Row]] = defaultdict(list)
+        for row in merged.rows:
+            if row.status not in UNTRIED and row.status != "error":
+                self._judged[row.case].append(row)
+
+    def elsewhere(self, group: Group) -> str:
+        passed, failed = self._outcomes(group)
+        parts = [
+            f"{verb} on {listed([self._share(group, *item) for item in sorted(counts.items())])}"
+            for verb, counts in (("pass", passed), ("fail", failed))
+            if counts
+        ]
+        return f"The same cases {', and '.join(parts)}." if parts else "No other device judged these cases."
+
+    def addressee(self, group: Group) -> str:
+        row = group.example
+        backend = self._devices[row.device].first.backend
+        if row.status == "error":
+            return "The suite's maintainers: the fault is the harness's or the case's, not the kernel's."
+        if row.status == "xpassed":
+            return f"Whoever keeps {backend}.expect.yaml: the entry no longer holds."
+        owner = (
+            f"The maintainers of {listed(group.functions, limit=3) or f'the {row.op} kernel of {backend}'}"
+        )
+        passed, failed = self._outcomes(group)
+        backends = {backend, *(self._devices[device].first.backend for device in failed)}
+        if not passed and len(backends) > 2 and row.status in FAILING:
+            return f"{owner}; but as no device passes these, have the case and its reference checked first."
+        return f"{owner}."
+
+    def _outcomes(self, group: Group) -> tuple[Counter[int], Counter[int]]:
+        others = [other for row in group.rows for other in self._judged[row.case] if other is not row]
+        passed = Counter(other.device for other in others if other.status in PASSING)
+        return passed, Counter(other.device for other in others) - passed
+
+    def _share(self, group: Group, device: int, cases: int) -> str:
+        name = self._devices[device].name
+        return name if cases == len(group.rows) else f"{name} ({cases:,})"

@@ -1,0 +1,64 @@
+"""What `kconform report` and `kconform diff` print."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from kconform.reports.cautions import cautions
+from kconform.reports.changes import KINDS, Changes
+from kconform.reports.merge import Merged
+from kconform.reports.statuses import in_words
+from kconform.reports.text import clean, count, one_line
+
+_COLOURS = {"bad": "red", "warn": "yellow", "gap": "yellow", "known": "magenta", "good": "green"}
+_GROUPS_SHOWN = 20
+_CASES_SHOWN = 5
+
+
+def _say(text: str, tone: str = "", *, bold: bool = False) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    line = (
+        " ".join(text.replace("→", "->").splitlines()).encode(encoding, "backslashreplace").decode(encoding)
+    )
+    click.secho(line, fg=_COLOURS.get(tone), bold=bold or None)
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        _say(f"Warning: {warning}", "warn")
+
+
+def show_report(merged: Merged, changes: Changes | None, index: Path) -> None:
+    width = max(len(device.name) for device in merged.devices)
+    for device in merged.devices:
+        verdict = device.verdict
+        _say(f"{device.name:{width}}  {verdict.word:20}  {in_words(device.counts)}".rstrip(), verdict.tone)
+    _warn(cautions(merged))
+    if changes:
+        _say(f"Since the baseline: {changes.verdict.lower()}", "bad" if changes.regressed else "good")
+    _say(f"Report: {clean(index)}")
+
+
+def show_changes(changes: Changes) -> None:
+    for line in changes.upgrades():
+        _say(line)
+    _warn(changes.cautions)
+    for kind, look in KINDS.items():
+        if groups := changes.grouped(kind):
+            _say(f"{look.word}: {len(changes.by_kind[kind]):,}", look.tone, bold=True)
+        for group in groups[:_GROUPS_SHOWN]:
+            _say(f"  {group[0].op} on {group[0].device}: {group[0].what} ({count(len(group), 'case')})")
+            shown = [] if kind == "gained" else group[:_CASES_SHOWN]
+            for change in shown:
+                _say(f"    {change.case}  {one_line(change.detail, 120)}".rstrip())
+            if 0 < len(shown) < len(group):
+                _say(f"    and {len(group) - len(shown):,} more")
+        if len(groups) > _GROUPS_SHOWN:
+            _say(f"  and {count(len(groups) - _GROUPS_SHOWN, 'smaller group')}")
+    if changes.still_failing:
+        _say(f"Still failing: {changes.still_failing:,}")
+    _say(changes.verdict, "bad" if changes.regressed else "good", bold=True)
