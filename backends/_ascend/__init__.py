@@ -1,0 +1,1 @@
+"""What the Ascend backends share: the chips, and the conventions of CANN's kernels."""

@@ -1,0 +1,72 @@
+"""Huawei Ascend NPUs, through torch_npu."""
+
+from __future__ import annotations
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from kconform import Session, Unavailable
+
+from .._ascend.chips import OLDER, family
+from .._library import import_library
+from ._switches import device_index
+
+# Users may set these to change which kernels run, or how they sum.
+RECORDED_VARIABLES = (
+    "ASCEND_LAUNCH_BLOCKING",
+    "HCCL_DETERMINISTIC",
+    "TASK_QUEUE_ENABLE",
+    "TORCH_NPU_FALLBACK_CPU_DISABLE",
+    "TORCH_NPU_USE_COMPATIBLE_IMPL",
+)
+
+
+def present() -> bool:
+    return any(Path("/dev").glob("davinci[0-9]*")) and find_spec("torch_npu") is not None
+
+
+def setup(session: Session) -> None:
+    os.environ["TORCH_NPU_FALLBACK_CPU_DISABLE"] = "1"
+    # After one error the launch queue drops every later op in silence. Without it, each call raises its own.
+    os.environ.setdefault("TASK_QUEUE_ENABLE", "0")
+    torch_npu = _import_extension()
+    npu = torch_npu.npu
+    if not npu.is_available():
+        raise Unavailable("torch_npu finds no NPU; check `npu-smi info` and ASCEND_RT_VISIBLE_DEVICES.")
+    index = device_index(session, npu.device_count())
+    npu.set_device(index)
+
+    session.collectives = "hccl"
+    session.device_name = npu.get_device_name(index)
+    session.versions["torch_npu"] = torch_npu.__version__
+    if hasattr(npu.utils, "get_cann_version"):
+        session.versions["CANN"] = npu.utils.get_cann_version() or "unknown"
+    session.refused_dtypes["float64"] = "Ascend kernels do not compute in float64"
+    if not npu.is_bf16_supported():
+        session.refused_dtypes["bfloat16"] = f"the {session.device_name} has no bfloat16"
+    _pin_precision(npu, session)
+
+
+def _import_extension() -> Any:
+    try:
+        return import_library("torch_npu")
+    except Unavailable as error:
+        if "shared object" in str(error):
+            raise Unavailable(f"{str(error).rstrip('.')}; source CANN's set_env.sh first.") from error
+        raise
+
+
+def _pin_precision(npu: Any, session: Session) -> None:
+    npu.matmul.allow_hf32 = False
+    npu.conv.allow_hf32 = False
+    if family() not in OLDER:  # those have kernels that exist only compiled just in time
+        npu.set_compile_mode(jit_compile=False)
+    session.precision |= {
+        "matmul.allow_hf32": npu.matmul.allow_hf32,
+        "conv.allow_hf32": npu.conv.allow_hf32,
+        "jit_compile": not npu.is_jit_compile_false(),
+        "inf_nan": npu.utils.is_support_inf_nan(),
+        **{name: os.environ[name] for name in RECORDED_VARIABLES if name in os.environ},
+    }

@@ -1,0 +1,34 @@
+"""The ops for which MindSpeed has bindings of its own. For norms and activations it calls torch_npu."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from torch import Tensor
+
+from .._ascend.chips import require_chip
+from .._ascend.grouped import grouped_operands
+from .._ascend.rotary import rotate
+from .._library import require
+
+ROPE = "mindspeed.ops.npu_rotary_position_embedding.npu_rotary_position_embedding"
+GMM = "mindspeed.ops.gmm.npu_gmm"
+
+
+def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Tensor:
+    from mindspeed.ops.npu_rotary_position_embedding import npu_rotary_position_embedding
+
+    require_chip("npu_rotary_position_embedding")
+    kernel = partial(npu_rotary_position_embedding, mode=int(interleaved))
+    # The kernel takes one dtype, and this binding, unlike torch_npu's, does not cast the tables.
+    return rotate(kernel, x, cos.to(x.dtype), sin.to(x.dtype), interleaved)
+
+
+def grouped_linear(x: Tensor, weight: Tensor, group_sizes: Tensor) -> Tensor:
+    from mindspeed.ops.gmm import npu_gmm
+
+    require_chip("npu_gmm")
+    require(len(weight) > 1, "npu_gmm needs at least two groups")
+    x, weight, ends = grouped_operands(x, weight, group_sizes)
+    y: Tensor = npu_gmm(x, weight, group_list=ends, group_type=0)
+    return y

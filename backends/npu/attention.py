@@ -1,0 +1,90 @@
+"""Training attention: npu_fusion_attention, and its second version for ALiBi and biases."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor
+
+from kconform import assume
+
+from .._ascend import fusion
+from .._ascend.chips import function
+from .._ascend.fusion import Masking, Window
+from .._library import require
+
+MAX_HEAD_SIZE = 768
+BIAS_AFTER_SCALING, SLOPES = 0, 2  # pse_type; the first version can only add a bias before scaling
+REPAIR_BLIND_ROWS = 2  # inner_precise
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scale: float,
+    causal: bool = False,
+    window: Window = None,
+    alibi_slopes: Tensor | None = None,
+    mask: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    queries, keys = q.shape[2], k.shape[2]
+    require(alibi_slopes is None or bias is None, "fusion attention takes ALiBi slopes or a bias, not both")
+    masking = fusion.dense(q, k, causal, window, mask)
+    if bias is not None:
+        require(
+            masking.mode != fusion.CAUSAL_MODE or queries <= keys,
+            "npu_fusion_attention_v2 is causal only with no more queries than keys",
+        )
+        # A bias may be shared by the batch or by the queries, but not by both, nor by heads.
+        rows = 1 if bias.shape[0] == len(q) and bias.shape[2] == 1 else queries
+        pse = bias.expand(-1, q.shape[1], rows, keys)
+        return _fused(q, k, v, "BNSD", scale, masking, pse, BIAS_AFTER_SCALING)
+    if alibi_slopes is not None:
+        fusion.check_alibi([(queries, keys)])
+    return _fused(q, k, v, "BNSD", scale, masking, alibi_slopes, SLOPES)
+
+
+def attention_varlen(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    cu_seqlens_q: Tensor,
+    cu_seqlens_k: Tensor,
+    scale: float,
+    causal: bool = False,
+    window: Window = None,
+    alibi_slopes: Tensor | None = None,
+) -> Tensor:
+    masking = fusion.packed(cu_seqlens_q, cu_seqlens_k, causal, window, alibi_slopes is not None)
+    ends = {"actual_seq_qlen": cu_seqlens_q.tolist()[1:], "actual_seq_kvlen": cu_seqlens_k.tolist()[1:]}
+    return _fused(q, k, v, "TND", scale, masking, alibi_slopes, SLOPES, **ends)
+
+
+def _fused(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    layout: str,
+    scale: float,
+    masking: Masking,
+    pse: Tensor | None,
+    pse_type: int,
+    **options: Any,
+) -> Tensor:
+    if pse is None:
+        kernel = function("npu_fusion_attention")
+        options |= {"pre_tockens": masking.before, "next_tockens": masking.after}  # Huawei's spelling
+    else:
+        kernel = function("npu_fusion_attention_v2")
+        options |= {"pre_tokens": masking.before, "next_tokens": masking.after}
+        options |= {"pse": pse, "pse_type": pse_type}
+    fusion.check_heads(q, MAX_HEAD_SIZE)
+    if masking.blind_rows:
+        assume("with inner_precise=2, a query that sees no key gives zeros")
+        options["inner_precise"] = REPAIR_BLIND_ROWS
+    y: Tensor = kernel(
+        q, k, v, q.shape[1], layout, scale=scale, atten_mask=masking.mask, sparse_mode=masking.mode, **options
+    )[0]
+    return y
