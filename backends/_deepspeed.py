@@ -10,14 +10,14 @@ from torch import Tensor
 from kconform import Session, called
 
 from . import _triton
-from ._libraries import require
+from ._library import import_library
 
 FUNCTION = "deepspeed.sequence.layer.apply_rotary_pos_emb"
 
 
 def import_layer(session: Session) -> Any:
     os.environ["DS_ACCELERATOR"] = session.device_type
-    return require("deepspeed.sequence.layer", "deepspeed")
+    return import_library("deepspeed.sequence.layer")
 
 
 def is_fused() -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from kconform import Session, Unavailable, Unsupported, called
 
-from ._libraries import require
+from ._library import import_library
 
 MICROSOFT = "com.microsoft"
 OPSETS = {"": 23, MICROSOFT: 1}
@@ -33,8 +33,8 @@ _ELEMENT_TYPES = {
 
 
 def start(session: Session) -> None:
-    require("onnx", "onnx")
-    runtime = require("onnxruntime", "onnxruntime")
+    import_library("onnx")
+    runtime = import_library("onnxruntime")
     runtime.disable_telemetry_events()
     runtime.set_default_logger_severity(4)  # Errors are raised as well as logged.
     # The module's own version, because each accelerator's build has another distribution name.

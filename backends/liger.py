@@ -10,7 +10,7 @@ from torch import Tensor
 from kconform import Backend, Session, Unsupported, called
 
 from . import _triton
-from ._libraries import require
+from ._library import import_library
 
 backend = Backend("liger", description="Liger Kernel's Triton kernels", libraries=["liger-kernel"])
 
@@ -24,14 +24,14 @@ MAX_WIDTH = 65536
 @backend.setup
 def load(session: Session) -> None:
     _triton.start(session)
-    require(FUNCTIONAL, "liger-kernel")
+    import_library(FUNCTIONAL)
 
 
 def _call(function: str, x: Tensor, *arguments: object, rows: int | None = None, **options: object) -> Any:
     """Call a kernel that launches one program for each row of `x`."""
     _triton.limit_grid(x.shape[:-1].numel() if rows is None else rows, x.numel())
     called(f"{FUNCTIONAL}.{function}")
-    return getattr(require(FUNCTIONAL, "liger-kernel"), function)(x, *arguments, **options)
+    return getattr(import_library(FUNCTIONAL), function)(x, *arguments, **options)
 
 
 def _in_one_block(x: Tensor) -> Tensor:

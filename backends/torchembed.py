@@ -8,7 +8,7 @@ from torch import Tensor
 from kconform import Backend, Session, Unsupported, called
 
 from . import _triton
-from ._libraries import require
+from ._library import import_library
 
 backend = Backend("torchembed", description="torchembed's Triton rotary kernels", libraries=["torchembed"])
 
@@ -16,7 +16,7 @@ backend = Backend("torchembed", description="torchembed's Triton rotary kernels"
 @backend.setup
 def load(session: Session) -> None:
     _triton.start(session)
-    require("torchembed._triton", "torchembed 0.3.0 or later")
+    import_library("torchembed._triton")
 
 
 @backend.kernel("rope")

@@ -6,7 +6,7 @@ import os
 
 from kconform import Session, Unsupported
 
-from .._libraries import require
+from .._library import import_library
 
 # About a second of interpreting. Counts and not a timer, so that every machine runs the same cases.
 MAX_PROGRAMS = 512
@@ -17,7 +17,7 @@ def start(session: Session) -> None:
     """Call this before the library is imported: `triton.jit` picks the interpreter as it decorates."""
     on_cpu = session.device_type == "cpu"
     os.environ["TRITON_INTERPRET"] = str(int(on_cpu))
-    session.versions["triton"] = require("triton", "triton").__version__
+    session.versions["triton"] = import_library("triton").__version__
     if on_cpu:
         from . import interpreter
 

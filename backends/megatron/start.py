@@ -15,13 +15,13 @@ from torch.overrides import TorchFunctionMode
 
 from kconform import Session
 
-from .._libraries import require
+from .._library import import_library
 
 
 def start(session: Session) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # One for each optional package that is missing.
-        core = require("megatron.core", "megatron-core")
+        core = import_library("megatron.core")
     # Each configuration warns about one of its own defaults.
     warnings.filterwarnings("ignore", "full scope is deprecated")
     if not dist.is_initialized():
