@@ -1,7 +1,12 @@
 """Writes made-up results files for the tests of reports."""
 
+import io
 import itertools
 import json
+from contextlib import redirect_stderr, redirect_stdout
+from unittest import mock
+
+from kconform.cli import main
 
 
 def result(status="passed", *, op="norm", dtype="float32", error=1e-7, shapes=None, params=None, **more):
@@ -82,3 +87,32 @@ def write_run(folder, results, label="acme", **header):
     path = folder / f"run{len(list(folder.glob('*.jsonl')))}.jsonl"
     path.write_text("".join(json.dumps(record) + "\n" for record in [run | header, *results]))
     return path
+
+
+def kconform(*arguments):
+    """Run a command in this process. Returns its exit code and all that it printed."""
+    printed, code = io.StringIO(), 0
+    with (
+        redirect_stdout(printed),
+        redirect_stderr(printed),
+        mock.patch("sys.argv", ["kconform", *map(str, arguments)]),
+    ):
+        try:
+            main()
+        except SystemExit as stop:
+            code = stop.code or 0
+    return code, printed.getvalue()
+
+
+AWKWARD = "</script><img id=planted src=x> \"q' & {{ 7*7 }} | [a](b) 漢字\x00\ud800"
+
+
+def awkward_run(folder, text=AWKWARD):
+    """A run with `text` wherever a results file holds text."""
+    said = dict.fromkeys(("op", "dtype", "message", "reason", "function", "values", "output", "level"), text)
+    results = each(
+        "failed", "xfailed", "unsupported", "passed", params={text: text}, layouts={text: text}, **said
+    )
+    results[0]["outputs"][0]["name"] = text
+    lists = {key: [text] for key in ("emulation", "patches", "rerun")}
+    return write_run(folder, results, text, backend=text, device_name=text, versions={text: text}, **lists)

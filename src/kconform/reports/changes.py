@@ -53,8 +53,7 @@ class Changes:
     def regressed(self) -> bool:
         return bool(self.by_kind["broke"] or self.by_kind["lost"]) or self.incomplete
 
-    @property
-    def verdict(self) -> str:
+    def verdict(self, since: str = "") -> str:
         counts = [
             phrase
             for kind, phrase in (
@@ -65,14 +64,15 @@ class Changes:
             if self.by_kind[kind]
         ]
         if self.regressed:
-            return f"Regression: {listed(counts + ['an incomplete run'] * self.incomplete)}"
-        return f"No regression, but {counts[0]}" if counts else "No regression"
+            return f"Regression{since}: {listed(counts + ['an incomplete run'] * self.incomplete)}"
+        return f"No regression{since}" + (f", but {counts[0]}" if counts else "")
 
     def grouped(self, kind: str) -> list[list[Change]]:
         alike = defaultdict(list)
         for change in self.by_kind[kind]:
             alike[change.device, change.op, change.what].append(change)
-        return sorted(alike.values(), key=len, reverse=True)
+        # What used to pass comes first.
+        return sorted(alike.values(), key=lambda group: (not group[0].what.startswith("passed"), -len(group)))
 
     def upgrades(self) -> list[str]:
         """How each device's hardware and libraries differ from before."""
@@ -112,8 +112,8 @@ def compare(old: Merged, new: Merged) -> Changes:
             elif case in now and row.status in FAILING:
                 changes.still_failing += 1
     changes.cautions = [*different_suites(old.devices + new.devices), *different_inputs(old.rows + new.rows)]
-    for age, merged in (("Old", old), ("New", new)):
-        changes.cautions += [f"{age} runs, {gap}" for device in merged.devices for gap in gaps(device)]
+    for age, merged in (("old", old), ("new", new)):
+        changes.cautions += [f"In the {age} runs, {gap}" for device in merged.devices for gap in gaps(device)]
     return changes
 
 

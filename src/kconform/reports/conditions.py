@@ -56,8 +56,9 @@ def conditions(rows: Sequence[Row], cases: Mapping[str, Case]) -> list[Condition
     for axis, values in (*params.items(), *sizes.items()):
         found += _choices(axis, values, " = ", complements=not _numbers(values))
         found += _ranges(axis, _numbers(values))
-        given = _union(values.values())
-        found.append(Condition(axis, f"{axis} set", list(values), given))
+        chosen = [value for value in values if value != "none"]
+        given = _union(values[value] for value in chosen)
+        found.append(Condition(axis, f"{axis} set", chosen, given))
         found.append(Condition(axis, f"{axis} not set", None, everything ^ given))
     found += _layouts(layouts, everything)
     found += _relations({axis: _numbers(values) for axis, values in sizes.items()})

@@ -15,10 +15,10 @@ PARTLY = Look("passed in part", "◐", "part")
 ABSENT = Look("not in this run", "·", "absent")
 LEGEND = [
     LOOKS["passed"],
-    PARTLY._replace(word="passed in part: some unsupported, absent or forward only"),
-    LOOKS["failed"]._replace(word="failed, crashed or timed out"),
+    PARTLY._replace(word="passed in part, or forward only"),
+    LOOKS["failed"]._replace(word="failed, crashed, timed out"),
     LOOKS["xfailed"],
-    LOOKS["error"]._replace(word="harness error or unexpected pass"),
+    LOOKS["error"]._replace(word="harness error, unexpected pass"),
     LOOKS["not_run"],
     LOOKS["unsupported"],
     ABSENT,

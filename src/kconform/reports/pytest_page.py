@@ -21,8 +21,9 @@ from kconform.reports.rows import FIGURES, Row, pairs
 from kconform.reports.statuses import FLAGS, GRAVITY, in_words
 from kconform.reports.text import figure
 
-MAX_ROWS = 10_000
-"""pytest-html draws every row at once, so the gravest are listed and the rest only counted."""
+# pytest-html draws every row at once, so a huge report lists its gravest results and only counts the rest.
+ALL_ROWS_UP_TO = 20_000
+GRAVEST_ROWS = 5000
 
 _PLUGINS = [import_module(name) for name in ("pytest_metadata.plugin", "pytest_html.plugin")]
 _COUNTED_AS = {"crashed": "failed", "timeout": "failed", "unsupported": "skipped", "not_run": "error"}
@@ -60,10 +61,10 @@ class _Replay:
 
     def __init__(self, merged: Merged) -> None:
         self._merged = merged
-        rows = merged.rows
-        if len(rows) > MAX_ROWS:
-            rows = sorted(rows, key=lambda row: GRAVITY[row.status])
-        self._listed, self._unlisted = rows[:MAX_ROWS], rows[MAX_ROWS:]
+        self._listed, self._unlisted = merged.rows, merged.rows[:0]
+        if len(merged.rows) > ALL_ROWS_UP_TO:
+            rows = sorted(merged.rows, key=lambda row: GRAVITY[row.status])
+            self._listed, self._unlisted = rows[:GRAVEST_ROWS], rows[GRAVEST_ROWS:]
 
     def pytest_metadata(self, metadata: dict[str, str]) -> None:
         metadata.clear()
@@ -81,7 +82,7 @@ class _Replay:
         lines = [f"{d.name}: {d.verdict.word}. {in_words(d.counts)}" for d in self._merged.devices]
         lines += cautions(self._merged)
         if self._unlisted:
-            lines.append(f"All results are counted, but only the gravest {MAX_ROWS:,} are listed.")
+            lines.append(f"All results are counted, but only the gravest {GRAVEST_ROWS:,} are listed.")
         prefix += [f"<p>{escape(line)}</p>" for line in lines]
         prefix.append('<p>The full report is <a href="index.html">index.html</a>.</p>')
 
@@ -89,6 +90,9 @@ class _Replay:
         cells[3:] = [f"<th>{title}</th>" for title in ("Status", *FIGURES.values())]
 
     def pytest_html_results_table_row(self, report: Any, cells: list[str]) -> None:
+        if report.when == "teardown":
+            cells.clear()
+            return
         row: Row = report.row
         cells[1] = f'<td class="col-testId">{escape(self._test_id(row))}</td>'
         status = f"{row.status} ({row.check})" if row.check else row.status
@@ -105,11 +109,7 @@ class _Replay:
         for row in self._listed:
             report = self._report(row)
             log(report=report)
-            log(
-                report=pytest.TestReport(
-                    report.nodeid, report.location, {}, "passed", None, "teardown", row=row
-                )
-            )
+            log(report=pytest.TestReport(report.nodeid, report.location, {}, "passed", None, "teardown"))
         # The page would give the time that this replay took as that of the tests.
         for plugin in session.config.pluginmanager.get_plugins():
             if "_suite_start_time" in getattr(plugin, "__dict__", ()):

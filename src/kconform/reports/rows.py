@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from functools import lru_cache
 from sys import intern
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ FIGURES = {
     "mere": "MERE",
     "rmse": "RMSE",
 }
+_TEXTS = ("op", "case", "dtype", "status", "check", "message", "reason", "function", "inputs_hash")
 
 pack = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -52,9 +54,9 @@ class Row(NamedTuple):
     message: str
     reason: str
     function: str
+    inputs_hash: str
     flags: str
     """Names from FLAGS, with spaces between."""
-    inputs_hash: str
     seconds: float
     # The worst of each figure over the outputs and gradients; NaN where none was measured.
     ratio: float
@@ -93,47 +95,47 @@ def case_of(result: Mapping[str, Any]) -> Case:
     return Case(
         mapping(result.get("shapes")),
         mapping(result.get("params")),
-        intern(clean(result.get("values"))),
+        _shared(result.get("values")),
         mapping(result.get("layouts")),
-        intern(clean(result.get("level"))),
+        _shared(result.get("level")),
     )
 
 
 def row_of(result: Mapping[str, Any], device: int, source: int) -> Row:
     tensors = [
-        [clean(output.get("name")), list(map(int, output.get("shape") or ())), *map(output.get, FIGURES)]
+        [_shared(output.get("name")), list(map(int, output.get("shape") or ())), *map(output.get, FIGURES)]
         for output in result.get("outputs") or ()
     ]
     try:
         packed = pack(tensors)
     except ValueError:  # A bare NaN or Infinity, as other JSON writers spell them.
-        packed = json.dumps(json.loads(json.dumps(tensors), parse_constant=lambda word: str(float(word))))
-    worst = [_worst(column) for column in list(zip(*tensors, strict=True))[2:]] or [math.nan] * len(FIGURES)
-    flags = [flag for flag in FLAGS if result.get(flag)]
+        tensors = json.loads(json.dumps(tensors), parse_constant=lambda word: str(float(word)))
+        packed = pack(tensors)
+    flags = [*filter(result.get, FLAGS)]
     if result.get("repeat_identical") is False:
         flags.append("varies")
-    texts = [
-        intern(clean(result.get(key)))
-        for key in ("op", "case", "dtype", "status", "check", "message", "reason", "function")
-    ]
     seconds = float(result.get("seconds") or 0)
-    rest = (
-        intern(" ".join(flags)),
-        intern(clean(result.get("inputs_hash"))),
-        seconds if 0 < seconds < 1e9 else 0.0,
+    texts = *map(_shared, map(result.get, _TEXTS)), intern(" ".join(flags))
+    return Row._make(
+        (device, source, *texts, seconds if 0 < seconds < 1e9 else 0.0, *_worst(tensors), packed)
     )
-    return Row._make((device, source, *texts, *rest, *worst, packed))
+
+
+@lru_cache(4096)
+def _shared(value: str | None) -> str:
+    """Clean text, held once however many rows have it."""
+    return intern(clean(value))
 
 
 def mapping(value: Mapping[str, Any] | None) -> dict[str, Any]:
     """A flat, clean copy: whatever is not a finite number or a truth value becomes text."""
-    return {intern(clean(key)): _scalar(item) for key, item in (value or {}).items()}
+    return {_shared(key): _scalar(item) for key, item in (value or {}).items()}
 
 
 def _scalar(value: object) -> object:
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    return clean(value if isinstance(value, str) else json.dumps(value))
+    return "none" if value is None else clean(value if isinstance(value, str) else json.dumps(value))
 
 
 def spelt(value: object) -> str:
@@ -152,5 +154,9 @@ def _magnitude(value: float | str | None) -> float:
     return math.inf if math.isnan(number) else abs(number)
 
 
-def _worst(values: Iterable[float | str | None]) -> float:
-    return max([_magnitude(value) for value in values if value is not None], default=math.nan)
+def _worst(tensors: list[list[Any]]) -> list[float]:
+    columns = list(zip(*tensors, strict=True))[2:] or [()] * len(FIGURES)
+    try:
+        return [max(column) + 0.0 for column in columns]
+    except (TypeError, ValueError):  # Some figure is absent, or is text such as "nan".
+        return [max((_magnitude(v) for v in column if v is not None), default=math.nan) for column in columns]

@@ -39,7 +39,7 @@ def show_report(merged: Merged, changes: Changes | None, index: Path) -> None:
         _say(f"{device.name:{width}}  {verdict.word:20}  {in_words(device.counts)}".rstrip(), verdict.tone)
     _warn(cautions(merged))
     if changes:
-        _say(f"Since the baseline: {changes.verdict.lower()}", "bad" if changes.regressed else "good")
+        _say(changes.verdict(" since the baseline"), "bad" if changes.regressed else "good")
     _say(f"Report: {clean(index)}")
 
 
@@ -61,4 +61,4 @@ def show_changes(changes: Changes) -> None:
             _say(f"  and {count(len(groups) - _GROUPS_SHOWN, 'smaller group')}")
     if changes.still_failing:
         _say(f"Still failing: {changes.still_failing:,}")
-    _say(changes.verdict, "bad" if changes.regressed else "good", bold=True)
+    _say(changes.verdict(), "bad" if changes.regressed else "good", bold=True)

@@ -45,7 +45,9 @@ def count(number: int, noun: str) -> str:
 
 def figure(value: float) -> str:
     """A measured figure in three digits. NaN stands for one that is missing."""
-    return "" if math.isnan(value) else re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.3g}")
+    return (
+        "" if math.isnan(value) else f"{value:.3g}".replace("e-0", "e-").replace("e+0", "e").replace("+", "")
+    )
 
 
 def listed(names: list[str], joint: str = "and", limit: int = 8) -> str:

@@ -1,0 +1,109 @@
+import pytest
+from synthetic_runs import awkward_run, each, kconform, result, write_run
+
+
+def diff(folder, old, new, *options):
+    return kconform("diff", write_run(folder / "old", old), write_run(folder / "new", new), *options)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "heading", "code"),
+    [
+        ("passed", "failed", "New failures: 1", 1),
+        ("passed", "crashed", "New failures: 1", 1),
+        ("passed", "error", "New failures: 1", 1),
+        ("passed", "xfailed", "New failures: 1", 1),
+        ("unsupported", "timeout", "New failures: 1", 1),
+        ("xfailed", "failed", "New failures: 1", 1),
+        ("passed", "unsupported", "Lost coverage: 1", 1),
+        ("failed", "unsupported", "Lost coverage: 1", 1),
+        ("passed", "not_run", "Lost coverage: 1", 1),
+        ("failed", "passed", "Fixes: 1", 0),
+        ("xfailed", "xpassed", "Fixes: 1", 0),
+        ("unsupported", "passed", "New coverage: 1", 0),
+        ("failed", "failed", "Still failing: 1", 0),
+        ("failed", "xfailed", "No regression", 0),
+        ("passed", "passed", "No regression", 0),
+    ],
+)
+def test_a_change_of_status(tmp_path, old, new, heading, code):
+    found, printed = diff(tmp_path, each(old), each(new))
+    assert found == code
+    assert heading in printed
+
+
+def test_a_case_that_is_gone_is_lost_coverage(tmp_path):
+    code, printed = diff(tmp_path, each("passed", "passed"), each("passed"))
+    assert code == 1
+    assert "passed -> absent" in printed
+    assert "rows:2" in printed
+
+
+@pytest.mark.parametrize("old", ["passed", "failed"])
+@pytest.mark.parametrize("flag", ["forward_only", "lenient"])
+def test_a_weaker_pass_is_lost_coverage(tmp_path, old, flag):
+    code, printed = diff(tmp_path, each(old), each("passed", **{flag: True}))
+    assert code == 1
+    assert "Lost coverage: 1" in printed
+
+
+@pytest.mark.parametrize(
+    ("dtype", "old", "new", "grew"),
+    [
+        ("float32", 1e-7, 5e-7, True),
+        ("float32", 1e-7, 1.5e-7, False),
+        ("float32", 0, 3e-8, False),
+        ("float32", 0, 1e-6, True),
+        ("bfloat16", 1e-5, 2e-3, False),
+    ],
+)
+def test_grown_error_ignores_rounding_noise(tmp_path, dtype, old, new, grew):
+    runs = [[result(dtype=dtype, error=error)] for error in (old, new)]
+    code, printed = diff(tmp_path, *runs)
+    assert (code, "Grown error: 1" in printed) == (0, grew)
+    assert diff(tmp_path, *runs, "--strict")[0] == grew
+
+
+def test_devices_are_paired_across_an_upgrade_and_a_new_label(tmp_path):
+    write_run(tmp_path / "old", each("passed"), "v1")
+    write_run(tmp_path / "old", each("failed"), "other", backend="other")
+    write_run(tmp_path / "new", each("passed"), "v2", versions={"torch": "2.4.0", "acme": "2.0"})
+    write_run(tmp_path / "new", each("failed"), "other", backend="other")
+    code, printed = kconform("diff", tmp_path / "old", tmp_path / "new")
+    assert code == 0
+    assert "v2: was v1, acme 1.0 -> 2.0" in printed
+
+
+def test_a_device_that_is_gone_is_a_regression(tmp_path):
+    write_run(tmp_path / "old", each("passed"))
+    write_run(tmp_path / "old", each("passed"), "other", backend="other")
+    code, printed = kconform("diff", tmp_path / "old", write_run(tmp_path / "new", each("passed")))
+    assert code == 1
+    assert "other: only in the old runs" in printed
+
+
+def test_a_new_run_that_is_cut_short_is_a_regression(tmp_path):
+    old, new = write_run(tmp_path, each("passed")), write_run(tmp_path, each("passed"), planned=5)
+    code, printed = kconform("diff", old, new)
+    assert code == 1
+    assert "cut short" in printed
+
+
+def test_the_page_shows_the_changes_as_text(tmp_path):
+    old = write_run(tmp_path, each("passed"))
+    code, _ = kconform("diff", old, awkward_run(tmp_path), "--html", tmp_path / "diff.html")
+    page = (tmp_path / "diff.html").read_text(encoding="utf-8")
+    assert code == 1
+    assert "Regression: 1 new failure and coverage lost in 1 case" in page
+    assert "&lt;img id=planted" in page
+    assert "<img" not in page
+
+
+def test_a_report_shows_the_changes_since_its_baseline(tmp_path):
+    write_run(tmp_path / "old", each("passed", "failed"))
+    write_run(tmp_path / "new", each("failed", "passed"))
+    kconform("report", tmp_path, "--baseline", tmp_path / "old", "--out", tmp_path)
+    for name in ("index.html", "summary.md"):
+        text = (tmp_path / name).read_text(encoding="utf-8")
+        assert "Regression since the baseline: 1 new failure" in text
+        assert "failed (values) → passed" in text
