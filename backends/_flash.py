@@ -9,11 +9,10 @@ from torch import Tensor
 
 from ._layouts import lengths_of, unit_last_stride
 from ._library import require
+from ._sdpa import Window as Window
 
 DTYPES = ("float16", "bfloat16")
 BUILD_LIMIT = "This flash attention build does not support"
-
-Window = tuple[int, int] | None
 
 
 def capability() -> int:

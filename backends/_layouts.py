@@ -14,23 +14,29 @@ def dense(tensor: Tensor | None) -> Tensor | None:
 
 def unit_last_stride(tensor: Tensor) -> Tensor:
     """For a kernel that reads every stride but the last."""
-    return tensor if tensor.stride(-1) == 1 else _copy(tensor)
+    return tensor if tensor.stride(-1) == 1 else fresh(tensor)
 
 
 def dense_rows(tensor: Tensor) -> Tensor:
     """For a kernel that reads only the first stride, as those fed from a fused projection do."""
-    return sliced(tensor) if tensor[:1].is_contiguous() else _copy(tensor)
+    return sliced(tensor) if tensor[:1].is_contiguous() else fresh(tensor)
 
 
 def sliced(tensor: Tensor) -> Tensor:
     """For a kernel that takes slices of a dense tensor, but no permuted, stepped or expanded view."""
     axes = pairwise(zip(tensor.stride(), tensor.shape, strict=True))
     nested = all(outer >= inner * size for (outer, _), (inner, size) in axes)
-    return tensor if nested and tensor.stride(-1) == 1 else _copy(tensor)
+    return tensor if nested and tensor.stride(-1) == 1 else fresh(tensor)
 
 
-def _copy(tensor: Tensor) -> Tensor:
-    # contiguous() would keep any stride of an axis of length 1, and kernels check those too.
+def aligned(tensor: Tensor) -> Tensor:
+    """For a matrix product that states that its operands are dense, from a 16-byte boundary."""
+    ready = tensor.is_contiguous() and tensor.stride(-1) == 1 and tensor.data_ptr() % 16 == 0
+    return tensor if ready else fresh(tensor)
+
+
+def fresh(tensor: Tensor) -> Tensor:
+    """A dense copy. `contiguous()` would keep any stride of an axis of length 1, and kernels check those."""
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
@@ -47,4 +53,4 @@ def packed(tensor: Tensor) -> tuple[Tensor, Tensor]:
 
 def unpacked(tensor: Tensor, like: Tensor) -> Tensor:
     """[B*S,H,D] back in the [B,H,S,D] of `like`."""
-    return tensor.unflatten(0, (like.shape[0], like.shape[2])).transpose(1, 2)
+    return torch.unflatten(tensor, 0, (like.shape[0], like.shape[2])).transpose(1, 2)

@@ -51,7 +51,7 @@ def refusals(*phrases: str) -> Iterator[None]:
     """
     try:
         yield
-    except (RuntimeError, AssertionError) as error:
+    except (RuntimeError, ValueError, AssertionError) as error:
         if any(phrase in str(error) for phrase in phrases):
             raise Unsupported(first_line(error)) from error
         raise

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .. import _flash
 from .._flash import Window
-from .._layouts import dense_rows, packed, unit_last_stride, unpacked
+from .._layouts import dense_rows, fresh, packed, unit_last_stride, unpacked
 from .._library import refusals, require, takes
 from .._vllm import FLOATS, OPS, ops, write_cache
 from .base import backend
@@ -104,6 +104,6 @@ def kv_cache_write(
 ) -> tuple[Tensor, Tensor]:
     k_cache, v_cache = dense_rows(k_cache), dense_rows(v_cache)
     if k_cache.stride(0) != v_cache.stride(0):  # the kernel has one block stride for both
-        k_cache, v_cache = (each.clone(memory_format=torch.contiguous_format) for each in (k_cache, v_cache))
+        k_cache, v_cache = fresh(k_cache), fresh(v_cache)
     write_cache(ops().reshape_and_cache_flash, k, v, k_cache, v_cache, slots)
     return k_cache, v_cache

@@ -10,7 +10,7 @@ from torch import Tensor
 from kconform import called
 
 from .._flash import capability
-from .._layouts import dense, dense_rows
+from .._layouts import dense, dense_rows, fresh
 from .._library import refusals, require
 from .._vllm import FLOATS, OPS, ops
 from .base import backend
@@ -62,6 +62,4 @@ def scaled_linear(
 
 def _aligned_rows(matrix: Tensor) -> Tensor:
     """CUTLASS takes any row stride, if every row starts on a 16-byte boundary."""
-    if matrix.stride(0) % 16 or matrix.storage_offset() % 16:
-        return matrix.clone(memory_format=torch.contiguous_format)
-    return dense_rows(matrix)
+    return fresh(matrix) if matrix.stride(0) % 16 or matrix.data_ptr() % 16 else dense_rows(matrix)

@@ -1,0 +1,10 @@
+"""cuDNN's attention kernel, forced through torch."""
+
+from torch.nn.attention import SDPBackend
+
+from kconform import Backend
+
+from ._forced_attention import add_attention
+
+backend = Backend("cuda_cudnn", "cuda", description="cuDNN's attention through torch, forced")
+add_attention(backend, SDPBackend.CUDNN_ATTENTION)

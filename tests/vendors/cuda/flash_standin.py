@@ -1,0 +1,128 @@
+"""A stand-in for flash_attn 2.8, from its Python interface and the checks in its C++ entry points."""
+
+import torch
+import torch.nn.functional as F
+
+from ..device import device_function
+from ..modules import add_module
+from .arithmetic import (
+    HALVES,
+    attend,
+    check,
+    check_dtype,
+    check_indices,
+    check_last_stride,
+    normalise,
+    read_pages,
+    spans,
+    turn,
+)
+
+
+def check_attention(q, k, v, batch, slopes=None):
+    check(torch.cuda.get_device_capability() >= (8, 0), "FlashAttention only supports Ampere GPUs or newer.")
+    check_dtype(HALVES, q, k, v)
+    check(batch > 0, "batch size must be positive")
+    check(q.shape[-1] <= 256, "FlashAttention forward only supports head dimension at most 256")
+    check_dtype([torch.float32], slopes)
+    check_last_stride(slopes)
+    check(slopes is None or slopes.shape in (q.shape[-2:-1], (batch, q.shape[-2])), "alibi_slopes' shape")
+
+
+def settings(q, softmax_scale, causal, window_size, alibi_slopes, softcap):
+    left, right = window_size
+    scale = q.shape[-1] ** -0.5 if softmax_scale is None else softmax_scale
+    return scale, left, 0 if causal else right, alibi_slopes, float(softcap)
+
+
+def attend_packed(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, rules):
+    pairs = zip(
+        spans(cu_seqlens_q, len(q), max_seqlen_q), spans(cu_seqlens_k, len(k), max_seqlen_k), strict=True
+    )
+    return torch.cat([attend(q[rows], k[keys], v[keys], *rules) for rows, keys in pairs])
+
+
+def attend_paged(queries, k_cache, v_cache, block_table, lengths, block_multiple, rules):
+    check(
+        k_cache.shape[1] % block_multiple == 0,
+        f"Paged KV cache block size must be divisible by {block_multiple}",
+    )
+    check_dtype([torch.int32], block_table)
+    return [
+        attend(q, read_pages(k_cache, pages, length), read_pages(v_cache, pages, length), *rules)
+        for q, pages, length in zip(queries, block_table, lengths, strict=True)
+    ]
+
+
+@device_function
+def flash_attn_func(
+    q, k, v, dropout_p=0.0, softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0, alibi_slopes=None
+):  # fmt: skip
+    check(q.dim() == 4 and not dropout_p, "q must be (batch, seqlen, nheads, headdim)")
+    check_attention(q, k, v, len(q), alibi_slopes)
+    return attend(q, k, v, *settings(q, softmax_scale, causal, window_size, alibi_slopes, softcap))
+
+
+@device_function
+def flash_attn_varlen_func(
+    q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, dropout_p=0.0, softmax_scale=None,
+    causal=False, window_size=(-1, -1), softcap=0.0, alibi_slopes=None,
+):  # fmt: skip
+    check_attention(q, k, v, len(cu_seqlens_q) - 1, alibi_slopes)
+    rules = settings(q, softmax_scale, causal, window_size, alibi_slopes, softcap)
+    return attend_packed(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, rules)
+
+
+@device_function
+def flash_attn_with_kvcache(
+    q, k_cache, v_cache, *, cache_seqlens=None, block_table=None, softmax_scale=None, causal=False,
+    window_size=(-1, -1), softcap=0.0, alibi_slopes=None,
+):  # fmt: skip
+    check(q.dim() == 4, "q must be (batch, seqlen, nheads, headdim)")
+    check_attention(q, k_cache, v_cache, len(q), alibi_slopes)
+    check_last_stride(k_cache, v_cache)
+    check_indices(cache_seqlens)
+    rules = settings(q, softmax_scale, causal, window_size, alibi_slopes, softcap)
+    return torch.stack(
+        attend_paged(q, k_cache, v_cache, block_table, cache_seqlens.tolist(), 256, rules)
+    ).detach()
+
+
+@device_function
+def apply_rotary_emb(x, cos, sin, interleaved=False, *, seqlen_offsets=0):
+    batch, length, _, head_size = x.shape
+    assert cos.dim() == 2 and cos.shape == sin.shape and len(cos) >= length
+    assert head_size <= 256, "Only support headdim <= 256"
+    assert isinstance(seqlen_offsets, int) or seqlen_offsets.shape == (batch,)
+    rows = torch.as_tensor(seqlen_offsets).reshape(-1, 1) + torch.arange(length)
+    return turn(x, cos[rows].unsqueeze(2), sin[rows].unsqueeze(2), interleaved)
+
+
+@device_function
+def layer_norm_fn(x, weight, bias, residual=None, *, eps=1e-6, prenorm=False, is_rms_norm=False):
+    check(x.shape[-1] <= 65536 // x.element_size(), "This layer norm doesn't support feature dim >= 64KB.")
+    total = x.float() if residual is None else x.float() + residual.float()
+    y = normalise(total, weight, bias, eps, centre=not is_rms_norm).to(x.dtype)
+    return (y, total.to(x.dtype)) if prenorm else y
+
+
+@device_function
+def swiglu(x, y):
+    return (F.silu(x.float()) * y.float()).to(x.dtype)
+
+
+@device_function
+def cross_entropy_loss(logits, labels, precomputed_lse=None, label_smoothing=0.0, *, ignore_index=-100):
+    assert labels.shape == logits.shape[:1] and precomputed_lse is None
+    options = {"ignore_index": ignore_index, "label_smoothing": label_smoothing, "reduction": "none"}
+    losses = F.cross_entropy(logits.float(), labels, **options)
+    return losses, torch.zeros_like(losses)
+
+
+def install():
+    entries = (flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache)
+    add_module("flash_attn", __version__="2.8.3", **{each.__name__: each for each in entries})
+    add_module("flash_attn.layers.rotary", apply_rotary_emb=apply_rotary_emb)
+    add_module("flash_attn.ops.activations", swiglu=swiglu)
+    add_module("flash_attn.ops.triton.layer_norm", layer_norm_fn=layer_norm_fn)
+    add_module("flash_attn.ops.triton.cross_entropy", cross_entropy_loss=cross_entropy_loss)
