@@ -3,7 +3,12 @@
 Backends need only the names below. References use `kconform.contract`, which imports torch.
 """
 
+import os
+
 from kconform.backend import Backend, Session, Unavailable, Unsupported, assume, called
+
+# Before torch is imported: a vendor's extension, installed without its driver, would break that import.
+os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
 
 __version__ = "0.1.0"
 __all__ = ["Backend", "Session", "Unavailable", "Unsupported", "assume", "called"]

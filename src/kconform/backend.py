@@ -50,17 +50,20 @@ class CallNotes:
 
     functions: list[str] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
+    composed: bool = False
 
     def clear(self) -> None:
         self.functions.clear()
         self.assumptions.clear()
+        self.composed = False
 
 
 notes = CallNotes()
 
 
-def called(function: str) -> None:
+def called(function: str, composed: bool = False) -> None:
     """Name the vendor function that this call uses, where that is known only at run time."""
+    notes.composed |= composed
     if function not in notes.functions:
         notes.functions.append(function)
 

@@ -88,6 +88,10 @@ class Outcome(TypedDict, total=False):
     seconds: float
 
 
+def outcome(status: Status, message: str = "", check: Check | None = None) -> Outcome:
+    return {"status": status, "check": check, "message": message}
+
+
 class Result(Outcome, total=False):
     """One line per case. The keys down to `tags` are always present."""
 

@@ -1,0 +1,45 @@
+op: add_rms_norm
+
+x-small: &small {batch: 3, seq: 5, hidden: 48}
+
+cases:
+  - name: basic
+    level: smoke
+    shapes: {batch: 2, seq: 5, hidden: 64}
+    values: [normal, small]
+
+  - name: general
+    shapes: *small
+    params: {eps: [1e-6, 1e-5], rank: [3, 2, 4]}
+    sweep: all
+
+  # The statistic is far below eps, near it, and far above it.
+  - name: eps
+    shapes: *small
+    params: {eps: [1e-8, 1e-5, 0.1]}
+    values: [normal, small]
+
+  - name: models
+    tags: models
+    # GPT-2, Qwen2.5 0.5B, Gemma 2 2B, Qwen2.5 7B, Llama 3 8B, Llama 2 13B, DeepSeek-V3, Llama 3 70B
+    shapes: {batch: 1, seq: 5, hidden: [768, 896, 2304, 3584, 4096, 5120, 7168, 8192]}
+
+  - name: general_full
+    level: full
+    shapes: {batch: 4, seq: 67, hidden: 1024}
+    params: {eps: [1e-6, 1e-5], rank: [3, 2, 4]}
+    seeds: [1, 2, 3]
+    sweep: all
+
+  - name: models_full
+    level: full
+    tags: models
+    shapes: {batch: 2, seq: 2048, hidden: [4096, 8192]}
+
+  # Over 2^31 elements.
+  - name: huge
+    level: full
+    shapes: {batch: 7, seq: 33, hidden: 4096}
+    dtypes: float16
+    copies: 2300
+    backward: false

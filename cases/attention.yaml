@@ -1,0 +1,201 @@
+op: attention
+
+# No two sizes are equal, so that a kernel cannot mix up its axes unseen.
+x-small: &small {batch: 3, heads: 4, kv_heads: 2, seq_q: 13, seq_k: 21, head_dim: 16}
+x-square: &square {batch: 2, heads: 6, kv_heads: 3, seq_q: 37, head_dim: 32}
+x-tiled: &tiled {batch: 2, heads: 3, kv_heads: 1, seq_q: 75, seq_k: 141, head_dim: 16}
+
+cases:
+  - name: basic
+    level: smoke
+    shapes: [{batch: 2, heads: 2, seq_q: 19, head_dim: 64}, *small]
+    params: {causal: [false, true]}
+
+  - name: options
+    level: smoke
+    shapes: *small
+    expand: pairwise
+    params: {causal: [false, true], window_left: [none, 5], alibi: [false, true], softcap: [none, 2.5]}
+
+  - name: masked
+    level: smoke
+    shapes: *small
+    params: {mask: [none, per_batch], bias: [none, full]}
+    exclude: {mask: none, bias: none}
+
+  - name: mindspeed_alibi
+    level: smoke
+    tags: upstream
+    shapes: {batch: 2, heads: 4, seq_q: 256, head_dim: 8}
+    dtypes: bfloat16
+    params: {causal: true, alibi: true}
+
+  # Each family of options is swept apart from the others: few kernels take them all.
+  - name: plain
+    shapes: *small
+    params: {causal: [false, true], scale: [auto, 0.37]}
+    sweep: all
+
+  - name: square
+    shapes: {batch: 2, heads: 3, seq_q: 37, head_dim: 32}
+    params: {causal: [false, true]}
+    sweep: [values, layouts]
+
+  - name: both_long
+    shapes: {batch: 1, heads: 2, kv_heads: 1, seq_q: [1, 2, 64, 128, 257, 520], head_dim: 16}
+    params: {causal: [false, true]}
+
+  - name: decode
+    shapes:
+      - {batch: 3, heads: 8, kv_heads: [1, 2, 8], seq_q: 1, seq_k: [65, 600], head_dim: 64}
+      - {batch: 2, heads: 4, kv_heads: 2, seq_q: [1, 3], seq_k: 4500, head_dim: 16}
+    expand: pairwise
+    params: {causal: [false, true]}
+    backward: [true, false]
+
+  - name: window
+    shapes: [*square, *tiled, {batch: 1, heads: 2, seq_q: 70, seq_k: 33, head_dim: 16}]
+    expand: pairwise
+    params: {causal: [false, true], window_left: [-1, 0, 7, 64, 500], window_right: [-1, 0, 3, 40]}
+
+  # Bounds that sum below zero: some rows, or all, see no key.
+  - name: window_behind
+    shapes: *square
+    params: {window_left: 7, window_right: [-3, -8]}
+
+  - name: window_sizes
+    shapes: *small
+    params: {causal: [false, true], window_left: [6, 150]}
+    sweep: [edges, long, calls]
+
+  # Head counts that are no power of two have slopes of their own.
+  - name: alibi
+    shapes:
+      - {batch: 2, heads: [1, 3, 5, 6, 12, 16], seq_q: 23, head_dim: 16}
+      - {batch: 1, heads: 6, kv_heads: 2, seq_q: [1, 9], seq_k: [70, 2100], head_dim: 16}
+      - {batch: 1, heads: 4, seq_q: 20, seq_k: 13, head_dim: 16}
+    params: {causal: [false, true], alibi: true}
+    expand: pairwise
+
+  - name: alibi_views
+    shapes: *small
+    params: {causal: [false, true], alibi: true}
+    layouts: {alibi_slopes: [stepped, offset]}
+    expand: pairwise
+
+  - name: softcap
+    shapes: *small
+    params: {causal: [false, true], softcap: [1.5, 30], sharpness: [1, 12]}
+    sweep: [edges, long, calls]
+
+  # The cap's tanh saturates, and its exponential form overflows.
+  - name: softcap_saturated
+    shapes: *square
+    params: {causal: [false, true], softcap: 2, sharpness: 100}
+
+  - name: fused_options
+    shapes: [*square, *tiled, {batch: 2, heads: 4, kv_heads: 2, seq_q: 1, seq_k: 530, head_dim: 16}]
+    expand: pairwise
+    params: {causal: [false, true], window_left: [none, 9], window_right: [none, 4], alibi: [false, true], softcap: [none, 2.5]}
+
+  - name: mask
+    shapes: *small
+    params: {causal: [false, true], mask: [per_batch, keys, row], empty_rows: [false, true]}
+    sweep: [edges, long, equal, calls]
+
+  - name: bias
+    shapes: *small
+    params: {causal: [false, true], bias: [full, per_head, keys]}
+    sweep: [edges, long]
+
+  - name: mask_extents
+    shapes: [*square, {batch: 2, heads: 4, kv_heads: 2, seq_q: [1, 5], seq_k: 530, head_dim: 16}]
+    params: {mask: [full, per_batch, per_head, shared, keys, row], empty_rows: [false, true]}
+    expand: pairwise
+
+  - name: bias_extents
+    shapes: *square
+    params: {bias: [full, per_batch, per_head, shared, keys, row]}
+
+  - name: mask_views
+    shapes: *small
+    params: {mask: full}
+    layouts: {mask: [transposed, permuted, stepped, padded, offset, expanded]}
+
+  - name: bias_views
+    shapes: *small
+    params: {bias: full}
+    layouts: {bias: [transposed, permuted, stepped, padded, offset, expanded]}
+
+  - name: every_option
+    shapes: [*small, *tiled]
+    expand: pairwise
+    params:
+      causal: [false, true]
+      scale: [auto, 0.11]
+      window_left: [none, 9]
+      alibi: [false, true]
+      softcap: [none, 2.5]
+      mask: [none, full, keys]
+      bias: [none, full, per_head]
+
+  # A softmax that is nearly one-hot, and scores whose exponentials overflow or all underflow.
+  - name: peaked
+    shapes: [*small, *tiled]
+    params: {causal: [false, true], sharpness: 8}
+
+  - name: extreme
+    shapes: [*tiled, {batch: 1, heads: 2, seq_q: 3, seq_k: 2100, head_dim: 16}]
+    dtypes: [float32, float16]
+    params: {causal: [false, true], shift: [-120, 120]}
+
+  - name: extreme_forward
+    shapes: *tiled
+    params: {causal: [false, true], sharpness: 60, shift: [0, -400]}
+    backward: false
+
+  # Scores below the finite values that kernels mask with, -1e4 to -1e9, and beyond float16.
+  - name: finite_mask
+    shapes: *square
+    params: {causal: true, sharpness: [2e5, 1e10], mask: [none, shared]}
+    exclude: {dtype: float16, sharpness: 1e10}
+    backward: false
+
+  - name: finite_mask_offset
+    shapes: *square
+    dtypes: float32
+    params: {causal: [false, true], shift: -2e4, mask: [none, shared]}
+
+  - name: models
+    tags: models
+    shapes:
+      - {batch: 1, heads: 32, kv_heads: 8, seq_q: [1, 17], seq_k: 17, head_dim: 128} # Llama 3 8B, Mistral 7B
+      - {batch: 1, heads: 28, kv_heads: 4, seq_q: [1, 17], seq_k: 17, head_dim: 128} # Qwen2.5 7B
+      - {batch: 1, heads: 16, kv_heads: 8, seq_q: 17, head_dim: 256} # Gemma 2 9B
+      - {batch: 1, heads: 12, seq_q: 40, head_dim: 64} # GPT-2
+    params: {causal: true}
+
+  - name: models_full
+    level: full
+    tags: models
+    shapes:
+      - {batch: 1, heads: 32, kv_heads: 8, seq_q: 2048, head_dim: 128} # Llama 3 8B
+      - {batch: 4, heads: 64, kv_heads: 8, seq_q: 1, seq_k: 8192, head_dim: 128} # Llama 3 70B
+      - {batch: 1, heads: 2, kv_heads: 1, seq_q: 8192, head_dim: 128}
+    dtypes: [float16, bfloat16]
+    params: {causal: true}
+
+  - name: plain_full
+    level: full
+    shapes: {batch: 2, heads: 8, kv_heads: 2, seq_q: 200, seq_k: 333, head_dim: 64}
+    params: {causal: [false, true], window_left: [none, 100]}
+    seeds: [1, 2, 3]
+    sweep: all
+
+  # More batch entries than a launch grid's 65,535, and over 2^31 elements.
+  - name: huge
+    level: full
+    shapes: {batch: 61, heads: 4, seq_q: 32, head_dim: 128}
+    dtypes: float16
+    copies: 2150
+    backward: false

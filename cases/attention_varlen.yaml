@@ -1,0 +1,100 @@
+op: attention_varlen
+
+x-small: &small {sequences: 5, heads: 4, kv_heads: 2, seq_q: 13, seq_k: 21, head_dim: 16}
+x-square: &square {sequences: 3, heads: 6, kv_heads: 3, seq_q: 37, head_dim: 32}
+x-tiled: &tiled {sequences: 3, heads: 3, kv_heads: 1, seq_q: 75, seq_k: 141, head_dim: 16}
+
+cases:
+  - name: basic
+    level: smoke
+    shapes: [{sequences: 3, heads: 2, seq_q: 19, head_dim: 64}, *small]
+    params: {causal: [false, true]}
+    expand: pairwise
+
+  - name: plain
+    shapes: *small
+    params: {causal: [false, true], scale: [auto, 0.37]}
+    sweep: all
+
+  - name: lengths
+    shapes: [*small, *square, {sequences: 4, heads: 2, seq_q: 140, head_dim: 16}]
+    params: {causal: [false, true], lengths: [ragged, unrelated, equal, no_queries, no_keys, empty]}
+    expand: pairwise
+
+  - name: both_long
+    shapes: {sequences: 2, heads: 1, seq_q: [128, 390], head_dim: 16}
+    params: {causal: [false, true]}
+
+  - name: window
+    shapes: [*square, *tiled]
+    params: {causal: [false, true], window_left: [-1, 0, 7, 64], window_right: [-1, 0, 3], lengths: [ragged, unrelated]}
+    expand: pairwise
+
+  - name: window_behind
+    shapes: *square
+    params: {window_left: 7, window_right: -8}
+
+  - name: alibi
+    shapes:
+      - {sequences: 3, heads: [3, 5, 12], seq_q: 23, head_dim: 16}
+      - {sequences: 3, heads: 6, kv_heads: 2, seq_q: [1, 9], seq_k: [30, 1100], head_dim: 16}
+    params: {causal: [false, true], alibi: true}
+    layouts: {alibi_slopes: [contiguous, stepped]}
+    expand: pairwise
+
+  - name: softcap
+    shapes: [*small, *square]
+    params: {causal: [false, true], softcap: [1.5, 30], sharpness: [1, 12, 100]}
+    exclude: {softcap: 30, sharpness: 100}
+    expand: pairwise
+
+  - name: fused_options
+    shapes: [*small, *tiled, {sequences: 3, heads: 4, kv_heads: 2, seq_q: 2, seq_k: 1100, head_dim: 16}]
+    params:
+      causal: [false, true]
+      window_left: [none, 9]
+      alibi: [false, true]
+      softcap: [none, 2.5]
+      lengths: [ragged, no_queries, no_keys]
+    expand: pairwise
+
+  - name: option_changes
+    shapes: *small
+    params: {window_left: [none, 5], alibi: [false, true], softcap: [none, 2.5], lengths: [ragged, unrelated]}
+    sweep: calls
+
+  - name: peaked
+    shapes: *tiled
+    params: {causal: [false, true], sharpness: 8}
+
+  - name: extreme
+    shapes: *tiled
+    dtypes: [float32, float16]
+    params: {causal: [false, true], shift: [-120, 120]}
+
+  - name: finite_mask
+    shapes: *square
+    params: {causal: true, sharpness: [60, 2e5, 1e10]}
+    exclude: {dtype: float16, sharpness: 1e10}
+    backward: false
+
+  - name: models
+    tags: models
+    shapes:
+      - {sequences: 2, heads: 32, kv_heads: 8, seq_q: 11, head_dim: 128} # Llama 3 8B
+      - {sequences: 2, heads: 28, kv_heads: 4, seq_q: 11, head_dim: 128} # Qwen2.5 7B
+    params: {causal: true}
+
+  - name: models_full
+    level: full
+    tags: models
+    shapes: {sequences: 4, heads: 32, kv_heads: 8, seq_q: 1024, head_dim: 128} # Llama 3 8B
+    dtypes: [float16, bfloat16]
+    params: {causal: true}
+
+  - name: plain_full
+    level: full
+    shapes: {sequences: 4, heads: 8, kv_heads: 2, seq_q: 150, seq_k: 233, head_dim: 64}
+    params: {causal: [false, true], lengths: [ragged, unrelated]}
+    seeds: [1, 2, 3]
+    sweep: all

@@ -1,0 +1,80 @@
+op: ffn
+
+x-small: &small {batch: 2, seq: 7, hidden: 32, inter: 48}
+
+cases:
+  - name: basic
+    level: smoke
+    shapes: *small
+    params: {activation: [relu, silu, gelu, gelu_tanh], gated: [false, true]}
+    expand: pairwise
+
+  - name: biased
+    level: smoke
+    shapes: *small
+    params: {activation: silu, gated: true, up_bias: true, gate_bias: true, down_bias: true}
+
+  - name: vllm_mlu
+    tags: upstream
+    shapes: {batch: 1, seq: [1, 64, 1024], hidden: [16, 24], inter: 32}
+    dtypes: [float16, float32]
+    params: {activation: [relu, silu], gated: true}
+
+  - name: general
+    shapes: *small
+    params: {activation: [silu, gelu], gated: [false, true], up_bias: [false, true], down_bias: [false, true]}
+    sweep: all
+
+  - name: options
+    shapes: *small
+    params:
+      activation: [relu, silu, gelu, gelu_tanh]
+      gated: [false, true]
+      up_bias: [false, true]
+      gate_bias: [false, true]
+      down_bias: [false, true]
+    values: [normal, small, large, huge, negative]
+    exclude: {gated: false, gate_bias: true}
+    expand: pairwise
+
+  - name: each_activation
+    shapes: {batch: 2, seq: 35, hidden: 40, inter: 136}
+    params: {activation: [relu, silu, gelu, gelu_tanh], gated: [false, true]}
+
+  - name: all_biases
+    shapes: *small
+    params: {activation: [relu, gelu_tanh], gated: true, up_bias: true, gate_bias: true, down_bias: true}
+    sweep: [edges, equal, calls]
+
+  - name: bias_views
+    shapes: *small
+    params: {activation: silu, gated: true, up_bias: true, gate_bias: true, down_bias: true}
+    layouts: {gate_bias: [stepped, offset, expanded]}
+
+  - name: models
+    tags: models
+    shapes: {batch: 1, seq: 3, hidden: 768, inter: 3072} # GPT-2
+    params: {activation: gelu_tanh, up_bias: true, down_bias: true}
+    backward: false
+
+  - name: gated_models
+    tags: models
+    shapes: {batch: 1, seq: 3, hidden: 2048, inter: 768} # an expert of Qwen3 30B-A3B
+    params: {activation: silu, gated: true}
+    backward: false
+
+  - name: models_full
+    level: full
+    tags: models
+    shapes:
+      - {batch: 1, seq: [1, 256], hidden: 4096, inter: 14336} # Llama 3 8B
+      - {batch: 1, seq: 256, hidden: 3584, inter: 18944} # Qwen2.5 7B
+    dtypes: [float16, bfloat16]
+    params: {activation: silu, gated: true}
+
+  - name: general_full
+    level: full
+    shapes: {batch: 2, seq: 70, hidden: 256, inter: 384}
+    params: {activation: [relu, silu, gelu, gelu_tanh], gated: [false, true]}
+    seeds: [1, 2, 3]
+    sweep: all

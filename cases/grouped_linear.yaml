@@ -1,0 +1,31 @@
+op: grouped_linear
+
+cases:
+  - name: basic
+    level: smoke
+    shapes: {tokens: 29, experts: 6, in_features: 48, out_features: 32}
+    params: {groups: [ragged, some_empty]}
+
+  - name: general
+    shapes: {tokens: 29, experts: 6, in_features: 32, out_features: 16}
+    params: {groups: [ragged, some_empty]}
+    sweep: all
+
+  - name: groups
+    shapes: {tokens: [3, 256, 700], experts: [4, 8], in_features: 32, out_features: 16}
+    params: {groups: [ragged, even, some_empty, one]}
+    expand: pairwise
+
+  - name: models
+    tags: models
+    shapes: {tokens: 6, experts: 2, in_features: 2048, out_features: 768} # two experts of Qwen3 30B-A3B
+    backward: false
+
+  - name: models_full
+    level: full
+    tags: models
+    shapes: {tokens: [8, 4096], experts: 128, in_features: 2048, out_features: 768} # Qwen3 30B-A3B
+    dtypes: [float16, bfloat16]
+    params: {groups: [ragged, some_empty]}
+    seeds: [1, 2]
+    expand: pairwise

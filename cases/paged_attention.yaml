@@ -1,0 +1,64 @@
+op: paged_attention
+
+x-small: &small {batch: 5, heads: 6, kv_heads: 2, seq: 43, head_dim: 32}
+
+cases:
+  - name: basic
+    level: smoke
+    shapes:
+      - {batch: 3, heads: 4, kv_heads: 2, seq: 43, head_dim: 64}
+      - {batch: 2, heads: 4, kv_heads: 2, seq: 300, head_dim: 64, block: [128, 256]}
+
+  - name: plain
+    shapes: *small
+    params: {scale: [auto, 0.37]}
+    sweep: all
+
+  - name: options
+    shapes: *small
+    params: {window_left: [none, 0, 20], alibi: [false, true], softcap: [none, 2.5]}
+    sweep: [edges, long, calls]
+
+  - name: one_option
+    shapes: [*small, {batch: 3, heads: 12, kv_heads: 4, seq: 600, head_dim: 16, block: [16, 128, 256]}]
+    params: {window_left: [none, 100, 15], window_right: [none, 0], alibi: [false, true], softcap: [none, 2.5]}
+    exclude: [{window_left: [15, 100], alibi: true}, {window_left: [15, 100], softcap: 2.5}, {alibi: true, softcap: 2.5}]
+    expand: pairwise
+
+  - name: alibi_views
+    shapes: *small
+    params: {alibi: true}
+    layouts: {alibi_slopes: [contiguous, stepped]}
+
+  - name: extreme
+    shapes: [*small, {batch: 3, heads: 2, seq: 1300, head_dim: 16}]
+    params: {sharpness: [1, 8, 60], shift: [0, -120, 120], softcap: [none, 2]}
+    exclude: {softcap: 2, shift: [-120, 120]}
+    expand: pairwise
+
+  # Scores below the finite values that kernels mask with, and beyond float16.
+  - name: finite_mask
+    shapes: {batch: 9, heads: 4, seq: 7, head_dim: 32}
+    params: {sharpness: [2e5, 1e10], window_left: [none, 1]}
+    exclude: {dtype: float16, sharpness: 1e10}
+
+  - name: models
+    tags: models
+    shapes:
+      - {batch: 2, heads: 32, kv_heads: 8, seq: 70, head_dim: 128} # Llama 3 8B
+      - {batch: 2, heads: 28, kv_heads: 4, seq: 70, head_dim: 128} # Qwen2.5 7B
+      - {batch: 2, heads: 16, kv_heads: 8, seq: 70, head_dim: 256} # Gemma 2 9B
+
+  - name: models_full
+    level: full
+    tags: models
+    shapes:
+      - {batch: 16, heads: 32, kv_heads: 8, seq: 2048, head_dim: 128, block: [16, 256]} # Llama 3 8B
+      - {batch: 1, heads: 8, kv_heads: 1, seq: 131072, head_dim: 128}
+    dtypes: [float16, bfloat16]
+
+  - name: plain_full
+    level: full
+    shapes: {batch: 7, heads: 8, kv_heads: 2, seq: 700, head_dim: 64, block: [16, 256]}
+    seeds: [1, 2, 3]
+    sweep: all

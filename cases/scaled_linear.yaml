@@ -1,0 +1,36 @@
+op: scaled_linear
+
+x-options: &options {format: [int8, float8_e4m3fn], bias: [false, true]}
+
+cases:
+  - name: basic
+    level: smoke
+    shapes: {tokens: 19, in_features: 64, out_features: 32}
+    params: *options
+
+  - name: general
+    shapes: {tokens: 19, in_features: 64, out_features: 32}
+    params: *options
+    sweep: [edges, odd, long, equal, layouts, calls, mixed]
+
+  # The profiles reach the codes' signs and the scales' sizes. Sums of one sign outgrow 16 and 24 bits.
+  - name: ranges
+    shapes: {tokens: 19, in_features: [64, 8192], out_features: 16}
+    params: *options
+    values: [small, tiny, huge, positive]
+    expand: pairwise
+
+  - name: models
+    tags: models
+    shapes: {tokens: 4, in_features: 4096, out_features: 1024} # Llama 3 8B's key projection
+    dtypes: bfloat16
+    params: {format: [int8, float8_e4m3fn]}
+
+  - name: models_full
+    level: full
+    tags: models
+    shapes: {tokens: [1, 1024], in_features: 4096, out_features: [6144, 14336]} # Llama 3 8B
+    dtypes: [float16, bfloat16]
+    params: *options
+    seeds: [1, 2]
+    expand: pairwise

@@ -1,0 +1,57 @@
+op: softmax
+
+x-small: &small {batch: 3, seq: 5, hidden: 48}
+
+cases:
+  - name: basic
+    level: smoke
+    shapes: {batch: 2, seq: 5, hidden: 64}
+    params: {scale: [1, 0.37], mask: [none, scattered]}
+
+  - name: general
+    shapes: *small
+    params: {scale: [1, 0.37], mask: [none, scattered], rank: [3, 2, 4]}
+    sweep: all
+
+  - name: attention_scores
+    level: smoke
+    shapes: {batch: 2, seq: 32, hidden: 64}
+    params: {scale: 0.125, mask: scattered, rank: 4}
+
+  - name: hidden_entries
+    shapes: {batch: 2, seq: 3, hidden: [2, 33, 1031, 9000]}
+    params: {mask: [none, scattered, leading], infinities: [none, scattered, leading], scale: [1, 2]}
+    expand: pairwise
+
+  # Far below the finite values that kernels mask with, and so far out that max + log(sum) is max.
+  - name: shifted
+    shapes: {batch: 2, seq: 3, hidden: [48, 2500]}
+    params: {shift: [-3e4, 3e4, -1e7, -1e10], mask: [none, scattered]}
+    exclude: {dtype: float16, shift: [-1e7, -1e10]}
+
+  - name: models
+    tags: models
+    # The vocabularies of Llama 2, GPT-2, Llama 3 and Qwen2.5
+    shapes: {batch: 1, seq: 2, hidden: [32000, 50257, 128256, 151936]}
+    params: {infinities: [none, leading]}
+    expand: pairwise
+
+  - name: general_full
+    level: full
+    shapes: {batch: 4, seq: 67, hidden: 1024}
+    params: {scale: [1, 0.37], mask: [none, scattered], rank: [3, 2, 4]}
+    seeds: [1, 2, 3]
+    sweep: all
+
+  - name: models_full
+    level: full
+    tags: models
+    shapes: {batch: 2, seq: 2048, hidden: [4096, 8192]}
+
+  # Over 2^31 elements.
+  - name: huge
+    level: full
+    shapes: {batch: 7, seq: 33, hidden: 4096}
+    dtypes: float16
+    copies: 2300
+    backward: false

@@ -1,0 +1,81 @@
+"""The mathematics that the attention ops share."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kconform.contract import in_float32, rounding_error
+
+from ._scores import probabilities
+
+Window = tuple[int, int] | None
+
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scale: float,
+    position: Tensor,
+    *,
+    causal: bool = False,
+    window: Window = None,
+    alibi_slopes: Tensor | None = None,
+    softcap: float | None = None,
+    mask: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """q is [B,Hq,Sq,D], and k and v [B,Hkv,Sk,D]. `position` places each query among the keys: [...,Sq,1]."""
+    group = q.shape[1] // k.shape[1]
+    k, v = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1)
+    key = torch.arange(k.shape[2])
+
+    scores = q @ k.mT * scale
+    if softcap is not None:
+        scores = (scores / softcap).tanh() * softcap
+    if bias is not None:
+        scores = scores + bias
+    if alibi_slopes is not None:
+        slopes = alibi_slopes[:, None, None]
+        with in_float32():
+            # Two products, since a causal kernel may add slope * key and leave the rest to the softmax.
+            penalty = (slopes * position - slopes * key).abs()
+        scores = scores - penalty
+
+    left, right = window or (-1, -1)
+    for visible in (
+        mask,
+        key <= position if causal else None,
+        key >= position - left if left != -1 else None,
+        key <= position + right if right != -1 else None,
+    ):
+        if visible is not None:
+            scores = scores.where(visible, -math.inf)
+    mixed: Tensor = _WeightedValues.apply(scores, v)
+    return mixed
+
+
+class _WeightedValues(torch.autograd.Function):
+    """softmax(scores) @ v, with the backward that kernels use, so that the noise falls where theirs does."""
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, v: Tensor) -> Tensor:
+        weights = probabilities(scores)
+        mixed = weights @ v
+        ctx.save_for_backward(scores, weights, v, mixed)
+        return mixed
+
+    @staticmethod
+    def backward(ctx: Any, *upstreams: Tensor) -> tuple[Tensor, Tensor]:
+        scores, weights, v, mixed = ctx.saved_tensors
+        (upstream,) = upstreams
+        if scores.shape[-1]:
+            # A fused backward remakes the weights from a saved log-sum-exp, and they no longer sum to 1.
+            upstream = upstream + upstream * rounding_error(scores.amax(-1, keepdim=True))
+        # Where one key takes all the weight, this difference is nothing but rounding.
+        difference = upstream @ v.mT - (upstream * mixed).sum(-1, keepdim=True)
+        return weights * difference, weights.mT @ upstream

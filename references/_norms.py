@@ -1,0 +1,13 @@
+from __future__ import annotations
+
+from torch import Tensor
+
+from kconform.contract import Real, in_float32
+
+EPS = Real(1e-6, minimum=1e-12)
+
+
+def unit_rms(x: Tensor, eps: float) -> Tensor:
+    with in_float32():
+        inverse = (x.square().mean(-1, keepdim=True) + eps).rsqrt()
+    return x * inverse

@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from torch import Tensor
+
+from kconform.contract import Arguments, Axes, Data, Normal, Op
+
+from ._norms import EPS, unit_rms
+from ._rows import RANK, SHAPES, leading
+
+op = Op(
+    "add_rms_norm",
+    shapes=SHAPES,
+    params={"eps": EPS, "rank": RANK},
+    outputs=("y", "sum"),
+    differentiable=("x", "residual", "weight"),
+    rowwise=("x", "residual"),
+)
+
+
+@op.inputs
+def inputs(case: Axes) -> Arguments:
+    shape = (*leading(case), case.hidden)
+    return {"x": Data(shape), "residual": Data(shape), "weight": Normal((case.hidden,)), "eps": case.eps}
+
+
+@op.reference
+def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    total = x + residual
+    return unit_rms(total, eps) * weight, total

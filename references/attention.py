@@ -1,0 +1,68 @@
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from kconform.contract import Arguments, Axes, Data, Flag, Normal, Op, Rows
+
+from . import _attention_inputs as shared
+from ._attention import Window, attend
+
+op = Op(
+    "attention",
+    shapes={
+        "batch": Rows(longest=1160),
+        **shared.HEADS,
+        "seq_q": Rows(longest=12289),
+        "seq_k": Rows("seq_q", longest=33000),
+        "head_dim": shared.HEAD_DIM,
+    },
+    params={
+        "causal": Flag(),
+        **shared.SCORE_PARAMS,
+        "mask": shared.EXTENT,
+        "empty_rows": Flag(),
+        "bias": shared.EXTENT,
+    },
+    differentiable=("q", "k", "v"),
+    rowwise=("q", "k", "v"),
+    scratch=lambda case: case.batch * case.heads * case.seq_k * (case.seq_q + case.head_dim),
+)
+
+
+@op.inputs
+def inputs(case: Axes) -> Arguments:
+    scores = (case.batch, case.heads, case.seq_q, case.seq_k)
+    cached = (case.batch, case.kv_heads, case.seq_k, case.head_dim)
+    return {
+        "q": shared.queries(case, (case.batch, case.heads, case.seq_q, case.head_dim)),
+        "k": shared.keys(case, cached),
+        "v": Data(cached),
+        "causal": case.causal,
+        **shared.score_arguments(case),
+        "mask": shared.mask(case.mask, scores, case.empty_rows),
+        "bias": None if case.bias == "none" else Normal(shared.extent_shape(case.bias, scores)),
+    }
+
+
+op.constraint(shared.empty_rows_need_a_mask)
+
+
+@op.reference
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scale: float,
+    causal: bool = False,
+    window: Window = None,
+    alibi_slopes: Tensor | None = None,
+    softcap: float | None = None,
+    mask: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    position = torch.arange(q.shape[2])[:, None] + k.shape[2] - q.shape[2]
+    return attend(
+        q, k, v, scale, position,
+        causal=causal, window=window, alibi_slopes=alibi_slopes, softcap=softcap, mask=mask, bias=bias,
+    )  # fmt: skip

@@ -1,0 +1,89 @@
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from kconform.contract import (
+    Arguments,
+    Axes,
+    Built,
+    Choice,
+    Integer,
+    Op,
+    Real,
+    Rows,
+    Size,
+    Stream,
+    gradient_error,
+    in_float32,
+    rounding_error,
+)
+
+from . import _scores
+
+op = Op(
+    "cross_entropy",
+    shapes={"tokens": Rows(), "vocab": Size(common=(1024, 4096))},
+    params={
+        "ignored": Choice(("none", "some", "all"), "none"),
+        "ignore_index": Integer(-100),
+        "label_smoothing": Real(0.0, minimum=0, maximum=1),
+        "infinities": _scores.INFINITIES,
+        "shift": _scores.SHIFT,
+    },
+    outputs=("loss",),
+    output_dtypes=lambda case: {"loss": torch.float32},
+    differentiable=("logits",),
+    rowwise=("logits", "target"),
+)
+
+
+@op.inputs
+def inputs(case: Axes) -> Arguments:
+    shape = (case.tokens, case.vocab)
+
+    def targets(stream: Stream) -> Tensor:
+        chosen = stream.integers(case.vocab, shape[:1])
+        chosen[0::5], chosen[2::5] = case.vocab - 1, 0
+        finite = _scores.finite_entries(case, shape).gather(1, chosen[:, None])[:, 0]
+        chosen = chosen.where(finite, case.vocab - 1)
+        if case.ignored != "none":
+            chosen[slice(1, None, 3) if case.ignored == "some" else slice(None)] = case.ignore_index
+        return chosen
+
+    return {
+        "logits": _scores.logits(case, shape),
+        "target": Built(shape[:1], targets, dtype=torch.int64, expandable=case.infinities == "none"),
+        "ignore_index": case.ignore_index,
+        "label_smoothing": case.label_smoothing,
+    }
+
+
+@op.constraint
+def finite_loss(case: Axes) -> str | None:
+    if case.label_smoothing and case.infinities != "none":
+        return "with label smoothing, an infinite logit makes the loss infinite"
+    return _scores.shift_out_of_range(case)
+
+
+@op.reference
+def cross_entropy(
+    logits: Tensor, target: Tensor, ignore_index: int = -100, label_smoothing: float = 0.0
+) -> Tensor:
+    counted = target != ignore_index
+    top = logits.detach().amax(-1, keepdim=True)
+    # The probabilities and the one-hot term may each be rounded before they meet in the gradient.
+    for_total, for_target = gradient_error(logits), gradient_error(logits)
+    with in_float32():
+        log_total = (for_total - top).exp().sum(-1).log()
+        # A log-sum-exp that is rounded at the logits' size moves the loss, and scales the probabilities.
+        slack = rounding_error(top[:, 0].abs().clamp_max(_scores.ROUNDABLE_LOGIT) + log_total)
+        log_total = log_total + slack + slack * (log_total - log_total.detach())
+        shifted = for_target - top
+        picked = shifted.gather(1, target.where(counted, 0)[:, None])[:, 0]
+        if label_smoothing:
+            # Summed at their own size too, as far as that is harmless.
+            centre = top.clamp(-_scores.ROUNDABLE_LOGIT, _scores.ROUNDABLE_LOGIT)
+            mean = (shifted + centre).mean(-1) - centre[:, 0]
+            picked = picked * (1 - label_smoothing) + mean * label_smoothing
+        return (log_total - picked).where(counted, 0)

@@ -1,0 +1,53 @@
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from kconform.contract import Arguments, Axes, Built, Data, Flag, Normal, Op, Rows, Size, Stream
+
+op = Op(
+    "kv_cache_write",
+    shapes={
+        "tokens": Rows(),
+        "kv_heads": Size(longest=256),
+        "head_dim": Size(longest=777, common=(80, 128)),
+        "block": Size(16, longest=256, common=(32, 128)),
+    },
+    # Whether some slots are -1.
+    params={"skipped": Flag()},
+    outputs=("k_cache", "v_cache"),
+    overwrites=("k_cache", "v_cache"),
+    exact=lambda case: True,
+)
+
+
+@op.inputs
+def inputs(case: Axes) -> Arguments:
+    new = (case.tokens, case.kv_heads, case.head_dim)
+    pool = (case.tokens // case.block + 3, case.block, case.kv_heads, case.head_dim)
+
+    def slots(stream: Stream) -> Tensor:
+        chosen = stream.permutation(pool[0] * case.block)[: case.tokens]
+        # Slot 0 is as real as any other.
+        if case.tokens > 2 and 0 not in chosen:
+            chosen[2] = 0
+        if case.skipped:
+            chosen[1::3] = -1
+        return chosen
+
+    return {
+        "k": Data(new),
+        "v": Data(new),
+        "k_cache": Normal(pool),
+        "v_cache": Normal(pool),
+        "slots": Built((case.tokens,), slots, dtype=torch.int64, expandable=False),
+    }
+
+
+@op.reference
+def kv_cache_write(
+    k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, slots: Tensor
+) -> tuple[Tensor, Tensor]:
+    kept = slots != -1
+    where = (slots[kept] // k_cache.shape[1], slots[kept] % k_cache.shape[1])
+    return k_cache.index_put(where, k[kept]), v_cache.index_put(where, v[kept])

@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+import math
+
+from torch import Tensor
+
+from kconform.contract import Arguments, Axes, Data, Flag, Normal, Op, Size, Weight
+
+from ._rows import LEADING, RANK, leading
+
+op = Op(
+    "linear",
+    shapes={**LEADING, "in_features": Size(), "out_features": Size()},
+    params={"bias": Flag(), "rank": RANK},
+    differentiable=("x", "weight", "bias"),
+    rowwise=("x",),
+    scratch=lambda case: math.prod(leading(case)) * case.out_features,
+)
+
+
+@op.inputs
+def inputs(case: Axes) -> Arguments:
+    return {
+        "x": Data((*leading(case), case.in_features)),
+        "weight": Weight((case.out_features, case.in_features)),
+        "bias": Normal((case.out_features,)) if case.bias else None,
+    }
+
+
+@op.reference
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return x @ weight.T if bias is None else x @ weight.T + bias

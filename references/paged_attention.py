@@ -1,0 +1,84 @@
+from __future__ import annotations
+
+import dataclasses
+import math
+
+import torch
+from torch import Tensor
+
+from kconform.contract import Arguments, Axes, Built, Data, Op, Operand, Rows, Size, Stream
+
+from . import _attention_inputs as shared
+from ._attention import Window, attend
+
+op = Op(
+    "paged_attention",
+    shapes={
+        "batch": Rows(longest=777),
+        **shared.HEADS,
+        # Of the longest sequence.
+        "seq": Size(longest=33000),
+        "head_dim": shared.HEAD_DIM,
+        "block": Size(16, longest=256, common=(32, 128)),
+    },
+    params=shared.SCORE_PARAMS,
+    scratch=lambda case: case.batch * case.heads * (case.seq + case.block) * case.head_dim,
+)
+
+
+@op.inputs
+def inputs(case: Axes) -> Arguments:
+    pages = math.ceil(case.seq / case.block)
+    pool = (case.batch * pages + 2, case.block, case.kv_heads, case.head_dim)
+
+    def lengths() -> Tensor:
+        counts = shared.ragged_lengths(case.stream("lengths"), case.batch, case.seq)
+        # Some end exactly on a page's edge.
+        counts[2::7] = (counts[2::7] + -counts[2::7] % case.block).clamp_max(case.seq)
+        return counts
+
+    def table() -> Tensor:
+        return case.stream("pages").permutation(pool[0])[2:].view(case.batch, pages)
+
+    def with_junk(operand: Operand) -> Operand:
+        def edit(values: Tensor, stream: Stream) -> Tensor:
+            used = torch.zeros(pool[:2], dtype=torch.bool)
+            used[table()] = torch.arange(pages * case.block).view(pages, -1) < lengths()[:, None, None]
+            values = operand.edit(values, stream) if operand.edit else values
+            return values.where(used[..., None, None], math.nan)
+
+        return dataclasses.replace(operand, edit=edit, expandable=False)
+
+    return {
+        "q": shared.queries(case, (case.batch, case.heads, case.head_dim)),
+        "k_cache": with_junk(shared.keys(case, pool)),
+        "v_cache": with_junk(Data(pool)),
+        "block_table": Built(
+            (case.batch, pages), lambda stream: table(), dtype=torch.int32, expandable=False
+        ),
+        "seq_lens": Built((case.batch,), lambda stream: lengths(), dtype=torch.int32, expandable=False),
+        **shared.score_arguments(case),
+    }
+
+
+@op.reference
+def paged_attention(
+    q: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    block_table: Tensor,
+    seq_lens: Tensor,
+    scale: float,
+    window: Window = None,
+    alibi_slopes: Tensor | None = None,
+    softcap: float | None = None,
+) -> Tensor:
+    used = torch.arange(block_table.shape[1] * k_cache.shape[1]) < seq_lens[:, None]
+    k, v = (
+        cache[block_table].flatten(1, 2).where(used[..., None, None], 0).transpose(1, 2)
+        for cache in (k_cache, v_cache)
+    )
+    return attend(
+        q[:, :, None], k, v, scale, seq_lens[:, None, None, None] - 1,
+        window=window, alibi_slopes=alibi_slopes, softcap=softcap, mask=used[:, None, None],
+    )[:, :, 0]  # fmt: skip

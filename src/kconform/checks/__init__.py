@@ -1,0 +1,1 @@
+"""Calling a kernel on one case and applying every check to it, within one process."""

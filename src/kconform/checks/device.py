@@ -1,0 +1,85 @@
+"""The few things that the engine asks of a device, through torch's module for its type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+_BUSY_WIDTH = 2048
+_BUSY_PRODUCTS = 16
+
+
+class Device:
+    def __init__(self, name: str = "cpu") -> None:
+        self.name = name
+        self.type = name.partition(":")[0]
+        self.module: Any = None if self.type == "cpu" else getattr(torch, self.type)
+
+    def send(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A copy on the device."""
+        return tensor.to(self.name, copy=True)
+
+    def fetch(self, tensor: torch.Tensor, copy: bool = True) -> torch.Tensor:
+        """The tensor on the host. Nothing is widened first: some devices have no float64."""
+        return tensor.detach().to("cpu", copy=copy)
+
+    def holds(self, tensor: torch.Tensor) -> bool:
+        wanted = torch.device(self.name)
+        same_index = self.module is None or wanted.index is None or tensor.device.index == wanted.index
+        return tensor.device.type == wanted.type and same_index
+
+    def synchronize(self) -> None:
+        if self.module:
+            self.module.synchronize()
+
+    def works(self) -> bool:
+        """Whether the device still computes. After some errors it fails, or drops, all later work."""
+        try:
+            doubled = self.send(torch.arange(8.0)) * 2
+            self.synchronize()
+            return self.fetch(doubled).tolist() == list(range(0, 16, 2))
+        except Exception:
+            return False
+
+    def memory(self) -> tuple[int, int] | None:
+        """Bytes in use by this process and in all, or None where the device has no memory of its own."""
+        if not hasattr(self.module, "mem_get_info") or not hasattr(self.module, "memory_allocated"):
+            return None
+        return int(self.module.memory_allocated()), int(self.module.mem_get_info()[1])
+
+    @contextmanager
+    def poisoning(self, sizes: Iterable[int]) -> Iterator[None]:
+        """Fresh memory holds NaN in here, so that an element left unwritten cannot pass by luck."""
+        if self.module:
+            # The caching allocator hands these blocks out again for results of the same sizes in bytes.
+            blocks = [torch.full((size,), -1, dtype=torch.int8, device=self.name) for size in sizes]
+            del blocks
+            yield
+            return
+        # In deterministic mode torch fills what torch.empty returns.
+        mode = torch.get_deterministic_debug_mode()
+        torch.set_deterministic_debug_mode("warn")
+        try:
+            yield
+        finally:
+            torch.set_deterministic_debug_mode(mode)
+
+    @contextmanager
+    def side_stream(self) -> Iterator[None]:
+        """Work in here goes to a stream of its own, while the default stream is kept busy.
+
+        A kernel that launches on the default stream instead is then late for whoever reads its result.
+        """
+        if not hasattr(self.module, "Stream") or not hasattr(self.module, "stream"):
+            yield
+            return
+        self.synchronize()
+        busy = torch.zeros(_BUSY_WIDTH, _BUSY_WIDTH, device=self.name)
+        for _ in range(_BUSY_PRODUCTS):
+            busy = busy @ busy
+        with self.module.stream(self.module.Stream()):
+            yield
+        self.synchronize()

@@ -1,0 +1,54 @@
+"""The `kconform` command. Each subcommand is a module here, imported only when it is used."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import click
+
+from kconform import __version__
+from kconform.errors import InputError, unknown
+
+_COMMANDS = (
+    "run",
+    "list",
+    "validate",
+    "doctor",
+    "report",
+    "diff",
+    "draft",
+    "selfcheck",
+    "repro",
+    "from-model",
+)
+BAD_INPUT = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in _COMMANDS:
+            raise click.UsageError(unknown("command", cmd_name, _COMMANDS), ctx)
+        command: click.Command = importlib.import_module(f"kconform.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            click.echo(f"error: {error}", err=True)
+            ctx.exit(BAD_INPUT)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="kconform")
+def main() -> None:
+    """Check deep-learning kernels against shared float64 references.
+
+    \b
+    Exit codes: 0 conforms; 1 findings; 2 bad usage or input;
+    3 a backend cannot start, or nothing was verified.
+    """

@@ -1,0 +1,89 @@
+"""`kconform list`."""
+
+from __future__ import annotations
+
+import textwrap
+from pathlib import Path
+
+import click
+
+from kconform.cli.options import run_options
+from kconform.flags import read_shard, split_names
+from kconform.suite.discovery import Suites
+from kconform.suite.selection import Selection
+from kconform.worker.process import ask_once
+
+
+@click.command("list")
+@click.argument("what", type=click.Choice(["ops", "cases", "backends"]), default="ops")
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
+@run_options("--op", "--level", "--tag", "--case", "--suite", "--shard")
+def command(
+    what: str,
+    paths: tuple[Path, ...],
+    op: tuple[str, ...],
+    level: str | None,
+    tag: tuple[str, ...],
+    case: tuple[str, ...],
+    suite: tuple[str, ...],
+    shard: str | None,
+) -> None:
+    """Show the ops with their sizes and options, the ids of the cases, or the backends with their ops."""
+    suites = Suites(suite)
+    if what == "backends":
+        _list_backends(suites)
+    elif what == "ops":
+        _list_ops(suites, split_names(op) or suites.op_names())
+    else:
+        from kconform.suite.plan import load_cases
+        from kconform.suite.shards import shard_of
+
+        cases = load_cases(
+            suites, Selection(paths, level or "standard", split_names(op), split_names(tag), case)
+        )
+        if shard:
+            cases = shard_of(suites, cases, *read_shard(shard))
+        click.echo("".join(f"{each.id}\n" for each in cases), nl=False)
+
+
+def detail(label: str, text: str) -> None:
+    """An indented line under a heading."""
+    if text:
+        click.echo(
+            textwrap.fill(
+                text,
+                100,
+                initial_indent=f"  {label + ':':<10}",
+                subsequent_indent=" " * 12,
+                break_on_hyphens=False,
+            )
+        )
+
+
+def _list_ops(suites: Suites, names: list[str]) -> None:
+    from kconform.contract import Choice
+
+    for op in map(suites.op, names):
+        click.echo(f"{op.name}({', '.join(op.arguments)}) -> {', '.join(op.outputs)}")
+        sizes = (
+            name if size.default is None else f"{name}={size.default}" for name, size in op.shapes.items()
+        )
+        detail("shapes", ", ".join(sizes))
+        params = (
+            f"{name}={'|'.join(param.choices) if isinstance(param, Choice) else str(param.default).lower()}"
+            for name, param in op.params.items()
+        )
+        detail("params", ", ".join(params))
+        detail("backward", ", ".join(op.differentiable))
+
+
+def _list_backends(suites: Suites) -> None:
+    for name in sorted(suites.modules("backends")):
+        info = ask_once({"do": "describe", "suites": list(map(str, suites.private)), "backend": name})
+        if "unavailable" in info:
+            click.echo(f"{name}: cannot be loaded: {info['unavailable']}")
+            continue
+        click.echo(
+            f"{name} (on {info['device']})" + (f": {info['description']}" if info["description"] else "")
+        )
+        detail("ops", ", ".join(sorted(info["kernels"])) or "none")

@@ -1,0 +1,73 @@
+"""`kconform run`: a thin front for pytest."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kconform.cli import BAD_INPUT
+from kconform.cli.options import run_options
+from kconform.errors import InputError, Place
+from kconform.flags import FLAGS
+from kconform.worker.process import supervisor
+
+# No other project's configuration or conftest.py applies. pytest-timeout would claim --timeout.
+_ISOLATION = ("-p", "kconform.plugin", "-p", "no:timeout", "-c", os.devnull, "--noconftest", "--rootdir=.")
+_BRIEF = ("-q", "--tb=no", "-rN")
+
+
+class _WithPytestArguments(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.obj = args[split + 1 :]
+        return super().parse_args(ctx, args[:split])
+
+
+@click.command("run", cls=_WithPytestArguments, options_metavar="[OPTIONS] [-- PYTEST_ARGS]")
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@run_options()
+@click.option(
+    "-k", "keyword", metavar="EXPRESSION", help="Only the cases whose id or tags match, as in pytest."
+)
+@click.option("-n", "processes", metavar="COUNT", help="Run in this many processes, with pytest-xdist.")
+@click.pass_context
+def command(
+    context: click.Context, paths: tuple[str, ...], keyword: str | None, processes: str | None, **options: Any
+) -> None:
+    """Run cases on backends, and write the reports.
+
+    PATH is a case file or a folder of them; without one, every suite's cases run.
+    """
+    for path in paths:
+        if not Path(path.partition("::")[0]).exists():
+            raise InputError("no such file or folder", Place(Path(path)))
+    arguments = [*_ISOLATION, *_BRIEF, *paths]
+    for flag in FLAGS:
+        if value := options[flag.name]:
+            values = value if flag.repeats else [value]
+            arguments += [f"{flag.option}={each}" if flag.metavar else flag.option for each in values]
+    arguments += (["-k", keyword] if keyword else []) + (["-n", processes] if processes else [])
+    if not processes and not any(each.startswith(("-n", "--numprocesses", "--co")) for each in context.obj):
+        # It takes longest to start, so it goes first.
+        supervisor()
+    sys.exit(_run_pytest([*arguments, *context.obj]))
+
+
+def _run_pytest(arguments: list[str]) -> int:
+    import pytest
+
+    class Capture:
+        recording: Any = None
+
+        def pytest_sessionstart(self, session: pytest.Session) -> None:
+            self.recording = session.config.pluginmanager.get_plugin("kconform-recording")
+
+    capture = Capture()
+    status = pytest.main(arguments, plugins=[capture])
+    if capture.recording is not None and capture.recording.exit_code is not None:
+        return int(capture.recording.exit_code)
+    return 0 if status == pytest.ExitCode.OK else BAD_INPUT

@@ -1,0 +1,63 @@
+"""`kconform validate`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from kconform.cli import BAD_INPUT
+from kconform.cli.options import run_options
+from kconform.errors import InputError
+from kconform.suite.discovery import Suites, is_case_file, is_suite
+from kconform.suite.selection import Selection
+
+
+@click.command("validate")
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
+@run_options("--suite")
+def command(paths: tuple[Path, ...], suite: tuple[str, ...]) -> None:
+    """Check case files and known-failure files, without running anything.
+
+    PATH is a file, a folder of them, or a suite; without one, every suite is checked.
+    """
+    from kconform.suite.entry import read_entries
+    from kconform.suite.expectations import read_known_failures
+    from kconform.suite.plan import expand_entries
+
+    suites = Suites([*suite, *filter(is_suite, paths)])
+    errors: list[InputError] = []
+    entries = []
+    for file in _files(suites, paths or tuple(suites.roots)):
+        try:
+            if _is_expectation_file(file):
+                click.echo(f"{file}: {len(read_known_failures(file, suites))} known failures")
+            else:
+                found = list(read_entries(file, suites))
+                click.echo(f"{file}: {len(expand_entries(suites, found))} cases")
+                entries.append(found)
+        except InputError as error:
+            errors.append(error)
+    for each in errors:
+        click.echo(f"error: {each}", err=True)
+    if errors:
+        sys.exit(BAD_INPUT)
+    # Two files for one op can make the same case.
+    ops = [op for found in entries for op in {entry.op.name for entry in found}]
+    expand_entries(suites, (entry for found in entries for entry in found if ops.count(entry.op.name) > 1))
+
+
+def _is_expectation_file(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml") and not is_case_file(path)
+
+
+def _files(suites: Suites, paths: tuple[Path, ...]) -> list[Path]:
+    files = []
+    for path in paths:
+        folder = path / "backends" if is_suite(path) else path
+        expectations = sorted(filter(_is_expectation_file, folder.glob("*"))) if folder.is_dir() else []
+        if (path / "cases").is_dir() or not (expectations or is_suite(path)):
+            files += Selection([path]).files(suites)
+        files += expectations
+    return list(dict.fromkeys(files))

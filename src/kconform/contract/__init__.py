@@ -1,0 +1,28 @@
+"""What a reference file uses to describe an op. See docs/ops.md."""
+
+from kconform.contract.fields import Choice, Flag, Integer, Real, Rows, Size
+from kconform.contract.op import Arguments, Axes, Op
+from kconform.contract.operands import Built, Data, Normal, Operand, Weight
+from kconform.inputs.stream import Stream
+from kconform.verdict.noise import gradient_error, in_float32, rounding_error
+
+__all__ = [
+    "Arguments",
+    "Axes",
+    "Built",
+    "Choice",
+    "Data",
+    "Flag",
+    "Integer",
+    "Normal",
+    "Op",
+    "Operand",
+    "Real",
+    "Rows",
+    "Size",
+    "Stream",
+    "Weight",
+    "gradient_error",
+    "in_float32",
+    "rounding_error",
+]

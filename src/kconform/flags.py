@@ -1,0 +1,66 @@
+"""One table of a run's options, from which both pytest's and the command's are made."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kconform.errors import InputError
+
+_MOST_SHARDS = 10_000
+
+
+@dataclass(frozen=True)
+class Flag:
+    option: str
+    metavar: str | None
+    help: str
+    repeats: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.option.removeprefix("--").replace("-", "_")
+
+
+FLAGS = (
+    Flag("--backend", "NAME", "Backend to test; repeatable. Default: the accelerator found, else cpu.", True),
+    Flag("--device", "DEV", "Device, such as cuda:1. With -n, a list, one worker on each: cuda:0,cuda:1."),
+    Flag("--op", "OP", "Only this op; repeatable.", True),
+    Flag("--level", "LEVEL", "smoke, standard (the default) or full. Each includes those before it."),
+    Flag("--tag", "TAG", "Only the cases with this tag; repeatable.", True),
+    Flag("--case", "ID", "Only the case with this id, or those matching this glob; repeatable.", True),
+    Flag("--suite", "DIR", "A private suite to add to the standard one; repeatable.", True),
+    Flag("--out", "DIR", "Folder for the results and reports. Default: a new one under reports/."),
+    Flag("--label", "TEXT", "Names this run's results file and its column. Default: the backend's name."),
+    Flag("--timeout", "SECONDS", "Time allowed for one call of a kernel. Default: 300."),
+    Flag("--shard", "I/N", "Run part I of N, counted from 1."),
+    Flag("--resume", None, "Finish the run that is in --out."),
+    Flag("--no-cache", None, "Neither read nor write the reference cache."),
+)
+
+
+def split_names(values: Iterable[str] | None) -> list[str]:
+    """The distinct names in repeated options, each of which may be a list with commas."""
+    return list(
+        dict.fromkeys(name.strip() for value in values or () for name in value.split(",") if name.strip())
+    )
+
+
+def read_devices(text: str) -> list[str]:
+    """`cuda:0,cuda:1`, or `cuda:0,1` for short."""
+    devices: list[str] = []
+    for name in filter(None, map(str.strip, text.lower().split(","))):
+        if name.isdecimal() and devices:
+            name = f"{devices[-1].partition(':')[0]}:{name}"
+        if not re.fullmatch(r"[a-z_]+(:\d+)?", name):
+            raise InputError(f"--device takes a device such as cpu or cuda:0, got {name!r}")
+        devices.append(name)
+    return devices
+
+
+def read_shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= _MOST_SHARDS:
+        raise InputError(f"--shard takes I/N with I from 1 to N, such as 1/4; got {text!r}")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,1 @@
+"""Input values and their layouts in memory."""

@@ -1,0 +1,64 @@
+"""Memory layouts: where each element of an operand lies in its buffer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+LAYOUTS = ("contiguous", "transposed", "permuted", "stepped", "padded", "offset", "expanded")
+UPSTREAM = "grad"
+"""The name of the upstream gradient, wherever operands are named."""
+
+# Elements before and after every operand. A multiple of 256 keeps the alignment of a fresh tensor.
+GUARD = 256
+# Rows stay aligned for 16-byte loads, so that a kernel's fast path is the one that meets the gaps.
+_ROW_PADDING = 8
+
+
+@dataclass(frozen=True)
+class Geometry:
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    length: int
+    """Of the whole buffer, guards included."""
+
+
+def applies(layout: str, shape: Sequence[int]) -> bool:
+    """Whether a tensor of this shape can differ from a contiguous one in that way."""
+    if layout == "transposed":
+        return len(shape) >= 2
+    if layout == "permuted":
+        return len(shape) >= 3
+    if layout == "padded":
+        return len(shape) >= 2
+    return layout != "expanded" or expanded_axis(shape) is not None
+
+
+def expanded_axis(shape: Sequence[int]) -> int | None:
+    return next((axis for axis, size in enumerate(shape) if size > 1), None)
+
+
+def geometry(shape: Sequence[int], layout: str) -> Geometry:
+    order = list(range(len(shape)))
+    room = [max(size, 1) for size in shape]
+    if layout == "transposed" and applies(layout, shape):
+        order[-2:] = order[-1], order[-2]
+    elif layout == "permuted" and applies(layout, shape):
+        order[-3:-1] = order[-2], order[-3]
+    elif layout == "padded" and applies(layout, shape):
+        # A slice along every axis, so that no two strides can be merged.
+        room = [size + 1 for size in room[:-1]] + [room[-1] + _ROW_PADDING]
+    shared = expanded_axis(shape) if layout == "expanded" else None
+
+    strides = [0] * len(shape)
+    step = 2 if layout == "stepped" else 1
+    for axis in reversed(order):
+        if axis != shared:
+            strides[axis] = step
+            step *= room[axis]
+    offset = GUARD + (layout == "offset")
+    span = (
+        0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    )
+    return Geometry(tuple(shape), tuple(strides), offset, offset + span + GUARD)

@@ -1,0 +1,100 @@
+"""Value profiles: the ranges of data in which kernels go wrong. Each op gets them all."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import torch
+
+from kconform.inputs.stream import Stream
+
+_OUTLIER_SHARE = 1 / 48
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Sizes are exponents of two, so that scaling is exact."""
+
+    exponent: int = 0
+    offset_exponent: int = 0
+    outlier_exponent: int = 0
+    row_exponent: int = 0
+    sign: int = 0
+    special_rows: Literal["zero", "flat"] | None = None
+    upstream_exponent: int = 0
+
+    def magnitude(self, power: float = 1.0) -> float:
+        """The factor on the data's spread."""
+        return _two_to(self.exponent, power)
+
+    def peak(self, power: float = 1.0) -> float:
+        """About how large the larger values are."""
+        return _two_to(
+            max(0, self.exponent, self.offset_exponent, self.outlier_exponent, self.row_exponent), power
+        )
+
+    def shape_data(self, values: torch.Tensor, stream: Stream, power: float) -> torch.Tensor:
+        rows = (*values.shape[:-1], 1)
+        if self.sign:
+            values.abs_().mul_(self.sign)
+        if self.exponent:
+            values.mul_(self.magnitude(power))
+        if self.offset_exponent:
+            values.add_(_two_to(self.offset_exponent, power) * 1000 / 1024)
+        if self.outlier_exponent:
+            outliers = stream.chance(_OUTLIER_SHARE, values.shape)
+            values = values.where(~outliers, values * _two_to(self.outlier_exponent, power))
+        if self.row_exponent:
+            steps = torch.tensor([_two_to(self.row_exponent, power * step / 4) for step in range(-4, 5)])
+            values.mul_(steps[stream.integers(len(steps), rows)])
+        if self.special_rows:
+            ordinary = (torch.arange(math.prod(rows)) % 3 != 1).view(rows)
+            values = values.where(
+                ordinary, values[..., :1] if self.special_rows == "flat" else torch.zeros(())
+            )
+        return values
+
+
+def _two_to(exponent: int, power: float) -> float:
+    return math.ldexp(1.0, round(exponent * power))
+
+
+@cache
+def _profiles(dtype: str) -> dict[str, Profile]:
+    narrow = dtype == "float16"
+    return {
+        "normal": Profile(),
+        # Squares near a norm's eps.
+        "small": Profile(exponent=-10),
+        # Subnormal in float16; in the other dtypes, lost by any detour through float16.
+        "tiny": Profile(exponent=-14 if narrow else -30),
+        # exp overflows.
+        "large": Profile(exponent=5),
+        # Squares and sums overflow float16.
+        "huge": Profile(exponent=11 if narrow else 30),
+        # A mean of 1000: one-pass formulas cancel. bfloat16 needs a wider spread to resolve it.
+        "offset": Profile(offset_exponent=10, exponent=3 if dtype == "bfloat16" else 0),
+        # Nothing cancels, so sums grow and absorb their last terms.
+        "positive": Profile(sign=1),
+        # A maximum that starts at zero, or zero padding, wins.
+        "negative": Profile(sign=-1, exponent=2),
+        "outliers": Profile(outlier_exponent=10),
+        # A statistic shared between rows ruins the small ones.
+        "uneven_rows": Profile(row_exponent=8),
+        "zero_rows": Profile(special_rows="zero"),
+        # No variance, and every comparison is a tie.
+        "flat_rows": Profile(special_rows="flat"),
+        "tiny_grad": Profile(upstream_exponent=-10 if narrow else -30),
+        # As under loss scaling.
+        "huge_grad": Profile(upstream_exponent=7 if narrow else 24),
+    }
+
+
+PROFILES = tuple(_profiles("float32"))
+
+
+def profile(name: str, dtype: str) -> Profile:
+    return _profiles(dtype)[name]

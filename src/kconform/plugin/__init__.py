@@ -1,0 +1,23 @@
+"""The pytest plugin. It has no entry point, so only a run that asks for it by name gets it."""
+
+from __future__ import annotations
+
+import pytest
+
+from kconform.errors import InputError
+from kconform.plugin.options import add_options, read_request
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add_options(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    try:
+        if (request := read_request(config)) is None:
+            return
+        from kconform.plugin.start import start_run
+
+        start_run(config, request)
+    except InputError as error:
+        raise pytest.UsageError(str(error)) from None

@@ -1,0 +1,146 @@
+"""One pytest item for each case and backend."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from kconform.plugin.execution import Execution
+from kconform.plugin.options import Request
+from kconform.results.records import Result
+from kconform.suite.case import Case
+
+
+def item_name(case: Case, backend: str) -> str:
+    return f"{case.id}[{backend}]"
+
+
+def split_node_id(node_id: str) -> tuple[str, str]:
+    """The case's id and the backend."""
+    case_id, _, backend = node_id.rpartition("::")[2].partition("[")
+    return case_id, backend.removesuffix("]")
+
+
+def failure_text(result: Result, rerun: Sequence[str]) -> str:
+    heading = f"{result['status']} ({result['check']})" if result["check"] else result["status"]
+    lines = [f"{heading}: {result['message']}"]
+    if printed := result.get("output", "").strip():
+        lines += ["The worker printed:", *(f"  {line}" for line in printed.splitlines()[-12:])]
+    return "\n".join([*lines, f"Run it again: {shlex.join([*rerun, result['case']])}"])
+
+
+class Collection:
+    def __init__(
+        self,
+        config: pytest.Config,
+        request: Request,
+        cases: Sequence[Case],
+        execution: Execution,
+        done: Mapping[str, set[str]],
+    ) -> None:
+        self.cases = {case.id: case for case in cases}
+        self.execution = execution
+        self.done = done
+        """For each backend, the ids that an earlier part of this run has finished."""
+        self.by_file: dict[Path, list[Case]] = {}
+        resolved: dict[Path, Path] = {}
+        for case in cases:
+            assert case.place is not None
+            if (file := resolved.get(case.place.file)) is None:
+                file = resolved[case.place.file] = Path(os.path.abspath(case.place.file))
+            self.by_file.setdefault(file, []).append(case)
+        self._request = request
+        self._root = config.rootpath
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        # The files are known already; pytest is not asked to search for them.
+        session.config.args[:] = self._request.other_args
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+        wanted = {node_id for node_id in self._request.node_ids if "[" in node_id}
+        narrowed = {node_id.partition("[")[0] for node_id in wanted}
+        for path, cases in self.by_file.items():
+            node_id = Path(os.path.relpath(path, self._root)).as_posix()
+            file = CaseFile.from_parent(
+                session, path=path, nodeid=node_id, cases=cases, execution=self.execution
+            )
+            file_items = [
+                item for item in file.collect() if item.case.id not in narrowed or item.name in wanted
+            ]
+            session.ihook.pytest_collectreport(
+                report=pytest.CollectReport(node_id, "passed", None, [*file_items])
+            )
+            items += file_items
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_collection_modifyitems")
+    def pytest_leave_out_finished(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        # After -k and the like have had their say.
+        yield
+        items[:] = [
+            item
+            for item in items
+            if not isinstance(item, CaseItem) or item.case.id not in self.done.get(item.backend, ())
+        ]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CaseItem) and call.when == "call" and item.result:
+            result, item.result = item.result, None
+            _fill_report(report, item, result)
+        return report
+
+
+def _fill_report(report: pytest.TestReport, item: CaseItem, result: Result) -> None:
+    """Sets the outcome directly: raising for each of thousands of cases would cost more than running them."""
+    vars(report)["kconform_result"] = result
+    status = result["status"]
+    if status in ("unsupported", "not_run", "xfailed"):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.line, f"{status}: {result['message']}")
+        if status == "xfailed":
+            report.wasxfail = result["reason"]
+    elif status != "passed":
+        report.outcome = "failed"
+        report.longrepr = failure_text(result, item.execution.rerun_command(item.backend))
+
+
+class CaseFile(pytest.File):
+    def __init__(self, *, cases: Sequence[Case], execution: Execution, **node: Any) -> None:
+        super().__init__(**node)
+        self._cases = cases
+        self._execution = execution
+
+    def collect(self) -> Iterator[CaseItem]:
+        for case in self._cases:
+            for backend in self._execution.backends:
+                yield CaseItem.from_parent(self, case=case, backend=backend, execution=self._execution)
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, case: Case, backend: str, execution: Execution, **node: Any) -> None:
+        super().__init__(item_name(case, backend), **node)
+        self.case = case
+        self.backend = backend
+        self.execution = execution
+        self.result: Result | None = None
+        self.extra_keyword_matches.update(case.tags)
+
+    @property
+    def line(self) -> int:
+        return (self.case.place and self.case.place.line) or 1
+
+    def runtest(self) -> None:
+        self.result = self.execution.run(self.backend, self.case)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.line - 1, self.name

@@ -1,0 +1,57 @@
+"""Setting a run up: load its cases, and register the parts of the plugin that this process needs."""
+
+from __future__ import annotations
+
+import os
+
+import pytest
+
+from kconform.errors import InputError
+from kconform.plugin.options import Request
+from kconform.worker.process import ask_once, supervisor
+
+
+def start_run(config: pytest.Config, request: Request) -> None:
+    runs_cases = not config.option.collectonly
+    in_xdist_worker = hasattr(config, "workerinput")
+    processes = getattr(config.option, "numprocesses", None) or 0
+    if not in_xdist_worker and len(request.devices) > 1 and processes != len(request.devices):
+        raise InputError(f"{len(request.devices)} devices need -n {len(request.devices)}, one worker on each")
+    if processes:
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // processes)))
+    if runs_cases:
+        supervisor()
+
+    # These import torch, which the supervisor is doing meanwhile.
+    from kconform.plugin.collection import Collection
+    from kconform.plugin.execution import Execution
+    from kconform.plugin.recording import Recording
+    from kconform.suite.plan import load_cases
+    from kconform.suite.shards import shard_of
+
+    cases = load_cases(request.suites, request.selection)
+    if request.shard:
+        cases = shard_of(request.suites, cases, *request.shard)
+    shared = getattr(config, "workerinput", {}).get("kconform", {})
+    backends = shared.get("backends") or request.backends or [_default_backend(request)]
+    device = request.devices[shared.get("index", 0) % len(request.devices)] if request.devices else None
+
+    execution = Execution(request, backends, device)
+    collection = Collection(
+        config, request, cases, execution, {name: set(ids) for name, ids in shared.get("done", {}).items()}
+    )
+    config.pluginmanager.register(collection, "kconform-collection")
+    config.add_cleanup(execution.close)
+    if runs_cases and not in_xdist_worker:
+        config.pluginmanager.register(Recording(config, request, collection, execution), "kconform-recording")
+
+
+def _default_backend(request: Request) -> str:
+    if request.devices:
+        device_type = request.devices[0].partition(":")[0]
+        return device_type if device_type in request.suites.modules("backends") else "cpu"
+    reply = ask_once({"do": "default", "suites": [str(root) for root in request.suites.private]})
+    if "unavailable" in reply:
+        raise InputError(f"cannot tell which accelerator is here ({reply['unavailable']}): give --backend")
+    backend: str = reply["backend"]
+    return backend

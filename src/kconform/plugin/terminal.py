@@ -1,0 +1,131 @@
+"""What a run shows in the terminal: where it runs, a progress bar, and a closing summary."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from kconform.plugin.collection import failure_text
+from kconform.results.records import FINDINGS, STATUSES, Result, Run
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_MOST_FAILURES_SHOWN = 8
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class Terminal:
+    def __init__(self, config: pytest.Config) -> None:
+        self.totals: list[tuple[Run, Counter[str]]] = []
+        self.notes: list[str] = []
+        self.report: Path | None = None
+        self._config = config
+        self._bar: Progress | None = None
+        self._findings = 0
+        # One of each kind, so that the first fault does not crowd out the others.
+        self._shown: dict[tuple[str, ...], str] = {}
+        self._reasons: dict[str, Counter[str]] = {}
+
+    def announce(self, run: Run, chosen_for_user: bool) -> None:
+        if "unavailable" in run:
+            return
+        how = " (the default here; choose another with --backend)" if chosen_for_user else ""
+        self._line(
+            f"backend {run['backend']}{how}: {run['planned']} cases on {run['device']}, {run['device_name']}"
+        )
+        for note in (*run["emulation"], *run["patches"]):
+            self._line(f"  {note}")
+
+    def begin(self, total: int) -> None:
+        if sys.stdout.isatty() and self._config.option.verbose <= 0:
+            from rich import progress
+            from rich.console import Console
+
+            self._bar = progress.Progress(
+                progress.BarColumn(),
+                progress.MofNCompleteColumn(),
+                progress.TimeElapsedColumn(),
+                progress.TextColumn("{task.description}", markup=False),
+                console=Console(file=sys.stdout),
+                # Drawn between cases: while one runs, pytest has the terminal captured.
+                auto_refresh=False,
+                redirect_stdout=False,
+                redirect_stderr=False,
+                transient=True,
+            )
+            self._task = self._bar.add_task("", total=total)
+            self._drawn = 0.0
+            self._bar.start()
+
+    def advance(self, result: Result, rerun: Sequence[str]) -> None:
+        status = result["status"]
+        if status in ("unsupported", "not_run"):
+            reasons = self._reasons.setdefault(f"{result['backend']} {status}", Counter())
+            if len(reasons) < 100 or result["message"] in reasons:
+                reasons[result["message"]] += 1
+        elif status in FINDINGS:
+            self._findings += 1
+            kind = (result["backend"], result["op"], status, str(result["check"]))
+            if kind not in self._shown and len(self._shown) < _MOST_FAILURES_SHOWN:
+                self._shown[kind] = f"{result['case']}[{result['backend']}]\n{failure_text(result, rerun)}"
+        if self._bar:
+            self._bar.update(self._task, advance=1, description=f"{self._findings} findings  {result['op']}")
+            if (now := self._bar.get_time()) - self._drawn > 0.1:
+                self._drawn = now
+                self._bar.refresh()
+
+    def end(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_teststatus(self) -> Generator[None, Any, Any]:
+        category, letter, word = yield
+        # The bar takes the place of pytest's dots.
+        return (category, "", "") if self._bar else (category, letter, word)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
+        yield
+        if not self.totals and not self.notes:
+            return
+        terminalreporter.section("kconform")
+        if self._config.option.tbstyle == "no":
+            for text in self._shown.values():
+                self._line(text + "\n")
+            if (rest := self._findings - len(self._shown)) > 0:
+                self._line(f"The report has the other {rest} findings.\n")
+        for run, counts in self.totals:
+            self._summarise(run, counts)
+        for note in self.notes:
+            self._line(note, yellow=True)
+        if self.report:
+            self._line(f"Report: {self.report.absolute()}", bold=True)
+
+    def _summarise(self, run: Run, counts: Counter[str]) -> None:
+        if "unavailable" in run:
+            self._line(f"{run['backend']} cannot start: {run['unavailable']}", red=True)
+            return
+        tally = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status])
+        verified = counts["passed"] or counts["xfailed"]
+        if FINDINGS & counts.keys():
+            verdict = "is incomplete" if FINDINGS & counts.keys() == {"not_run"} else "does not conform"
+        else:
+            verdict = "conforms" if verified else "was not verified"
+        good = verdict == "conforms"
+        self._line(f"{run['label']} {verdict}: {tally}", green=good, red=not good)
+        for status in ("not_run",) if verified else ("not_run", "unsupported"):
+            for reason, count in self._reasons.get(f"{run['backend']} {status}", Counter()).most_common(3):
+                self._line(f"  {count} {status}: {reason}")
+
+    def _line(self, text: str, **markup: bool) -> None:
+        if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
+            # A kernel's words must not drive the terminal.
+            reporter.write_line(_CONTROL.sub("?", text), **markup)

@@ -1,0 +1,1 @@
+"""Suites: finding their files, and turning case files into cases."""

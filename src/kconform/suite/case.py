@@ -1,0 +1,123 @@
+"""One case: all that defines a test, and small enough to send to a worker."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kconform.errors import Place
+
+if TYPE_CHECKING:
+    from kconform.contract.fields import Scalar
+    from kconform.contract.op import Axes, Op
+
+LEVELS = ("smoke", "standard", "full")
+
+
+@dataclass(frozen=True, slots=True)
+class Tolerance:
+    atol: float
+    rtol: float
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    op: str
+    name: str
+    dtype: str
+    shapes: Mapping[str, int]
+    params: Mapping[str, Scalar]
+    """Every option of the op, defaults included."""
+    values: str = "normal"
+    layouts: Mapping[str, str] = field(default_factory=dict)
+    """Operand to layout, for those that are not contiguous."""
+    seed: int = 0
+    backward: bool = True
+    after: Mapping[str, Scalar] | None = None
+    """If set, the kernel is also called on other values, with these options changed."""
+    copies: int = 1
+    """The op's row-wise operands are repeated this many times along their first axis."""
+    level: str = "standard"
+    tags: tuple[str, ...] = ()
+    tolerance: Tolerance | None = None
+    id: str = ""
+    place: Place | None = None
+
+    @property
+    def expanded(self) -> tuple[str, ...]:
+        return tuple(sorted(name for name, layout in self.layouts.items() if layout == "expanded"))
+
+    @property
+    def problem_key(self) -> str:
+        """Equal for the cases that have the same inputs and the same reference."""
+        parts = (self.op, self.dtype, self.shapes, self.params, self.values, self.seed, self.backward)
+        return repr((*parts, self.expanded))
+
+    def axes(self) -> Axes:
+        from kconform.contract.op import Axes
+
+        return Axes({**self.shapes, **self.params}, self.dtype, self.values, self.seed)
+
+    def changed(self, op: Op, **changes: Any) -> Case:
+        """A copy with those fields changed, and the id that follows from them."""
+        case = dataclasses.replace(self, **changes)
+        object.__setattr__(case, "id", _case_id(op, case))
+        return case
+
+    def to_wire(self) -> dict[str, Any]:
+        wire = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        wire["tolerance"] = self.tolerance and dataclasses.asdict(self.tolerance)
+        wire["place"] = self.place and [str(self.place.file), self.place.line]
+        return wire
+
+    @classmethod
+    def from_wire(cls, wire: Mapping[str, Any]) -> Case:
+        tolerance, place = wire["tolerance"], wire["place"]
+        restored = {
+            "tags": tuple(wire["tags"]),
+            "tolerance": tolerance and Tolerance(**tolerance),
+            "place": place and Place(Path(place[0]), place[1]),
+        }
+        return cls(**{**wire, **restored})
+
+
+def _case_id(op: Op, case: Case) -> str:
+    """Defaults stay out, so ids survive an op's new options. Shells and pytest's -k take every character."""
+    parts = [case.op, slug(case.name), case.dtype]
+    for name, size in case.shapes.items():
+        default = op.shapes[name].default
+        if size != (case.shapes[default] if isinstance(default, str) else default):
+            parts.append(f"{name}:{size}")
+    parts += [
+        _setting(name, value) for name, value in case.params.items() if value != op.params[name].default
+    ]
+    if case.values != "normal":
+        parts.append(f"values:{case.values}")
+    parts += [f"{name}:{layout}" for name, layout in case.layouts.items()]
+    if case.after is not None:
+        parts.append("+".join(["after", *(_setting(name, value) for name, value in case.after.items())]))
+    if case.copies > 1:
+        parts.append(f"copies:{case.copies}")
+    if case.seed:
+        parts.append(f"seed:{case.seed}")
+    if op.differentiable and not case.backward:
+        parts.append("forward")
+    return "-".join(parts)
+
+
+def _setting(name: str, value: Scalar) -> str:
+    return name if value is True else f"{name}:{str(value).lower().removesuffix('.0')}"
+
+
+def slug(text: str) -> str:
+    """`text` in characters that are safe in a shell and a file name. Different texts stay different."""
+    safe = re.sub(r"[^A-Za-z0-9_.+-]+", "_", text)
+    if safe == text and len(text) <= 80 and not text.startswith((".", "-")):
+        return text
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
+    return f"{safe[:60].strip('_.-')}_{digest}".lstrip("_")

@@ -1,0 +1,148 @@
+"""Finding and importing the files of the standard suite and of private ones."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Iterable, Sequence
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from kconform.errors import InputError, Place, unknown
+
+if TYPE_CHECKING:
+    from kconform.contract.op import Op
+
+_PARTS = ("cases", "references", "backends")
+_PACKAGE = "_kconform_suite_"
+_YAML = (".yaml", ".yml")
+
+
+def standard_root() -> Path:
+    package = Path(__file__).resolve().parents[1]
+    installed = package / "_standard"
+    return installed if installed.is_dir() else package.parents[1]
+
+
+def is_suite(folder: Path) -> bool:
+    return any((folder / part).is_dir() for part in _PARTS)
+
+
+def is_case_file(path: Path) -> bool:
+    return path.suffix.lower() in _YAML and not path.stem.lower().endswith(".expect")
+
+
+def case_files_in(path: Path) -> list[Path]:
+    """The file itself, or the case files of a folder or of a suite."""
+    if not path.exists():
+        raise InputError("no such file or folder", Place(path))
+    if not path.is_dir():
+        return [path]
+    folder = path / "cases" if (path / "cases").is_dir() else path
+    return sorted(
+        file
+        for file in folder.rglob("*")
+        if is_case_file(file) and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+    )
+
+
+def hash_files(files: Iterable[Path]) -> str:
+    """Of the contents alone, so that the same suite has the same hash on every machine."""
+    digests = sorted(hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).digest() for file in files)
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+
+
+class Suites:
+    """The standard suite, then the private ones. Where two define a name, the later one wins."""
+
+    def __init__(self, private: Sequence[str | Path] = ()) -> None:
+        self.given = list(private)
+        self.roots = [standard_root()]
+        for folder in map(Path, private):
+            if not folder.is_dir():
+                raise InputError("no such suite folder", Place(folder))
+            if not is_suite(folder):
+                raise InputError("a suite needs a cases, references or backends folder", Place(folder))
+            if folder.resolve() not in self.roots:
+                self.roots.append(folder.resolve())
+        self._ops: dict[str, Op] = {}
+
+    @property
+    def private(self) -> list[Path]:
+        return self.roots[1:]
+
+    def case_files(self) -> list[Path]:
+        return [file for root in self.roots if (root / "cases").is_dir() for file in case_files_in(root)]
+
+    def sources(self, part: str) -> list[Path]:
+        """Every Python file in that folder of each suite, helpers included."""
+        return [file for root in self.roots for file in sorted((root / part).rglob("[!.]*.py"))]
+
+    def imported_sources(self, part: str) -> list[Path]:
+        """Those of `sources` that this process has imported."""
+        modules = [module for name, module in sys.modules.items() if name.startswith(_PACKAGE)]
+        imported = {getattr(module, "__file__", None) for module in modules}
+        return [file for file in self.sources(part) if str(file) in imported]
+
+    def modules(self, part: str) -> dict[str, Path]:
+        """The modules and packages in a folder such as "backends", by name, less the helpers."""
+        found = {}
+        for root in self.roots:
+            for path in sorted((root / part).glob("[!_.]*")):
+                if path.suffix == ".py" or (path / "__init__.py").is_file():
+                    found[path.stem] = path
+        return found
+
+    def locate(self, part: str, what: str, name: str) -> Path:
+        modules = self.modules(part)
+        if name not in modules:
+            raise InputError(unknown(what, name, sorted(modules)))
+        return modules[name]
+
+    def import_module(self, path: Path) -> ModuleType:
+        """Import a suite's file under a private package, so that its siblings are a relative import away."""
+        root = max((root for root in self.roots if root in path.parents), key=lambda root: len(root.parts))
+        package = _PACKAGE + hashlib.sha256(os.fsencode(root)).hexdigest()[:8]
+        if package not in sys.modules:
+            spec = ModuleSpec(package, None, is_package=True)
+            spec.submodule_search_locations = [str(root)]
+            sys.modules[package] = module_from_spec(spec)
+        return importlib.import_module(".".join((package, *path.relative_to(root).with_suffix("").parts)))
+
+    def op_names(self) -> list[str]:
+        return sorted(self.modules("references"))
+
+    def op(self, name: str) -> Op:
+        if name not in self._ops:
+            self._ops[name] = self._load_op(self.locate("references", "op", name))
+        return self._ops[name]
+
+    def _load_op(self, path: Path) -> Op:
+        try:
+            op = getattr(self.import_module(path), "op", None)
+        except Exception as error:
+            raise failure_in(path, error) from error
+        from kconform.contract.op import Op
+
+        if not isinstance(op, Op) or op.name != path.stem:
+            raise InputError(f"a reference file must define `op = Op({path.stem!r}, ...)`", Place(path))
+        if not hasattr(op, "describe") or not hasattr(op, "compute"):
+            raise InputError("an op needs an @op.inputs function and an @op.reference function", Place(path))
+        return op
+
+
+def failure_in(path: Path, error: BaseException) -> InputError:
+    """An exception from a suite's code, placed at the last line of that folder that it passed through."""
+    place = Place(path)
+    for frame in traceback.extract_tb(error.__traceback__):
+        if path.parent in Path(frame.filename).parents:
+            place = Place(Path(frame.filename), frame.lineno)
+    if isinstance(error, SyntaxError) and error.filename:
+        return InputError(f"SyntaxError: {error.msg}", Place(Path(error.filename), error.lineno))
+    return InputError(f"{type(error).__name__}: {error}", place)

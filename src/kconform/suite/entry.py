@@ -1,0 +1,231 @@
+"""The schema of a case file: from its YAML tree to entries whose values are checked and typed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from kconform.contract.fields import Scalar, means_nothing, read_choice, read_flag, read_integer, read_real
+from kconform.contract.op import Op
+from kconform.dtypes import DTYPES, dtype_name
+from kconform.errors import InputError, Place, unknown
+from kconform.inputs.layouts import LAYOUTS, UPSTREAM
+from kconform.inputs.profiles import PROFILES
+from kconform.suite.case import LEVELS, Tolerance
+from kconform.suite.discovery import Suites
+from kconform.suite.sizes import MAX_ELEMENTS
+from kconform.suite.sweeps import EVERY_OPERAND, SWEEPS
+from kconform.suite.yaml_tree import Node, load_documents
+
+DEFAULT_DTYPES = ["float32", "float16", "bfloat16"]
+_ENTRY_KEYS = (
+    *("name", "level", "tags", "shapes", "dtypes", "params", "values", "layouts", "seeds", "backward"),
+    *("after", "copies", "tolerance", "exclude", "expand", "sweep"),
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Each list is an axis."""
+
+    op: Op
+    place: Place
+    name: str
+    level: str
+    tags: tuple[str, ...]
+    shapes: list[dict[str, list[int]]]
+    shapes_place: Place
+    dtypes: list[str]
+    params: dict[str, list[Scalar]]
+    values: list[str]
+    layouts: dict[str, list[str]]
+    single_layouts: list[str]
+    """Layouts that each operand takes on its own."""
+    seeds: list[int]
+    backward: list[bool]
+    after: list[dict[str, Scalar] | None]
+    copies: int
+    tolerances: dict[str, Tolerance | None]
+    exclude: list[dict[str, list[Scalar]]]
+    pairwise: bool
+    sweeps: list[str]
+
+
+def read_entries(path: Path, suites: Suites) -> Iterator[Entry]:
+    documents = load_documents(path)
+    if not documents:
+        raise InputError("the file is empty: it needs `op` and `cases`", Place(path, 1))
+    for document in documents:
+        # Other keys may hold anchors for the entries to share.
+        fields = {key: node for key, node in document.mapping("a case file").items() if not _is_spare(key)}
+        Node(fields, path, document.line).mapping("a case file", ("op", "cases", "defaults"))
+        for key in ("op", "cases"):
+            if key not in fields or fields[key].is_empty:
+                raise document.error(f"a case file needs `{key}`")
+        op = suites.op(fields["op"].read("op", partial(read_choice, "op", choices=tuple(suites.op_names()))))
+        defaults = fields["defaults"].mapping("defaults", _ENTRY_KEYS) if "defaults" in fields else {}
+        for node in fields["cases"].items("cases"):
+            yield _read_entry(op, node, {**defaults, **node.mapping("a case entry", _ENTRY_KEYS)})
+
+
+def _is_spare(key: str) -> bool:
+    return key.startswith(("x-", "_", "."))
+
+
+def read_dtype(text: str) -> str:
+    if (name := dtype_name(text)) is None:
+        raise ValueError(unknown("dtype", text, DTYPES))
+    return name
+
+
+def _read_entry(op: Op, entry: Node, fields: dict[str, Node]) -> Entry:
+    fields = {key: node for key, node in fields.items() if not node.is_empty}
+
+    def field(key: str, default: str | list[str] = "") -> Node:
+        if key in fields:
+            return fields[key]
+        value = (
+            default if isinstance(default, str) else [Node(text, entry.file, entry.line) for text in default]
+        )
+        return Node(value, entry.file, entry.line)
+
+    layouts, single_layouts = _layouts(op, field("layouts"))
+    sweeps = _names(field("sweep"), "sweep", tuple(SWEEPS)) if "sweep" in fields else []
+    expand = field("expand", "pairwise" if sweeps else "product")
+    return Entry(
+        op=op,
+        place=entry.place,
+        name=field("name", "case").text("name").strip(),
+        level=field("level", "standard").read("level", partial(read_choice, "level", choices=LEVELS)),
+        tags=tuple(field("tags").read_all("tags", str.strip)) if field("tags").value else (),
+        shapes=[_shapes(op, node) for node in field("shapes").items("shapes")],
+        shapes_place=field("shapes").place,
+        dtypes=field("dtypes", DEFAULT_DTYPES).read_all("dtypes", read_dtype),
+        params=_params(op, field("params")),
+        values=_names(field("values", "normal"), "value profile", PROFILES),
+        layouts=layouts,
+        single_layouts=single_layouts,
+        seeds=field("seeds", "0").read_all("seeds", partial(_at_least, 0)),
+        backward=_backward(op, fields.get("backward")),
+        after=[_after(op, node) for node in fields["after"].items("after")] if "after" in fields else [None],
+        copies=_copies(op, field("copies", "1")),
+        tolerances=_tolerances(field("tolerance")),
+        exclude=[_rule(op, node) for node in fields["exclude"].items("exclude")]
+        if field("exclude").value
+        else [],
+        pairwise=expand.read("expand", partial(read_choice, "way", choices=("product", "pairwise")))
+        != "product",
+        sweeps=sweeps,
+    )
+
+
+def _at_least(minimum: int, text: str) -> int:
+    value = read_integer(text)
+    if value < minimum:
+        raise ValueError(f"must be at least {minimum}, not {value}")
+    if value > MAX_ELEMENTS:
+        raise ValueError(f"{value:,} is beyond the limit of {MAX_ELEMENTS:,}")
+    return value
+
+
+def _names(node: Node, noun: str, choices: tuple[str, ...]) -> list[str]:
+    names = node.read_all(f"{noun}s", partial(read_choice, noun, choices=(*choices, "all")))
+    return list(choices) if "all" in names else names
+
+
+def _shapes(op: Op, node: Node) -> dict[str, list[int]]:
+    given = node.mapping(f"shapes of {op.name}", op.shapes, "size")
+    for name, size in op.shapes.items():
+        if size.default is None and name not in given:
+            raise node.error(f"{op.name} needs the size {name!r} under shapes")
+    return {
+        name: given[name].read_all(name, partial(_at_least, size.minimum))
+        for name, size in op.shapes.items()
+        if name in given
+    }
+
+
+def _params(op: Op, node: Node) -> dict[str, list[Scalar]]:
+    given = node.mapping(f"params of {op.name}", op.params, "param")
+    for name, param in op.params.items():
+        if param.required and name not in given:
+            raise node.error(f"{op.name} needs {name!r} under params")
+    return {
+        name: given[name].read_all(name, param.read) if name in given else [param.default]
+        for name, param in op.params.items()
+    }
+
+
+def _layouts(op: Op, node: Node) -> tuple[dict[str, list[str]], list[str]]:
+    if not node.is_empty and not isinstance(node.value, dict):
+        return {}, _names(node, "layout", LAYOUTS)
+    names = (EVERY_OPERAND, *op.arguments, *([UPSTREAM] if op.differentiable else []))
+    given = node.mapping(f"layouts of {op.name}", names, "operand")
+    return {name: _names(given[name], "layout", LAYOUTS) for name in names if name in given}, []
+
+
+def _backward(op: Op, node: Node | None) -> list[bool]:
+    if node is None:
+        return [bool(op.differentiable)]
+    wanted = node.read_all("backward", read_flag)
+    if True in wanted and not op.differentiable:
+        raise node.error(f"{op.name} has no backward")
+    return wanted
+
+
+def _after(op: Op, node: Node) -> dict[str, Scalar]:
+    given = node.mapping("after", op.params, "param")
+    return {name: given[name].read(name, param.read) for name, param in op.params.items() if name in given}
+
+
+def _copies(op: Op, node: Node) -> int:
+    copies = node.read("copies", partial(_at_least, 1))
+    if copies > 1 and not op.rowwise:
+        raise node.error(f"{op.name} has no row-wise operands to make copies of")
+    return copies
+
+
+def _rule(op: Op, node: Node) -> dict[str, list[Scalar]]:
+    readers = {
+        "dtype": read_dtype,
+        "values": partial(read_choice, "value profile", choices=PROFILES),
+        "backward": read_flag,
+        "seed": read_integer,
+        **dict.fromkeys(op.shapes, read_integer),
+        **{name: param.read for name, param in op.params.items()},
+    }
+    given = node.mapping("exclude", readers, "name")
+    if not given:
+        raise node.error("an exclusion needs at least one name and value")
+    return {name: values.read_all(name, readers[name]) for name, values in given.items()}
+
+
+def _tolerances(node: Node) -> dict[str, Tolerance | None]:
+    if isinstance(node.value, str):
+        return dict.fromkeys(DTYPES, _tolerance(node))
+    given = node.mapping("tolerance")
+    shared = Node({key: each for key, each in given.items() if not dtype_name(key)}, node.file, node.line)
+    shared.mapping("tolerance", ("atol", "rtol", *DTYPES))
+    by_dtype: dict[str, Tolerance | None] = {}
+    for key, each in given.items():
+        if dtype := dtype_name(key):
+            if dtype in by_dtype:
+                raise InputError(f"tolerance: {dtype} is given twice", Place(node.file, each.key_line))
+            by_dtype[dtype] = _tolerance(each)
+    return dict.fromkeys(DTYPES, _tolerance(shared)) | by_dtype
+
+
+def _tolerance(node: Node) -> Tolerance | None:
+    if isinstance(node.value, str) and not means_nothing(node.value):
+        raise node.error("tolerance must be `auto`, or a mapping such as {atol: 1e-3, rtol: 1e-2}")
+    given = {} if isinstance(node.value, str) else node.mapping("tolerance", ("atol", "rtol"))
+    bounds = {name: each.read(name, _not_negative) for name, each in given.items()}
+    return Tolerance(bounds.get("atol", 0.0), bounds.get("rtol", 0.0)) if bounds else None
+
+
+def _not_negative(text: str) -> float:
+    if (value := read_real(text)) < 0:
+        raise ValueError(f"must not be negative, got {value:g}")
+    return value

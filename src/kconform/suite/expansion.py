@@ -1,0 +1,173 @@
+"""From an entry to its cases."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from kconform.contract.op import Op
+from kconform.contract.operands import Operand
+from kconform.errors import InputError
+from kconform.inputs.layouts import UPSTREAM, applies
+from kconform.suite.case import Case
+from kconform.suite.entry import Entry
+from kconform.suite.pairwise import Row, pairwise_rows
+from kconform.suite.sizes import MAX_ELEMENTS, Sizes, broken_constraint, completed, operands
+from kconform.suite.sweeps import EVERY_OPERAND, SWEEPS, Base, Variation, single_layouts
+
+MAX_CASES = 1_000_000
+# Covering pairs takes longer per case than multiplying does.
+MAX_PAIRS = 200_000
+
+
+def expand(entry: Entry, room: int = MAX_CASES) -> list[Case]:
+    """The entry's distinct cases. `room` is how many more the suite may hold."""
+    if least_cases(entry) > room:
+        raise too_many_cases(entry)
+    cases: dict[str, Case] = {}
+    for shapes in entry.shapes:
+        for grid in _grids(entry, shapes):
+            if not entry.pairwise and len(cases) + math.prod(grid.lengths) > room:
+                raise too_many_cases(entry)
+            for case in grid.cases():
+                cases.setdefault(case.id, case)
+    if not cases:
+        raise InputError("this entry has no case left: its exclusions or layouts rule out all", entry.place)
+    for name in entry.layouts.keys() - {EVERY_OPERAND}:
+        if entry.layouts[name] != ["contiguous"] and not any(name in case.layouts for case in cases.values()):
+            raise InputError(f"layouts: {name} is not a tensor that can take that layout here", entry.place)
+    return list(cases.values())
+
+
+def least_cases(entry: Entry) -> int:
+    """How many cases the entry's lists make, known without making them. Sweeps may add more."""
+    shared = [len(values) for values in _shared_axes(entry).values()]
+    total = 0
+    for shapes in entry.shapes:
+        lengths = sorted([*shared, *map(len, shapes.values())])
+        if entry.pairwise and entry.sweeps:
+            total += math.prod(map(len, shapes.values())) * max(shared)
+        else:
+            total += math.prod(lengths[-2:] if entry.pairwise else lengths)
+    return total
+
+
+def too_many_cases(entry: Entry) -> InputError:
+    cause = (
+        f"with this entry the suite has more than the limit of {MAX_CASES:,} cases; try `expand: pairwise`"
+    )
+    return InputError(cause, entry.place)
+
+
+def _shared_axes(entry: Entry) -> dict[tuple[str, str], Sequence[Any]]:
+    # The dtype changes fastest, so that a fault in one dtype does not fill the start of a run.
+    return {
+        **{("params", name): values for name, values in entry.params.items()},
+        ("case", "values"): entry.values,
+        ("case", "seed"): entry.seeds,
+        ("case", "backward"): entry.backward,
+        ("case", "after"): entry.after,
+        **{("layouts", name): layouts for name, layouts in entry.layouts.items()},
+        ("case", "dtype"): entry.dtypes,
+    }
+
+
+def _grids(entry: Entry, shapes: Mapping[str, Sequence[int]]) -> Iterator[_Grid]:
+    if not entry.sweeps and not entry.single_layouts:
+        yield _Grid(entry, shapes, [Variation()])
+        return
+    for point in itertools.product(*shapes.values()):
+        sizes = completed(entry.op, dict(zip(shapes, point, strict=True)))
+        if cause := broken_constraint(entry.op, sizes):
+            raise InputError(cause, entry.shapes_place)
+        base = Base(entry.op, sizes, entry.params, entry.level)
+        variations = list(single_layouts(base, entry.single_layouts))
+        variations += [variation for sweep in entry.sweeps for variation in SWEEPS[sweep](base)]
+        yield _Grid(entry, {name: [size] for name, size in sizes.items()}, variations)
+
+
+class _Grid:
+    """An entry's axes, for one group of sizes. A row picks one value on each."""
+
+    def __init__(
+        self, entry: Entry, shapes: Mapping[str, Sequence[int]], variations: list[Variation]
+    ) -> None:
+        self._entry = entry
+        self._axes: dict[tuple[str, str], Sequence[Any]] = {
+            **{("shapes", name): sizes for name, sizes in shapes.items()},
+            ("case", "variation"): variations,
+            **_shared_axes(entry),
+        }
+        self.lengths = [len(values) for values in self._axes.values()]
+
+    def cases(self) -> Iterator[Case]:
+        if not self._entry.pairwise:
+            yield from filter(None, map(self._case, itertools.product(*map(range, self.lengths))))
+            return
+        if sum(a * b for a, b in itertools.combinations([n for n in self.lengths if n > 1], 2)) > MAX_PAIRS:
+            raise InputError(f"this entry has more than the limit of {MAX_PAIRS:,} pairs", self._entry.place)
+        case = cache(self._case)
+        yield from filter(None, map(case, pairwise_rows(self.lengths, lambda row: case(row) is not None)))
+
+    def _case(self, row: Row) -> Case | None:
+        entry, op = self._entry, self._entry.op
+        picked: dict[str, dict[str, Any]] = {"shapes": {}, "params": {}, "layouts": {}, "case": {}}
+        for ((group, name), values), index in zip(self._axes.items(), row, strict=True):
+            picked[group][name] = values[index]
+        fields, params = picked["case"], picked["params"]
+        variation: Variation = fields.pop("variation")
+        for name in ("values", "backward", "after"):
+            if getattr(variation, name) is not None:
+                fields[name] = getattr(variation, name)
+        sizes: Sizes = variation.sizes or completed(op, picked["shapes"])
+
+        settings = {**sizes, **params, **fields}
+        if any(all(settings[name] in values for name, values in rule.items()) for rule in entry.exclude):
+            return None
+        if variation.after and all(params[name] == value for name, value in variation.after.items()):
+            return None
+        if cause := broken_constraint(op, sizes):
+            raise InputError(f"{cause}; tie the sizes in a list, or use `exclude`", entry.shapes_place)
+
+        case = Case(
+            op.name,
+            entry.name,
+            shapes=sizes,
+            params=params,
+            copies=entry.copies,
+            level=entry.level,
+            tags=entry.tags,
+            tolerance=entry.tolerances[fields["dtype"]],
+            place=entry.place,
+            **fields,
+        )
+        axes = case.axes()
+        if cause := op.objection(axes):
+            if entry.sweeps:
+                return None
+            raise InputError(f"{cause}; use `exclude` to leave that combination out", entry.place)
+        tensors = operands(op, axes)
+        largest = max([op.scratch(axes), *(operand.elements for operand in tensors.values())]) * entry.copies
+        if largest > MAX_ELEMENTS:
+            cause = f"these sizes need a tensor of {largest:,} elements, beyond the limit of {MAX_ELEMENTS:,}"
+            raise InputError(cause, entry.shapes_place)
+        layouts = _layouts(op, case, tensors, {**picked["layouts"], **variation.layouts})
+        if any(name not in layouts for name in variation.layouts if name != EVERY_OPERAND):
+            return None
+        return case.changed(op, layouts=layouts)
+
+
+def _layouts(op: Op, case: Case, tensors: Mapping[str, Operand], wanted: Mapping[str, str]) -> dict[str, str]:
+    """The wanted layouts that the case's operands can take."""
+    layouts = {}
+    for name in (*tensors, *([UPSTREAM] if case.backward else [])) if wanted else ():
+        layout = wanted.get(name, wanted.get(EVERY_OPERAND, "contiguous"))
+        operand = tensors.get(name)
+        if layout == "contiguous" or (operand and not applies(layout, operand.shape)):
+            continue
+        if layout != "expanded" or not operand or (operand.expandable and name not in op.overwrites):
+            layouts[name] = layout
+    return layouts

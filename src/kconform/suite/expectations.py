@@ -1,0 +1,187 @@
+"""Known failures: a backend's .expect.yaml, and what it makes of a result."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from kconform.contract.fields import means_nothing, read_choice, read_flag, read_real
+from kconform.dtypes import dtype_name
+from kconform.errors import Place
+from kconform.inputs.layouts import UPSTREAM
+from kconform.results.records import CHECKS, Result, Run
+from kconform.suite.case import Case
+from kconform.suite.discovery import Suites
+from kconform.suite.yaml_tree import Node, load_documents
+
+_KEYS = ("case", "where", "check", "message", "reason", "versions", "devices", "sometimes")
+_CASE_FIELDS = ("op", "name", "dtype", "values", "seed", "backward")
+_COMPARISON = re.compile(r"(?:%\s*([1-9]\d*)\s*)?(<=|>=|==|!=|<|>)\s*(\S+)")
+_OPERATORS = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "==": operator.eq, "!=": operator.ne,
+}
+
+Condition = Callable[[Any, Mapping[str, Any]], bool]
+
+
+@dataclass(frozen=True, eq=False)
+class KnownFailure:
+    place: Place
+    patterns: Sequence[str]
+    where: Mapping[str, Sequence[Condition]]
+    checks: Sequence[str]
+    message: str
+    """Text that the failure's message must contain."""
+    reason: str
+    versions: Mapping[str, SpecifierSet]
+    devices: Sequence[str]
+    sometimes: bool
+    """Whether the fault shows depends on the values, so some of the matched cases may pass."""
+
+    def applies_to(self, run: Run) -> bool:
+        names = (run["device"], run["device"].partition(":")[0], run["device_name"])
+        on_device = any(fnmatchcase(name.lower(), glob.lower()) for name in names for glob in self.devices)
+        versions = {_library_key(name): version for name, version in run["versions"].items()}
+        return on_device and all(
+            _within(versions.get(name), wanted) for name, wanted in self.versions.items()
+        )
+
+    def matches(self, case: Case) -> bool:
+        if not any(fnmatchcase(case.id, pattern) for pattern in self.patterns):
+            return False
+        settings = {**{name: getattr(case, name) for name in _CASE_FIELDS}, **case.shapes, **case.params}
+        # `mask` may name an option and an operand: a condition holds if it is true of either.
+        return all(
+            any(
+                holds(value, settings)
+                for holds in conditions
+                for value in _values_named(name, settings, case.layouts)
+            )
+            for name, conditions in self.where.items()
+        )
+
+
+def _values_named(name: str, settings: Mapping[str, Any], layouts: Mapping[str, str]) -> list[Any]:
+    if name in settings:
+        return [settings[name], *([layouts[name]] if name in layouts else [])]
+    return [layouts.get(name, "contiguous")]
+
+
+def _library_key(name: str) -> str:
+    return name.lower().replace("_", "-")
+
+
+def _within(version: str | None, wanted: SpecifierSet) -> bool:
+    try:
+        return version is not None and wanted.contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        return False
+
+
+def expectation_files(suites: Suites, backend: str) -> list[Path]:
+    """Every suite may add entries, so that a vendor can keep its own for a shipped backend."""
+    names = [f"{backend}.expect.yaml", f"{backend}.expect.yml"]
+    return [path for root in suites.roots for name in names if (path := root / "backends" / name).is_file()]
+
+
+def read_known_failures(path: Path, suites: Suites) -> list[KnownFailure]:
+    entries = []
+    for document in load_documents(path):
+        listed: Node | None = document
+        if not isinstance(document.value, list):
+            listed = document.mapping("an expectation file", ["known_failures"]).get("known_failures")
+        if listed and listed.value and not listed.is_empty:
+            entries += [_read_entry(node, suites) for node in listed.items("known_failures")]
+    return entries
+
+
+def _read_entry(node: Node, suites: Suites) -> KnownFailure:
+    fields = {key: each for key, each in node.mapping("a known failure", _KEYS).items() if not each.is_empty}
+    for key in ("case", "check"):
+        if key not in fields:
+            raise node.error(f"a known failure needs `{key}`")
+    if "reason" not in fields or not fields["reason"].text("reason").strip():
+        raise node.error("a known failure needs a `reason`: say what is wrong in the kernel")
+    where = fields["where"].mapping("where", _setting_names(suites), "name") if "where" in fields else {}
+    versions = fields["versions"].mapping("versions") if "versions" in fields else {}
+    return KnownFailure(
+        place=node.place,
+        patterns=fields["case"].read_all("case", str.strip),
+        where={name: each.read_all(name, _read_condition) for name, each in where.items()},
+        checks=fields["check"].read_all(
+            "check", partial(read_choice, "check", choices=(*CHECKS, "crashed", "timeout"))
+        ),
+        message=fields["message"].text("message") if "message" in fields else "",
+        reason=" ".join(fields["reason"].text("reason").split()),
+        versions={_library_key(name): each.read(name, _read_versions) for name, each in versions.items()},
+        devices=fields["devices"].read_all("devices", str.strip) if "devices" in fields else ["*"],
+        sometimes="sometimes" in fields and fields["sometimes"].read("sometimes", read_flag),
+    )
+
+
+def _setting_names(suites: Suites) -> list[str]:
+    ops = [suites.op(name) for name in suites.op_names()]
+    return sorted(
+        {*_CASE_FIELDS, UPSTREAM, *(name for op in ops for name in (*op.shapes, *op.params, *op.arguments))}
+    )
+
+
+def _read_versions(text: str) -> SpecifierSet:
+    return SpecifierSet(f"=={text.strip()}" if text.strip()[:1].isdigit() else text)
+
+
+def _read_condition(text: str) -> Condition:
+    """A value, or a comparison such as `> 512`, `% 8 != 0`, `!= none` or `> seq_k`."""
+    match = _COMPARISON.fullmatch(text.strip())
+    if not match and text.strip().startswith(("%", "<", ">", "=", "!")):
+        raise ValueError(f"cannot read the comparison {text!r}: write one like '> 512' or '% 8 != 0'")
+    modulus, sign, operand = match.groups() if match else (None, "==", text.strip())
+
+    def holds(value: Any, settings: Mapping[str, Any]) -> bool:
+        try:
+            other = settings[operand] if match and operand in settings else _like(value, operand)
+            return bool(_OPERATORS[sign](value % int(modulus) if modulus else value, other))
+        except (TypeError, ValueError):
+            return sign == "!=" and not modulus
+
+    return holds
+
+
+def _like(value: object, text: str) -> object:
+    """`text` read as the kind of thing that `value` is."""
+    if isinstance(value, str):
+        return dtype_name(text) or (text if text == value else text.lower())
+    if means_nothing(text):
+        return None
+    return read_flag(text) if isinstance(value, bool) else read_real(text)
+
+
+def apply_known_failures(entries: Iterable[KnownFailure], case: Case, result: Result) -> None:
+    """Turn an expected failure into `xfailed`, and a pass where one was expected into `xpassed`."""
+    status = result["status"]
+    for entry in entries:
+        if status in ("failed", "crashed", "timeout"):
+            check = result["check"] if status == "failed" else status
+            if check in entry.checks and entry.message in result["message"] and entry.matches(case):
+                result.update({"status": "xfailed", "reason": entry.reason})
+                return
+        elif status == "passed" and not entry.sometimes and _could_show(entry, case) and entry.matches(case):
+            message = (
+                f"passed, but is listed as a known failure: remove or narrow the stale entry at {entry.place}"
+            )
+            result.update({"status": "xpassed", "reason": entry.reason, "message": message})
+            return
+
+
+def _could_show(entry: KnownFailure, case: Case) -> bool:
+    return case.backward or list(entry.checks) != ["gradients"]

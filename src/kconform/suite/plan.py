@@ -1,0 +1,81 @@
+"""Loading case files, and selecting the cases of a run from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from kconform.errors import InputError, unknown
+from kconform.suite.case import LEVELS, Case
+from kconform.suite.discovery import Suites, failure_in
+from kconform.suite.entry import Entry, read_entries
+from kconform.suite.expansion import MAX_CASES, expand, least_cases, too_many_cases
+from kconform.suite.selection import Selection
+
+
+def load_cases(suites: Suites, selection: Selection) -> list[Case]:
+    """The selected cases, in file order. Raises InputError for a bad file or an empty selection."""
+    entries = [entry for file in selection.files(suites) for entry in read_entries(file, suites)]
+    cases = expand_entries(suites, _select_entries(suites, entries, selection))
+    if not selection.ids:
+        return cases
+    wanted: set[str] = set()
+    known = {case.id for case in cases}
+    for pattern in selection.ids:
+        matches = {pattern} if pattern in known else {name for name in known if fnmatchcase(name, pattern)}
+        if not matches:
+            near = sorted(known, key=lambda name: -len(set(name.split("-")) & set(pattern.split("-"))))
+            hint = f"; the nearest is {near[0]}" if near else ""
+            raise InputError(f"no case at level {selection.level} has the id {pattern!r}{hint}")
+        wanted |= matches
+    return [case for case in cases if case.id in wanted]
+
+
+def _select_entries(suites: Suites, entries: list[Entry], selection: Selection) -> list[Entry]:
+    tags = sorted({tag for entry in entries for tag in entry.tags})
+    for what, names, valid in (("op", selection.ops, suites.op_names()), ("tag", selection.tags, tags)):
+        for name in names:
+            if name not in valid:
+                raise InputError(unknown(what, name, valid))
+    matching = [
+        entry
+        for entry in entries
+        if (not selection.ops or entry.op.name in selection.ops)
+        and (not selection.tags or set(entry.tags) & set(selection.tags))
+    ]
+    if not matching:
+        raise InputError(
+            f"no case in the selected files matches {', '.join([*selection.ops, *selection.tags])}"
+        )
+    levels = LEVELS[: LEVELS.index(selection.level) + 1]
+    if not (selected := [entry for entry in matching if entry.level in levels]):
+        lowest = min((entry.level for entry in matching), key=LEVELS.index)
+        raise InputError(
+            f"no case matches at level {selection.level}: the selected ones need --level {lowest}"
+        )
+    # An id starts with its op, so looking one up need not expand the other ops' entries.
+    ops = {pattern.partition("-")[0] for pattern in selection.ids}
+    if ops and ops <= {entry.op.name for entry in selected}:
+        return [entry for entry in selected if entry.op.name in ops]
+    return selected
+
+
+def expand_entries(suites: Suites, entries: Iterable[Entry]) -> list[Case]:
+    entries = list(entries)
+    total = 0
+    for entry in entries:
+        if (total := total + least_cases(entry)) > MAX_CASES:
+            raise too_many_cases(entry)
+    cases: dict[str, Case] = {}
+    for entry in entries:
+        try:
+            expanded = expand(entry, MAX_CASES - len(cases))
+        except InputError:
+            raise
+        except Exception as error:
+            raise failure_in(suites.locate("references", "op", entry.op.name), error) from error
+        for case in expanded:
+            if (first := cases.setdefault(case.id, case)) is not case:
+                cause = f"the case {case.id} is also made at {first.place}; give one entry another name"
+                raise InputError(cause, case.place)
+    return list(cases.values())

@@ -1,0 +1,34 @@
+"""Which cases a command asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kconform.errors import InputError, Place, unknown
+from kconform.suite.case import LEVELS
+from kconform.suite.discovery import Suites, case_files_in
+
+
+@dataclass(frozen=True)
+class Selection:
+    paths: Sequence[Path] = ()
+    """Case files and folders. Without any, every suite's cases."""
+    level: str = "standard"
+    ops: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    ids: Sequence[str] = ()
+    """Case ids, or globs on them."""
+
+    def __post_init__(self) -> None:
+        if self.level not in LEVELS:
+            raise InputError(unknown("level", self.level, LEVELS))
+
+    def files(self, suites: Suites) -> list[Path]:
+        files = []
+        for path in self.paths:
+            if not (found := case_files_in(path)):
+                raise InputError("this folder holds no .yaml or .yml case file", Place(path))
+            files += found
+        return list({file.resolve(): file for file in files or suites.case_files()}.values())

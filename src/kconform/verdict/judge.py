@@ -1,0 +1,97 @@
+"""The verdict on what one call of a kernel returned."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from kconform.results.records import Metrics, number
+from kconform.suite.case import Tolerance
+from kconform.verdict.compare import Comparison, Limits, compare, flat
+from kconform.verdict.metrics import error_figures, failure_details
+from kconform.verdict.problem import Problem
+from kconform.verdict.spread import FINAL
+from kconform.verdict.truncation import is_truncated
+
+# An early stage rests on few noisy runs, so it passes only what is well inside its limits.
+_CLEARLY_PASSED = 0.6
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """On one output or gradient."""
+
+    name: str
+    got: torch.Tensor
+    limits: Limits
+    comparison: Comparison
+    truncated: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return self.comparison.ratio <= 1 and not self.truncated
+
+
+def limits_at(problem: Problem, name: str, stage: int = FINAL) -> Limits:
+    if problem.is_exact(name):
+        return Limits()
+    return Limits(problem.dtype_of(name), problem.spreads(stage).get(name))
+
+
+def judge(problem: Problem, name: str, got: torch.Tensor, tolerance: Tolerance | None = None) -> Verdict:
+    expected = problem.truth.expected[name]
+    values, wanted = flat(got), flat(expected)
+    if problem.is_exact(name) or tolerance:
+        limits = Limits() if problem.is_exact(name) else Limits(tolerance=tolerance)
+        return Verdict(name, got, limits, compare(values, wanted, limits))
+    for stage in range(FINAL + 1):
+        limits = limits_at(problem, name, stage)
+        comparison = compare(values, wanted, limits, math.inf if stage == FINAL else _CLEARLY_PASSED)
+        if comparison.worst <= _CLEARLY_PASSED and comparison.ratio <= (_CLEARLY_PASSED if stage else 1):
+            break
+        if math.isinf(comparison.worst) and stage:
+            # No amount of noise explains a NaN or an infinity.
+            comparison = compare(values, wanted, limits)
+            break
+    return Verdict(
+        name, got, limits, comparison, stage > 0 and is_truncated(got, expected, problem.dtype_of(name))
+    )
+
+
+def metrics(problem: Problem, verdict: Verdict) -> Metrics:
+    expected = problem.truth.expected[verdict.name]
+    figures: Metrics = {
+        "name": verdict.name,
+        "shape": list(expected.shape),
+        "ratio": number(verdict.comparison.ratio),
+    }
+    if expected.numel():
+        values, wanted = flat(verdict.got), flat(expected)
+        figures.update(error_figures(values, wanted, problem.dtype_of(verdict.name)))
+        if not verdict.passed:
+            figures.update(failure_details(values, wanted, tuple(expected.shape), verdict.limits))
+    return figures
+
+
+def explain(verdict: Verdict, figures: Metrics) -> str:
+    """Why a tensor failed, in a sentence."""
+    comparison = verdict.comparison
+    element = figures["worst"][0]
+    where = f"at {element['index']} got {element['got']}, expected {element['expected']}"
+    if comparison.worst > 1:
+        if not math.isfinite(float(element["got"])):
+            beyond = ""
+        elif float(element["limit"]) == 0:
+            beyond = ", and it must be exact"
+        else:
+            beyond = f", {comparison.worst:.3g} times the limit of {element['limit']}"
+        count = f"{figures['bad']} of {math.prod(figures['shape'])} elements"
+        return f"{verdict.name}: {count} beyond the limit; worst {where}{beyond}"
+    if verdict.truncated:
+        return f"{verdict.name}: rounded toward zero instead of to nearest; {where}"
+    return (
+        f"{verdict.name}: a small error throughout: its RMS is {comparison.rms:.3g} sigma of rounding noise, "
+        f"{comparison.ratio:.3g} times the limit of {comparison.rms_limit:.3g}; worst {where}"
+    )

@@ -1,0 +1,99 @@
+"""The figures that a result records about one tensor."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from kconform.results.records import Element, ErrorMap, Metrics, number
+from kconform.verdict.compare import Array, Limits, chunks, excess
+
+_WORST_ELEMENTS = 5
+_MAP_ROWS, _MAP_COLUMNS = 24, 48
+_MAP_CAP = 1e6
+# Ascend's relative errors leave out the expected values below these.
+_SMALL_VALUE = {torch.float16: 2.0**-11, torch.bfloat16: 2.0**-8}
+_SMALL_VALUE_WIDE = 2.0**-14
+# What Cambricon's diff1 and diff2 add to their denominators.
+_DIFF_EPSILON = 1e-9
+
+
+def error_figures(
+    got: npt.NDArray[np.generic], expected: npt.NDArray[np.generic], dtype: torch.dtype
+) -> Metrics:
+    """The errors that vendors' own standards use. They inform; the verdict does not rest on them."""
+    small = _SMALL_VALUE.get(dtype, _SMALL_VALUE_WIDE)
+    largest = largest_relative = 0.0
+    sums = np.zeros(7)
+    with np.errstate(all="ignore"):
+        for part in chunks(expected.size):
+            size = np.abs(expected[part], dtype=np.float64)
+            error = np.subtract(got[part], expected[part], dtype=np.float64)
+            np.abs(error, out=error)
+            if not math.isfinite(peak := error.max()):
+                error = np.where(excess(got[part], expected[part], np.ones_like(size)) == 0, 0.0, error)
+                error[np.isnan(error)] = np.inf
+                size[~np.isfinite(size)] = 0.0
+                peak = error.max()
+            counted = size >= small
+            relative = np.where(counted, error / size, 0.0)
+            squares = np.einsum("i,i", error, error)
+            largest = max(largest, float(peak))
+            largest_relative = max(largest_relative, float(relative.max()))
+            sums += (
+                error.sum(),
+                size.sum(),
+                squares,
+                np.einsum("i,i", size, size),
+                relative.sum(),
+                np.einsum("i,i,i", error, error, counted),
+                np.count_nonzero(counted),
+            )
+    errors, sizes, error_squares, size_squares, relatives, counted_squares, count = sums.tolist()
+    return {
+        "max_abs": number(largest),
+        "diff1": number(errors / (sizes + _DIFF_EPSILON)),
+        "diff2": number(math.sqrt(error_squares / (size_squares + _DIFF_EPSILON))),
+        "mare": number(largest_relative),
+        "mere": number(relatives / max(count, 1)),
+        "rmse": number(math.sqrt(counted_squares / max(count, 1))),
+    }
+
+
+def failure_details(
+    got: npt.NDArray[np.generic], expected: npt.NDArray[np.generic], shape: tuple[int, ...], limits: Limits
+) -> Metrics:
+    """Where a tensor is wrong."""
+    limit = limits.of(np.abs(expected, dtype=np.float64), slice(None))
+    ratios = excess(got, expected, limit)
+    count = min(_WORST_ELEMENTS, ratios.size)
+    # Among equally bad elements, such as NaNs, the first ones say most about the cause.
+    threshold = np.partition(ratios, -count)[-count]
+    candidates = np.concatenate(
+        [np.flatnonzero(ratios > threshold), np.flatnonzero(ratios == threshold)[:count]]
+    )
+    worst: list[Element] = [
+        {
+            "index": [int(axis) for axis in np.unravel_index(position, shape)],
+            "got": number(float(got[position]), 9),
+            "expected": number(float(expected[position]), 9),
+            "limit": number(float(limit[position])),
+        }
+        for position in sorted(candidates, key=lambda position: -ratios[position])[:count]
+        if ratios[position] > 0
+    ]
+    return {"bad": int(np.count_nonzero(ratios > 1)), "worst": worst, "map": _error_map(ratios, shape)}
+
+
+def _error_map(ratios: Array, shape: tuple[int, ...]) -> ErrorMap:
+    cells = ratios.reshape(-1, shape[-1] if shape else 1)
+    rows, columns = cells.shape
+    for axis, most in ((1, _MAP_COLUMNS), (0, _MAP_ROWS)):
+        blocks = min(most, cells.shape[axis])
+        cells = np.maximum.reduceat(cells, np.arange(blocks) * cells.shape[axis] // blocks, axis=axis)
+    # Rounding up keeps a block that is just over its limit from reading as 1.
+    rounded = np.ceil(np.minimum(cells, _MAP_CAP) * 10) / 10
+    return {"rows": rows, "columns": columns, "cells": rounded.tolist()}

@@ -1,0 +1,190 @@
+"""The parent's side of a worker. Nothing here imports torch or a backend."""
+
+from __future__ import annotations
+
+import atexit
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from multiprocessing.connection import Connection
+from typing import Any
+
+from kconform.worker.channel import KERNEL_PHASES, Message, read_phase, receive, send, write_phase
+
+POLL_SECONDS = 0.2
+# The least time allowed for importing a vendor's libraries, and for our own work on a large case.
+_START_SECONDS = 60
+_OWN_WORK_SECONDS = 3600
+_LOG_LIMIT = 1 << 20
+_LOG_TAIL = 4000
+
+_LAUNCH = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from kconform.worker.supervisor import main; main(int(sys.argv[2]))"
+)
+
+
+class Supervisor:
+    """A handle on the process in supervisor.py."""
+
+    def __init__(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-c", _LAUNCH, json.dumps(sys.path), str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        self._asked = False
+        atexit.register(self.close)
+
+    def ask(self, action: str, pid: int = 0, descriptors: Sequence[int] = ()) -> Any:
+        self._asked = True
+        try:
+            socket.send_fds(self._socket, [json.dumps([action, pid]).encode()], descriptors)
+            return json.loads(self._socket.recv(4096))
+        except BaseException:
+            # After an interrupt, a late reply would be taken for the next question's.
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """Ends every worker."""
+        supervisor.cache_clear()
+        self._socket.close()
+        if not self._asked:
+            self._process.kill()
+        self._process.wait()
+
+
+@cache
+def supervisor() -> Supervisor:
+    """Call it early: it starts in the background, and takes a second or two."""
+    return Supervisor()
+
+
+@dataclass(eq=False)
+class WorkerLost(Exception):
+    """The worker died, or overran its time and was killed."""
+
+    timed_out: bool
+    phase: str
+    cause: str
+    output: str
+
+
+class Worker:
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._phase = tempfile.TemporaryFile()  # noqa: SIM115
+        self._supervisor = supervisor()
+        write_phase(self._phase.fileno(), "starting")
+        ours, theirs = socket.socketpair()
+        with theirs:
+            descriptors = [theirs.fileno(), self._log.fileno(), self._phase.fileno()]
+            self._pid: int = self._supervisor.ask("fork", descriptors=descriptors)
+        self.connection = Connection(ours.detach())
+
+    def request(self, message: Message) -> Message:
+        """Raises WorkerLost, and then the worker is closed."""
+        self.submit(message)
+        while (reply := self.poll(POLL_SECONDS)) is None:
+            pass
+        return reply
+
+    def submit(self, message: Message) -> None:
+        os.ftruncate(self._log.fileno(), 0)
+        write_phase(self._phase.fileno(), "preparing" if message["do"] == "run" else "starting")
+        with suppress(OSError):
+            send(self.connection, message)
+
+    def poll(self, seconds: float) -> Message | None:
+        """The reply, or None while the worker is alive and within its time."""
+        if self.connection.poll(seconds):
+            try:
+                return receive(self.connection)
+            except (EOFError, OSError, ValueError):
+                raise self._lost(self._await_status()) from None
+        # A child that the kernel forked can hold the connection open after the worker's death.
+        if (status := self._status()) is not None:
+            raise self._lost(status)
+        if os.fstat(self._log.fileno()).st_size > _LOG_LIMIT:
+            os.ftruncate(self._log.fileno(), 0)
+        phase, lasted = read_phase(self._phase.fileno())
+        least = 0 if phase in KERNEL_PHASES else _START_SECONDS if phase == "starting" else _OWN_WORK_SECONDS
+        if lasted <= (limit := max(self._timeout, least)):
+            return None
+        with suppress(ProcessLookupError):
+            # Has the worker print where it is stuck.
+            os.kill(self._pid, signal.SIGUSR1)
+        time.sleep(0.05)
+        lost = WorkerLost(True, phase, f"did not finish within {limit:g} s", self.output())
+        self.close()
+        raise lost
+
+    def output(self) -> str:
+        """The end of what the worker has printed since the last request."""
+        size = os.fstat(self._log.fileno()).st_size
+        return os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL)).decode(errors="replace")
+
+    def close(self) -> None:
+        if self.connection.closed:
+            return
+        self.connection.close()
+        self._log.close()
+        self._phase.close()
+        with suppress(OSError, ValueError):
+            self._supervisor.ask("end", self._pid)
+
+    def _status(self) -> int | None:
+        try:
+            status: int | None = self._supervisor.ask("status", self._pid)
+        except (OSError, ValueError):
+            # The supervisor is gone, and a worker does not outlive it.
+            return -signal.SIGKILL
+        return status
+
+    def _await_status(self) -> int | None:
+        deadline = time.monotonic() + 5
+        while (status := self._status()) is None and time.monotonic() < deadline:
+            time.sleep(0.005)
+        return status
+
+    def _lost(self, status: int | None) -> WorkerLost:
+        lost = WorkerLost(False, read_phase(self._phase.fileno())[0], _cause_of_death(status), self.output())
+        self.close()
+        return lost
+
+
+def _cause_of_death(status: int | None) -> str:
+    if status is None:
+        return "closed its connection"
+    if status >= 0:
+        return f"exited with code {status}"
+    if status == -signal.SIGKILL:
+        return "was killed by SIGKILL, as happens when memory runs out"
+    name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
+    return f"was killed by {name} ({signal.strsignal(-status)})"
+
+
+def ask_once(message: Message, timeout: float = 300) -> Message:
+    """One request to a worker of its own. A worker that is lost gives an `unavailable` reply."""
+    worker = Worker(timeout)
+    try:
+        return worker.request(message)
+    except WorkerLost as lost:
+        return {"unavailable": f"its process {lost.cause}"}
+    finally:
+        worker.close()

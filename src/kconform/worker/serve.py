@@ -1,0 +1,114 @@
+"""The worker's side: answer the parent's requests until it hangs up."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+
+import psutil
+
+from kconform.backend import Unavailable
+from kconform.checks.device import Device
+from kconform.checks.examine import check_kernel
+from kconform.checks.settings import open_modes
+from kconform.errors import InputError
+from kconform.results.records import Outcome, outcome
+from kconform.suite.case import Case
+from kconform.suite.discovery import Suites
+from kconform.verdict.recent import RecentProblems
+from kconform.worker import loading
+from kconform.worker.channel import Message, receive, send, write_phase
+
+# Growth in bytes, on the host or the device, past which a worker is taken to leak and is replaced.
+_MOST_GROWTH = 1 << 30
+
+
+def serve(connection: Connection, phase_file: int) -> None:
+    server = Server(phase_file)
+    handlers = {
+        "default": server.default,
+        "describe": server.describe,
+        "start": server.start,
+        "run": server.run,
+    }
+    while True:
+        try:
+            request = receive(connection)
+        except (EOFError, OSError):
+            return
+        try:
+            reply = handlers[request["do"]](request)
+        except (InputError, Unavailable) as error:
+            reply = {"unavailable": str(error)}
+        send(connection, reply)
+
+
+class Server:
+    def __init__(self, phase_file: int) -> None:
+        self._phase_file = phase_file
+        self._problems = RecentProblems()
+        self._process = psutil.Process()
+
+    def default(self, request: Message) -> Message:
+        return {"backend": loading.default_backend(Suites(request["suites"]))}
+
+    def describe(self, request: Message) -> Message:
+        self._suites = Suites(request["suites"])
+        self._backend = loading.load_backend(self._suites, request["backend"])
+        loading.check_declarations(self._suites, self._backend)
+        kernels = {
+            op: {"backend": kernel.backend, "dtypes": kernel.dtypes, "backward": kernel.backward}
+            for op, kernel in self._backend.kernels.items()
+        }
+        return {"description": self._backend.description, "device": self._backend.device, "kernels": kernels}
+
+    def start(self, request: Message) -> Message:
+        described = self.describe(request)
+        self._session = loading.open_device(self._suites, request["device"] or self._backend.device)
+        loading.start_backend(self._backend, self._session)
+        self._device = Device(self._session.device)
+        if not self._device.works():
+            raise Unavailable(f"{self._session.device} fails to double eight numbers")
+        self._modes = open_modes()
+        self._memory_at_start = self._memory()
+        sources = list(map(str, self._suites.imported_sources("backends")))
+        return described | dataclasses.asdict(self._session) | {"sources": sources}
+
+    def run(self, request: Message) -> Message:
+        write_phase(self._phase_file, "preparing")
+        started = time.perf_counter()
+        try:
+            result = self._check(Case.from_wire(request["case"]))
+        except Exception:
+            result = outcome("error", "kconform or the reference raised:\n" + traceback.format_exc(limit=-6))
+        result["seconds"] = round(time.perf_counter() - started, 4)
+        poisoned = result["status"] != "passed" and not self._device.works()
+        grown = max(now - then for now, then in zip(self._memory(), self._memory_at_start, strict=True))
+        spent = grown > _MOST_GROWTH + self._problems.bytes_held() or open_modes() != self._modes
+        write_phase(self._phase_file, "idle")
+        return {"outcome": result, "poisoned": poisoned, "spent": spent}
+
+    def _check(self, case: Case) -> Outcome:
+        if reason := self._session.refused_dtypes.get(case.dtype):
+            return outcome("unsupported", reason)
+        problem = self._problems.get(self._suites.op(case.op), case)
+        return check_kernel(self._backend.kernels[case.op], problem, case, self._device, self._watch)
+
+    @contextmanager
+    def _watch(self, direction: str) -> Iterator[None]:
+        write_phase(self._phase_file, direction)
+        try:
+            yield
+        finally:
+            write_phase(self._phase_file, "judging")
+
+    def _memory(self) -> tuple[int, int]:
+        try:
+            on_device = self._device.memory()
+        except RuntimeError:
+            on_device = None
+        return self._process.memory_info().rss, on_device[0] if on_device else 0

@@ -1,0 +1,127 @@
+"""The process that forks workers and buries them.
+
+It imports torch once, so a replacement worker is ready in milliseconds. It never runs a kernel, so it
+is always able to notice that its parent has gone, however that happened, and to end all that is left.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import faulthandler
+import gc
+import json
+import os
+import signal
+import socket
+import sys
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NoReturn
+
+import psutil
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def main(descriptor: int) -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    # Whatever a kernel starts, even as a daemon, stays among this process's descendants.
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    try:
+        _preload()
+        _answer(socket.socket(fileno=descriptor))
+    except ConnectionError:
+        pass
+    except Exception:
+        traceback.print_exc()
+    finally:
+        _kill(psutil.Process().children(recursive=True))
+        os._exit(0)
+
+
+def _preload() -> None:
+    """Imports only: a child forked after torch has started its threads would hang."""
+    gc.disable()
+    import torch.fx.experimental.symbolic_shapes  # noqa: F401  (the first backward imports it)
+
+    import kconform.worker.serve  # noqa: F401
+    from kconform.inputs.stream import normal_quantiles
+
+    normal_quantiles()
+    gc.freeze()
+    gc.enable()
+
+
+def _answer(parent: socket.socket) -> None:
+    statuses: dict[int, int] = {}
+    while True:
+        data, descriptors, _, _ = socket.recv_fds(parent, 4096, 3)
+        if not data:
+            return
+        action, pid = json.loads(data)
+        if action == "fork":
+            if (reply := os.fork()) == 0:
+                parent.close()
+                _become_worker(*descriptors)
+            for each in descriptors:
+                os.close(each)
+        else:
+            if action == "end":
+                _end(pid)
+            _reap(statuses)
+            reply = statuses.pop(pid, None) if action == "end" else statuses.get(pid)
+        parent.sendall(json.dumps(reply).encode())
+
+
+def _reap(statuses: dict[int, int]) -> None:
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            statuses[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+
+
+def _end(pid: int) -> None:
+    with suppress(psutil.Error):
+        worker = psutil.Process(pid)
+        if worker.ppid() == os.getpid():
+            _kill([worker, *worker.children(recursive=True)])
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+
+
+def _kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    # A device is free again only once its process is gone. One stuck in a driver is not waited for.
+    psutil.wait_procs(processes, timeout=5)
+
+
+def _become_worker(channel: int, log: int, phase_file: int) -> NoReturn:
+    from kconform.worker.serve import serve
+
+    try:
+        os.setsid()
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        with suppress(OSError):
+            # When memory runs out, the kernel under test should be what is killed.
+            Path("/proc/self/oom_score_adj").write_text("1000")
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.set_inheritable(channel, False)
+        faulthandler.enable(all_threads=False)
+        faulthandler.register(signal.SIGUSR1, all_threads=False)
+        serve(Connection(channel), phase_file)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
