@@ -55,7 +55,7 @@ def attend(
     ):
         if visible is not None:
             scores = scores.where(visible, -math.inf)
-    mixed: Tensor = _WeightedValues.apply(scores, v)
+    mixed: Tensor = _WeightedValues.apply(scores, v, q.detach(), k.detach(), scale)
     return mixed
 
 
@@ -63,19 +63,25 @@ class _WeightedValues(torch.autograd.Function):
     """softmax(scores) @ v, with the backward that kernels use, so that the noise falls where theirs does."""
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, v: Tensor) -> Tensor:
+    def forward(ctx: Any, scores: Tensor, v: Tensor, q: Tensor, k: Tensor, scale: float) -> Tensor:
         weights = probabilities(scores)
         mixed = weights @ v
-        ctx.save_for_backward(scores, weights, v, mixed)
+        ctx.save_for_backward(scores, weights, v, mixed, q, k)
+        ctx.scale = scale
         return mixed
 
     @staticmethod
-    def backward(ctx: Any, *upstreams: Tensor) -> tuple[Tensor, Tensor]:
-        scores, weights, v, mixed = ctx.saved_tensors
+    def backward(ctx: Any, *upstreams: Tensor) -> tuple[Tensor | None, ...]:
+        scores, weights, v, mixed, q, k = ctx.saved_tensors
         (upstream,) = upstreams
         if scores.shape[-1]:
-            # A fused backward remakes the weights from a saved log-sum-exp, and they no longer sum to 1.
-            upstream = upstream + upstream * rounding_error(scores.amax(-1, keepdim=True))
+            # A fused backward remakes the scores, rounding them anew, and divides by the sum that the
+            # forward saved: its weights no longer add up to 1.
+            with in_float32():
+                terms = q.norm(dim=-1, keepdim=True) * k.norm(dim=(-2, -1), keepdim=True)
+                size = scores.amax(-1, keepdim=True).hypot(terms * ctx.scale / math.sqrt(k.shape[-2] * k.shape[-1]))
+                summing = rounding_error(size * q.shape[-1] ** 0.5)
+            upstream = upstream + upstream * (summing + rounding_error(size))
         # Where one key takes all the weight, this difference is nothing but rounding.
         difference = upstream @ v.mT - (upstream * mixed).sum(-1, keepdim=True)
-        return weights * difference, weights.mT @ upstream
+        return weights * difference, weights.mT @ upstream, None, None, None

@@ -1,4 +1,4 @@
-"""Judging a case with `copies`: its results repeat one block, so one reference serves billions of elements."""
+"""Judging a case with `copies`: its results repeat one block, which one small reference serves."""
 
 from __future__ import annotations
 
