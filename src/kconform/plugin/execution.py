@@ -43,6 +43,10 @@ def result_line(backend: str, case: Case, outcome: Outcome) -> Result:
             "tags": list(case.tags),
         }
     )
+    if case.after is not None:
+        result["after"] = dict(case.after)
+    if case.copies > 1:
+        result["copies"] = case.copies
     if case.tolerance:
         result["tolerance"] = dataclasses.asdict(case.tolerance)
     return result

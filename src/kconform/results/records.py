@@ -109,6 +109,8 @@ class Result(Outcome, total=False):
     """Operand to layout, for those that are not contiguous."""
     seed: int
     tags: list[str]
+    after: dict[str, Any]
+    copies: int
     tolerance: dict[str, float]
     reason: str
     """The known failure's reason, for `xfailed` and `xpassed`."""
