@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 
 import torch
@@ -24,6 +24,9 @@ from kconform.verdict.problem import CaseError, Problem
 
 _MOST_EXPLAINED = 3
 
+Observer = Callable[[Tensors], None]
+"""Is shown a call's outputs and gradients, as they are compared, before they are judged."""
+
 
 def check_kernel(
     kernel: Kernel,
@@ -33,13 +36,14 @@ def check_kernel(
     watch: Watch = nullcontext,
     *,
     figures: bool = True,
+    observe: Observer = lambda results: None,
 ) -> Outcome:
     """Run `case` on `kernel`. Without `figures`, a pass carries no metrics, which saves time."""
     setup = Setup(kernel, problem, case, device or Device(), watch)
     if reason := refusal(kernel, problem, case) or too_large(problem, case, setup.device):
         return outcome("unsupported", reason)
     notes.clear()
-    examination = _Examination(setup, figures)
+    examination = _Examination(setup, figures, observe)
     try:
         result = examination.run()
     except Unsupported as error:
@@ -71,9 +75,10 @@ def _filled_the_device(setup: Setup, error: BaseException | None) -> bool:
 
 
 class _Examination:
-    def __init__(self, setup: Setup, figures: bool) -> None:
+    def __init__(self, setup: Setup, figures: bool, observe: Observer) -> None:
         self._setup = setup
         self._figures = figures
+        self._observe = observe
         self._missing: list[str] = []
         self.recorded: Outcome = {}
 
@@ -154,6 +159,7 @@ class _Examination:
             outputs = {name: results[name] for name in problem.truth.signatures}
             compared = restated(problem.op, outputs, problem.arguments)
             compared = compared | {name: each for name, each in results.items() if name not in outputs}
+            self._observe(compared)
             verdicts = [judge(problem, name, got, tolerance) for name, got in compared.items()]
             failed = [verdict for verdict in verdicts if not verdict.passed]
             if failed or (record and self._figures):

@@ -19,7 +19,7 @@ from kconform.errors import InputError, Place, unknown
 if TYPE_CHECKING:
     from kconform.contract.op import Op
 
-_PARTS = ("cases", "references", "backends")
+_PARTS = ("cases", "references", "backends", "selfcheck")
 _PACKAGE = "_kconform_suite_"
 _YAML = (".yaml", ".yml")
 

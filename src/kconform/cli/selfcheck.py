@@ -1,0 +1,80 @@
+"""`kconform selfcheck`."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
+import click
+
+from kconform.cli.options import run_options
+from kconform.flags import split_names
+from kconform.suite.discovery import Suites
+from kconform.suite.selection import Selection
+
+_FINDINGS, _NOTHING_VERIFIED = 1, 3
+
+
+@click.command("selfcheck")
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
+@run_options("--op", "--level", "--tag", "--case", "--suite")
+@click.option(
+    "--seeds",
+    type=click.IntRange(1, 1000),
+    default=2,
+    show_default=True,
+    help="How many seeds the correct kernels meet on each small case.",
+)
+@click.option("--jobs", type=click.IntRange(1), help="Processes to use. Default: one for each core.")
+@click.option("--json", "json_file", type=click.Path(path_type=Path), help="Also write the scores there.")
+@click.option("--verbose", "-v", is_flag=True, help="List every finding.")
+def command(
+    paths: tuple[Path, ...],
+    op: tuple[str, ...],
+    level: str | None,
+    tag: tuple[str, ...],
+    case: tuple[str, ...],
+    suite: tuple[str, ...],
+    seeds: int,
+    jobs: int | None,
+    json_file: Path | None,
+    verbose: bool,
+) -> None:
+    """Count the planted faults that the cases catch, and the correct kernels that they fail.
+
+    PATH is a case file or folder; without one, every suite's cases. No accelerator is needed.
+    """
+    from kconform.reports.files import replacing
+    from kconform.selfcheck.jobs import run_jobs
+    from kconform.selfcheck.summary import as_json, show
+    from kconform.suite.plan import load_cases
+
+    suites = Suites(suite)
+    selection = Selection(paths, level or "standard", split_names(op), split_names(tag), case)
+    cases = load_cases(suites, selection)
+    scores = []
+    # Opened first, so that a path that cannot be written does not cost the run.
+    with replacing(json_file) if json_file else nullcontext() as file:
+        for score in run_jobs(suites, cases, seeds, jobs or _cores()):
+            scores.append(score)
+            click.echo(
+                f"[{sum(each.cases for each in scores) / len(cases):4.0%}] {score.op}, {score.dtype}: "
+                f"{len(score.missed)} missed, {len(score.false_alarms)} false alarms",
+                err=True,
+            )
+        scores.sort(key=lambda score: (score.op, score.dtype))
+        if file:
+            json.dump(as_json(scores), file, indent=1)
+    show(scores, verbose)
+    if any(score.missed or score.false_alarms for score in scores):
+        sys.exit(_FINDINGS)
+    if not any(score.faults or score.correct_runs for score in scores):
+        click.echo("Nothing was measured: no selfcheck/ file has a kernel for these cases.", err=True)
+        sys.exit(_NOTHING_VERIFIED)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

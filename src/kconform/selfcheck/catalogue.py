@@ -1,0 +1,92 @@
+"""How a suite declares kernels that are known to be right, and kernels that are known to be wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from kconform.backend import Backend, Function, Kernel
+from kconform.suite.case import Case
+
+if TYPE_CHECKING:
+    from kconform.contract.op import Axes
+
+_DTYPES = ("float32", "float16", "bfloat16")
+
+
+@dataclass(frozen=True)
+class Specimen:
+    """A kernel whose true verdict is known."""
+
+    name: str
+    kernel: Kernel
+    faulty: bool
+    applies: Callable[[Case], bool] = lambda case: True
+    plain: bool = False
+    report: str = ""
+    reset: Callable[[], object] = lambda: None
+
+
+class Catalogue:
+    """A file in selfcheck/ holds one, in a variable named `catalogue`.
+
+    Its functions are written like a backend's kernels, and `declared` takes `backward` and `overwrites`.
+    """
+
+    def __init__(self) -> None:
+        self.specimens: list[Specimen] = []
+        self.backends: dict[str, str] = {}
+
+    def correct(
+        self, op: str, name: str, *, dtypes: Iterable[object] = _DTYPES, plain: bool = False, **declared: Any
+    ) -> Callable[[Function], Function]:
+        """Register a kernel that every case must pass.
+
+        `plain` marks the op as a model would write it, which FlashAttention's rule measures others by.
+        """
+
+        def register(function: Function) -> Function:
+            kernel = _kernel(op, function, dtypes, declared)
+            self.specimens.append(Specimen(name, kernel, faulty=False, plain=plain))
+            return function
+
+        return register
+
+    def fault(
+        self,
+        op: str,
+        name: str,
+        *,
+        dtypes: Iterable[object] = _DTYPES,
+        when: Callable[[Axes], object] = lambda case: True,
+        report: str = "",
+        reset: Callable[[], object] = lambda: None,
+        **declared: Any,
+    ) -> Callable[[Function], Function]:
+        """Register a kernel that some case must fail, in each of `dtypes`.
+
+        `when` is the fault's trigger, on a case's sizes and options: other cases cannot catch it.
+        `report` is the address of the bug that it re-enacts. `reset` clears its state before each case.
+        """
+
+        def register(function: Function) -> Function:
+            kernel = _kernel(op, function, dtypes, declared)
+            self.specimens.append(
+                Specimen(name, kernel, True, lambda case: bool(when(case.axes())), report=report, reset=reset)
+            )
+            return function
+
+        return register
+
+    def correct_backend(self, backend: str, name: str) -> None:
+        """Take each kernel of a CPU backend as correct, outside the cases of its known failures."""
+        self.backends[backend] = name
+
+
+def _kernel(
+    op: str, function: Callable[..., Any], dtypes: Iterable[object], declared: dict[str, Any]
+) -> Kernel:
+    backend = Backend("selfcheck")
+    backend.kernel(op, dtypes=dtypes, **declared)(function)
+    return backend.kernels[op]

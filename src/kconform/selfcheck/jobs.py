@@ -1,0 +1,53 @@
+"""Spreading a selfcheck over processes: one job for each op and dtype."""
+
+from __future__ import annotations
+
+import multiprocessing
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from kconform.selfcheck.catalogue import Specimen
+from kconform.selfcheck.loading import load_specimens
+from kconform.selfcheck.scores import Score
+from kconform.selfcheck.scoring import score_cases
+from kconform.suite.case import Case
+from kconform.suite.discovery import Suites
+
+
+def run_jobs(suites: Suites, cases: Sequence[Case], seeds: int, processes: int) -> Iterator[Score]:
+    """Each job's score, as it ends."""
+    groups: dict[tuple[str, str], list[Case]] = {}
+    for case in cases:
+        groups.setdefault((case.op, case.dtype), []).append(case)
+    private = tuple(suites.private)
+    # Here first, so that a bad file is reported once, and before any work.
+    _loaded(private)
+    if min(processes, len(groups)) == 1:
+        yield from (_job(private, group, seeds) for group in groups.values())
+        return
+    pool = ProcessPoolExecutor(min(processes, len(groups)), multiprocessing.get_context("spawn"))
+    try:
+        longest_first = sorted(groups.values(), key=len, reverse=True)
+        futures = [pool.submit(_job, private, group, seeds) for group in longest_first]
+        yield from (future.result() for future in as_completed(futures))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _loaded(private: tuple[Path, ...]) -> tuple[Suites, list[Specimen]]:
+    suites = Suites(private)
+    return suites, load_specimens(suites)
+
+
+def _job(private: tuple[Path, ...], cases: list[Case], seeds: int) -> Score:
+    torch.set_num_threads(1)
+    with warnings.catch_warnings():
+        # Faults overflow and divide by zero on purpose.
+        warnings.simplefilter("ignore")
+        return score_cases(*_loaded(private), cases, seeds)

@@ -1,0 +1,49 @@
+"""Gathering the specimens of every suite's selfcheck/ folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from kconform.errors import InputError, Place, unknown
+from kconform.selfcheck.catalogue import Catalogue, Specimen
+from kconform.suite.case import Case
+from kconform.suite.discovery import Suites, failure_in
+from kconform.suite.expectations import expectation_files, read_known_failures
+from kconform.worker.loading import load_backend
+
+
+def load_specimens(suites: Suites) -> list[Specimen]:
+    ops = suites.op_names()
+    specimens: dict[tuple[str, str], Specimen] = {}
+    for path in suites.modules("selfcheck").values():
+        for specimen in _specimens_in(suites, path):
+            op = specimen.kernel.op
+            if op not in ops:
+                raise InputError(unknown("op", op, ops), Place(path))
+            if specimens.setdefault((op, specimen.name), specimen) is not specimen:
+                raise InputError(f"{op} already has a kernel named {specimen.name!r}", Place(path))
+    return list(specimens.values())
+
+
+def _specimens_in(suites: Suites, path: Path) -> Iterator[Specimen]:
+    try:
+        catalogue = getattr(suites.import_module(path), "catalogue", None)
+    except Exception as error:
+        raise failure_in(path, error) from error
+    if not isinstance(catalogue, Catalogue):
+        raise InputError("a selfcheck file must define `catalogue = Catalogue()`", Place(path))
+    yield from catalogue.specimens
+    for backend, name in catalogue.backends.items():
+        yield from _kernels_of(suites, backend, name)
+
+
+def _kernels_of(suites: Suites, backend: str, name: str) -> Iterator[Specimen]:
+    files = expectation_files(suites, backend)
+    known = [entry for file in files for entry in read_known_failures(file, suites)]
+
+    def is_right_on(case: Case) -> bool:
+        return not any(entry.matches(case) for entry in known)
+
+    for kernel in load_backend(suites, backend).kernels.values():
+        yield Specimen(name, kernel, faulty=False, applies=is_right_on)
