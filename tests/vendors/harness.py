@@ -119,6 +119,7 @@ class Started:
         loading.check_declarations(suites, backend)
         device = device or backend.device
         self.name = name
+        self._proven = set()
         self.simulation = SimulatedDevice(device.partition(":")[0])
         self.session = loading.open_device(suites, device)
         loading.start_backend(backend, self.session)
@@ -138,7 +139,10 @@ class Started:
         if reason := self.session.refused_dtypes.get(case.dtype):
             result = outcome("unsupported", reason)
         else:
-            result = check_kernel(self.kernels[case.op], problem, case)
+            # Figures cost time. They are what tells a weak pass, so they are kept until one is not weak.
+            result = check_kernel(self.kernels[case.op], problem, case, figures=case.op not in self._proven)
+        if result["status"] == "passed" and not result.get("weak"):
+            self._proven.add(case.op)
         result.pop("outputs", None)
         return {"backend": self.name, "op": case.op, "case": case.id, "dtype": case.dtype, **result}
 

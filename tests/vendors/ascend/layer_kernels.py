@@ -77,6 +77,15 @@ def npu_gelu(self, approximate):
     return _gelu(self, approximate).to(one_dtype(FLOATS, self))
 
 
+def layer_norm(x, shape, weight, bias, eps):
+    """aclnnLayerNorm works in float32, whereas torch's CPU kernel sums its gradients in 16 bits."""
+    dtype = one_dtype(FLOATS, x, weight, bias)
+    check(shape == x.shape[-1:], "the stand-in normalises the last axis only")
+    x = x.float()
+    centred = x - x.mean(-1, keepdim=True)
+    return (_normalised(centred, weight.float(), eps)[0] + bias.float()).to(dtype)
+
+
 def _normalised(x, gamma, epsilon):
     check(gamma.shape == x.shape[-1:], "gamma does not have x's trailing shape")
     rstd = (x.square().mean(-1, keepdim=True) + epsilon).rsqrt()

@@ -7,7 +7,7 @@ from . import mindspeed_library, torch_npu_library
 
 NPU = ["npu", "npu_infer"]
 # Where CANN's source departs from an op's contract, so does the stand-in, and the failure must say why.
-DEVIATIONS = ["CANN's source has the tanh form", "only sets its score to -10000"]
+DEVIATIONS = ["only sets its score to -10000"]
 
 NPU_MUTATIONS = [
     Mutation("flipped mask", "npu", "attention", "_ascend/fusion.py", "(~mask)", "mask"),
@@ -108,16 +108,16 @@ def test_each_mindspeed_result_names_the_function_that_ran(mindspeed_smoke):
     assert all(each["function"].startswith("mindspeed.") for each in mindspeed_smoke.select(status="passed"))
 
 
+def install_both():
+    mindspeed_library.install()
+    torch_npu_library.install()
+
+
 @pytest.mark.slow
 @pytest.mark.libraries
-def test_npu_passes_the_standard_level_but_for_the_known_deviations():
-    report = run_contract(torch_npu_library.install, NPU, "standard")
-    report.assert_conforms(DEVIATIONS)
-
-
-@pytest.mark.slow
-def test_mindspeed_passes_the_standard_level():
-    run_contract(mindspeed_library.install, ["mindspeed"], "standard").assert_conforms()
+def test_the_standard_level_passes_but_for_the_known_deviations():
+    # Together, so that each reference is computed once.
+    run_contract(install_both, [*NPU, "mindspeed"], "standard").assert_conforms(DEVIATIONS)
 
 
 @pytest.fixture(scope="module")

@@ -60,6 +60,7 @@ def install(chip="Ascend910B3", without=()):
     """`without` names ops to leave out, as an earlier release would."""
     install_runtime(chip)
     wheel.register()
+    torch.nn.functional.layer_norm = device_function(layer_kernels.layer_norm)
     for name, kernel in cann.KERNELS.items():
         if name not in without:
             setattr(sys.modules["torch_npu"], name, _bound(name, kernel))

@@ -1,0 +1,103 @@
+"""Starting the Ascend backends: what is pinned and recorded, and what is said when they cannot start."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+
+from kconform.suite.discovery import Suites, standard_root
+
+from ..harness import isolated, session_of
+from . import mindspeed_library
+from .torch_npu_library import install_runtime
+
+FAMILIES = {
+    "FIRST": ["Ascend910A", "Ascend910B", "Ascend910ProA", "Ascend910ProB", "Ascend910PremiumA"],
+    "P310": ["Ascend310P1", "Ascend310P3", "Ascend310P7"],
+    "B310": ["Ascend310B1", "Ascend310B4"],
+    "A2": ["Ascend910B1", "Ascend910B2C", "Ascend910B3", "Ascend910B4-1"],
+    "A3": ["Ascend910_9391", "Ascend910_9382", "Ascend910_9362"],
+    "A950": ["Ascend950", "Ascend950PR_9599"],
+    "UNKNOWN": ["Ascend960", "Ascend910", ""],
+}
+
+
+def sort_chips(names):
+    chips = Suites().import_module(standard_root() / "backends/_ascend/chips.py")
+    return {name: chips.family_of(name).name for name in names}
+
+
+def test_chips_are_told_apart():
+    expected = {name: family for family, names in FAMILIES.items() for name in names}
+    assert isolated(sort_chips, list(expected)) == expected
+
+
+@pytest.mark.parametrize("backend", ["npu", "mindspeed"])
+def test_the_precision_switches_are_pinned_and_recorded(backend):
+    session = session_of(mindspeed_library.install, backend, "npu:1")
+    pinned = {"matmul.allow_hf32": False, "conv.allow_hf32": False, "jit_compile": False, "inf_nan": True}
+    assert (pinned | {"TORCH_NPU_FALLBACK_CPU_DISABLE": "1"}).items() <= session.precision.items()
+    assert {"torch_npu": "2.13.0", "CANN": "9.0.0"}.items() <= session.versions.items()
+    assert (session.device_name, session.collectives) == ("Ascend910B3", "hccl")
+    assert set(session.refused_dtypes) == {"float64"}
+    assert bool(session.patches) == (backend == "mindspeed")
+
+
+def test_an_older_chip_keeps_its_compiler_and_is_recorded_as_saturating():
+    session = session_of(partial(install_runtime, "Ascend310P3"), "npu")
+    assert {"jit_compile": True, "inf_nan": False}.items() <= session.precision.items()
+    assert "bfloat16" in session.refused_dtypes
+
+
+def install_under_a_users_environment():
+    os.environ.update(TORCH_NPU_FALLBACK_CPU_DISABLE="0", TASK_QUEUE_ENABLE="2", HCCL_DETERMINISTIC="true")
+    install_runtime()
+
+
+def test_a_users_variables_are_recorded_but_cannot_turn_the_cpu_fallback_on():
+    expected = {"TORCH_NPU_FALLBACK_CPU_DISABLE": "1", "TASK_QUEUE_ENABLE": "2", "HCCL_DETERMINISTIC": "true"}
+    assert expected.items() <= session_of(install_under_a_users_environment, "npu").precision.items()
+
+
+def install_without_cann(folder):
+    error = "libhccl.so: cannot open shared object file: No such file or directory"
+    (folder / "torch_npu.py").write_text(f"raise ImportError({error!r})")
+    sys.path.insert(0, str(folder))
+
+
+def test_a_wheel_without_cann_says_what_to_source(tmp_path):
+    reason = session_of(partial(install_without_cann, tmp_path), "npu")
+    assert "libhccl.so" in reason
+    assert reason.endswith("source CANN's set_env.sh first.")
+
+
+@pytest.mark.parametrize(
+    ("install", "backend", "device", "reason"),
+    [
+        (partial(install_runtime, devices=0), "npu", None, "finds no NPU"),
+        (install_runtime, "npu", "npu:2", "no npu:2"),
+        (install_runtime, "mindspeed", None, "mindspeed is not installed."),
+    ],
+)
+def test_what_is_missing_is_named_in_one_line(install, backend, device, reason):
+    said = session_of(install, backend, device)
+    assert reason in said
+    assert "\n" not in said
+
+
+def test_without_torch_npu_a_run_says_so_and_exits_3(tmp_path):
+    (tmp_path / "torch_npu.py").write_text(
+        "raise ModuleNotFoundError(name='torch_npu')"
+    )  # on an NPU host too
+    command = [sys.executable, "-m", "kconform", "run", "--backend=npu", "--op=rms_norm", "--level=smoke"]
+    run = subprocess.run(
+        [*command, f"--out={tmp_path / 'out'}"],
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 3
+    assert "torch_npu is not installed." in run.stdout + run.stderr
+    assert "Traceback" not in run.stdout + run.stderr
