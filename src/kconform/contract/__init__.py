@@ -1,6 +1,7 @@
 """What a reference file uses to describe an op. See docs/ops.md."""
 
 from kconform.contract.fields import Choice, Flag, Integer, Real, Rows, Size
+from kconform.contract.group import GroupOp, Peers
 from kconform.contract.op import Arguments, Axes, Op
 from kconform.contract.operands import Built, Data, Normal, Operand, Weight
 from kconform.inputs.stream import Stream
@@ -13,10 +14,12 @@ __all__ = [
     "Choice",
     "Data",
     "Flag",
+    "GroupOp",
     "Integer",
     "Normal",
     "Op",
     "Operand",
+    "Peers",
     "Real",
     "Rows",
     "Size",

@@ -68,7 +68,7 @@ def check_declarations(suites: Suites, backend: LoadedBackend) -> None:
         code = getattr(kernel.function, "__code__", None)
         place = Place(Path(code.co_filename), code.co_firstlineno) if code else Place(backend.path)
         if kernel.op not in ops:
-            continue  # TODO-OPS raise InputError(unknown("op", kernel.op, ops), place)
+            raise InputError(unknown("op", kernel.op, ops), place)
         arguments = suites.op(kernel.op).arguments
         for name, parameter in inspect.signature(kernel.function).parameters.items():
             collects = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
