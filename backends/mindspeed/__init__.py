@@ -14,7 +14,7 @@ backend = Backend(
     "mindspeed",
     "npu",
     description="MindSpeed's attention layer, fused ops and pipeline exchange on Huawei Ascend",
-    libraries=["mindspeed", "megatron-core"],
+    libraries=["mindspeed"],
 )
 
 HALVES = ["float16", "bfloat16"]
@@ -23,6 +23,7 @@ FLOATS = [*HALVES, "float32"]
 backend.kernel("attention", dtypes=HALVES, calls=attention.LAYER)(attention.attention)
 backend.kernel("attention_varlen", dtypes=HALVES, calls=attention.LAYER)(attention.attention_varlen)
 backend.kernel("rope", dtypes=FLOATS, calls=ops.ROPE)(ops.rope)
+backend.kernel("ffn", dtypes=HALVES, backward=False, calls=ops.FFN)(ops.ffn)
 backend.kernel("grouped_linear", dtypes=FLOATS, calls=ops.GMM)(ops.grouped_linear)
 backend.kernel("pipeline_exchange", calls=pipeline.EXCHANGE)(pipeline.pipeline_exchange)
 
@@ -35,8 +36,9 @@ def adapt_megatron(session: Session) -> None:
         import_library(attention.LAYER.rpartition(".")[0])
         arguments = import_library("megatron.training.arguments").parse_args(None, True)
     import_library("megatron.training.global_vars").set_args(arguments)
-    from megatron.core import parallel_state
+    from megatron.core import __version__, parallel_state
 
+    session.versions["megatron-core"] = __version__  # a checkout has no metadata to read it from
     parallel_state.set_tensor_model_parallel_world_size(1)
     parallel_state.set_tensor_model_parallel_rank(0)
     session.patches.append("mindspeed.megatron_adaptor: Megatron, Tensor.view, and torch.cuda as the NPU")

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 from torch import Tensor
 
 from .._ascend.chips import require_chip
+from .._ascend.ffn import ffn_adapter
 from .._ascend.grouped import grouped_operands
 from .._ascend.rotary import rotate
 from .._library import require
 
 ROPE = "mindspeed.ops.npu_rotary_position_embedding.npu_rotary_position_embedding"
+FFN = "mindspeed.ops.ffn.npu_ffn"
 GMM = "mindspeed.ops.gmm.npu_gmm"
 
 
@@ -22,6 +25,17 @@ def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Tens
     kernel = partial(npu_rotary_position_embedding, mode=int(interleaved))
     # The kernel takes one dtype, and this binding, unlike torch_npu's, does not cast the tables.
     return rotate(kernel, x, cos.to(x.dtype), sin.to(x.dtype), interleaved)
+
+
+def _npu_ffn() -> Callable[..., Tensor]:
+    from mindspeed.ops.ffn import npu_ffn
+
+    require_chip("npu_ffn")
+    kernel: Callable[..., Tensor] = npu_ffn
+    return kernel
+
+
+ffn = ffn_adapter(_npu_ffn)
 
 
 def grouped_linear(x: Tensor, weight: Tensor, group_sizes: Tensor) -> Tensor:

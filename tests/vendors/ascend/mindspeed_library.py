@@ -11,7 +11,7 @@ import torch.distributed as dist
 
 from ..device import device_function
 from ..modules import add_module
-from . import torch_npu_library
+from . import layer_kernels, torch_npu_library
 from .attention_kernels import flash_attention_score
 from .cann import HALVES, check, one_dtype, soc
 from .layer_kernels import grouped_matmul, rotary_position_embedding
@@ -90,6 +90,12 @@ def npu_rotary_position_embedding(x, cos, sin, mode=0):
 
 
 @device_function
+@torch.no_grad()
+def npu_ffn(x, weight1, weight2, activation, *, bias1=None, bias2=None, inner_precise=None):
+    return layer_kernels.npu_ffn(x, weight1, weight2, activation, bias1, bias2, inner_precise)
+
+
+@device_function
 def npu_gmm(x, weight, *, group_list=None, group_type=0):
     check(group_type == 0 and len(group_list) != 1, "group_list may not have length 1")
     return grouped_matmul(x, weight, group_list, are_counts=False)
@@ -161,6 +167,7 @@ def install(chip="Ascend910B3"):
         for kind in ("tensor", "pipeline")
         for key in (f"{kind}_model_parallel_rank", f"{kind}_model_parallel_world_size")
     }
+    add_module("megatron.core", __version__="0.12.1")
     add_module("megatron.core.parallel_state", **setters)
     add_module("megatron.core.packed_seq_params", PackedSeqParams=PackedSeqParams)
     add_module("megatron.core.transformer.enums", AttnMaskType=AttnMaskType)
@@ -184,4 +191,5 @@ def install(chip="Ascend910B3"):
         "mindspeed.ops.npu_rotary_position_embedding",
         npu_rotary_position_embedding=npu_rotary_position_embedding,
     )
+    add_module("mindspeed.ops.ffn", npu_ffn=npu_ffn)
     add_module("mindspeed.ops.gmm", npu_gmm=npu_gmm)

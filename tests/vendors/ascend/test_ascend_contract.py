@@ -32,7 +32,7 @@ NPU_MUTATIONS = [
         "swapped gate halves",
         "npu",
         "ffn",
-        "npu/layers.py",
+        "_ascend/ffn.py",
         "[gate_weight, up_weight]",
         "[up_weight, gate_weight]",
     ),
