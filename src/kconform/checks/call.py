@@ -126,7 +126,7 @@ class Call:
     def outputs(self) -> Tensors:
         """What the forward returned, on the host. Raises a Finding unless its signature is right."""
         self._outputs = _checked_outputs(self._setup, self._returned)
-        with self._kernel_runs("forward"):
+        with self._blamed_on_kernel("forward"):
             return {name: self._setup.device.fetch(output) for name, output in self._outputs.items()}
 
     def gradients(self) -> Mapping[str, torch.Tensor | None]:
@@ -170,12 +170,17 @@ class Call:
     def _kernel_runs(self, direction: str) -> Iterator[None]:
         setup = self._setup
         sizes = (each.nbytes for each in self._arguments.values() if isinstance(each, torch.Tensor))
+        with self._blamed_on_kernel(direction), settings_restored(), setup.device.poisoning(sizes):
+            yield
+            # A case with other calls in it leaves the ordering to the stream, as a model would.
+            if setup.case.after is None:
+                setup.device.synchronize()
+
+    @contextmanager
+    def _blamed_on_kernel(self, direction: str) -> Iterator[None]:
         try:
-            with setup.watch(direction), settings_restored(), setup.device.poisoning(sizes):
+            with self._setup.watch(direction):
                 yield
-                # A case with other calls in it leaves the ordering to the stream, as a model would.
-                if setup.case.after is None:
-                    setup.device.synchronize()
         except Unsupported:
             raise
         except BaseException as error:

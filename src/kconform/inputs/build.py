@@ -51,12 +51,11 @@ def _repeat_first_slice(values: torch.Tensor) -> torch.Tensor:
     return values if axis is None else values.narrow(axis, 0, 1).expand_as(values).contiguous()
 
 
-def hash_inputs(*groups: Mapping[str, object]) -> str:
-    digest = hashlib.sha256()
-    for group in groups:
-        for name, value in group.items():
-            if isinstance(value, torch.Tensor):
-                digest.update(f"{name}{tuple(value.shape)}{value.dtype}".encode())
-                if value.numel():
-                    digest.update(value.view(-1).view(torch.uint8).numpy().data)
+def hash_inputs(values: Mapping[str, object], earlier: str = "") -> str:
+    digest = hashlib.sha256(earlier.encode())
+    for name, value in values.items():
+        if isinstance(value, torch.Tensor):
+            digest.update(f"{name}{tuple(value.shape)}{value.dtype}".encode())
+            if value.numel():
+                digest.update(value.view(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()[:16]

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
+import threading
 from dataclasses import dataclass
 
 import numpy as np
-import numpy.typing as npt
 import torch
 
 from kconform.suite.case import Tolerance
-from kconform.verdict.noise import PRECISIONS
-from kconform.verdict.spread import SIGMAS, Spread
+from kconform.verdict.blocks import Array, distance, flat, for_blocks, magnitude
+from kconform.verdict.spread import SIGMAS, Spread, own_rounding
 
-Array = npt.NDArray[np.float64]
+__all__ = ["Comparison", "Limits", "compare", "excess", "flat"]
 
-# Small enough for the temporaries to stay in the processor's cache.
-_CHUNK = 1 << 14
 _RMS_BASE = 1.5
 _RMS_SAMPLING = 6.0
 _RMS_SCATTERS = 5.0
@@ -29,21 +27,20 @@ class Limits:
     dtype: torch.dtype | None = None
     spread: Spread | None = None
     tolerance: Tolerance | None = None
+    width: int = 1
+    """Of the tensor's rows."""
 
-    def of(self, size: Array, part: slice) -> Array:
-        """The limits of the flat elements `part`, whose expected values have that absolute size."""
+    def of(self, size: Array, rows: slice) -> Array:
+        """The limits of some whole rows of the flat tensor, whose expected values have that absolute size."""
         if self.tolerance:
             return size * self.tolerance.rtol + self.tolerance.atol
         if self.dtype is None:
             return np.zeros_like(size)
-        precision = PRECISIONS[self.dtype]
-        limit = size * (precision.unit * SIGMAS / 3**0.5)
-        limit += precision.step * SIGMAS / 3**0.5
-        if self.spread:
-            noise = np.multiply(self.spread.sigma.numpy().reshape(-1)[part], SIGMAS, dtype=np.float64)
-            limit *= limit
-            limit += np.square(noise, out=noise)
-            np.sqrt(limit, out=limit)
+        if self.spread is None:
+            return own_rounding(size, self.width, self.dtype)
+        # Widened in numpy, which keeps torch's threads out of ours.
+        halves = self.spread.limit.view(torch.int16).numpy()[rows]
+        limit: Array = np.left_shift(halves, 16, dtype=np.int32).view(np.float32)
         return limit
 
     def rms(self, count: int) -> float:
@@ -62,54 +59,41 @@ class Comparison:
     """The RMS error, in sigma."""
     rms_limit: float = math.inf
     zero_passes: bool = True
-    """Whether zeros would be within every element's limit."""
+    """Whether zeros would pass."""
 
     @property
     def ratio(self) -> float:
         return max(self.worst, self.rms / self.rms_limit) if math.isfinite(self.rms) else self.worst
 
 
-def flat(tensor: torch.Tensor) -> npt.NDArray[np.generic]:
-    """The elements as a numpy array that holds them exactly."""
-    if tensor.is_floating_point() and tensor.element_size() < 4:
-        tensor = tensor.float()
-    return tensor.contiguous().numpy().reshape(-1)
-
-
-def chunks(count: int) -> list[slice]:
-    return [slice(start, start + _CHUNK) for start in range(0, count, _CHUNK)]
-
-
-def excess(got: npt.NDArray[np.generic], expected: npt.NDArray[np.generic], limit: Array) -> Array:
+def excess(got: Array, expected: Array, limit: Array) -> Array:
     """Each element's error over its limit. NaN and infinities must agree by position."""
     with np.errstate(all="ignore"):
-        ratios: Array = np.subtract(got, expected, dtype=np.float64)
-        np.abs(ratios, out=ratios)
+        ratios = distance(got, expected)
         ratios /= limit
         if not math.isfinite(ratios.max()):
             same = (got == expected) | (np.isnan(got) & np.isnan(expected))
-            ratios = np.where(same, 0.0, np.nan_to_num(ratios, nan=np.inf, posinf=np.inf))
+            ratios[~np.isfinite(ratios)] = np.inf
+            ratios[same] = 0
     return ratios
 
 
-def compare(
-    got: npt.NDArray[np.generic], expected: npt.NDArray[np.generic], limits: Limits, give_up: float = math.inf
-) -> Comparison:
-    """Stops at the first stretch that holds an element over `give_up` times its limit."""
+def compare(got: Array, expected: Array, limits: Limits, give_up: float = math.inf) -> Comparison:
+    """May stop early, and understate the error, once an element is over `give_up` times its limit."""
     if not expected.size:
         return Comparison()
-    worst = squares = 0.0
-    zero_passes = True
-    with np.errstate(all="ignore"):
-        for part in chunks(expected.size):
-            size = np.abs(expected[part], dtype=np.float64)
-            limit = limits.of(size, part)
-            ratios = excess(got[part], expected[part], limit)
-            worst = max(worst, float(ratios.max()))
-            squares += float(np.einsum("i,i", ratios, ratios))
-            zero_passes = zero_passes and bool((size <= limit).all())
-            if worst > give_up:
-                break
-    return Comparison(
-        worst, SIGMAS * math.sqrt(squares / expected.size), limits.rms(expected.size), zero_passes
-    )
+    stop = threading.Event()
+
+    def measure(rows: slice) -> tuple[float, float, float]:
+        size = magnitude(expected[rows])
+        limit = limits.of(size, rows)
+        ratios = excess(got[rows], expected[rows], limit)
+        if (worst := float(ratios.max())) > give_up:
+            stop.set()
+        zero_squares = float(np.square(size / limit.clip(1e-38)).sum()) if (size <= limit).all() else math.nan
+        return worst, float(np.einsum("i,i", ratios, ratios)), zero_squares
+
+    worsts, squares, zero_squares = zip(*for_blocks(measure, expected.size, limits.width, stop), strict=True)
+    rms, zero_rms = (SIGMAS * math.sqrt(sum(each) / expected.size) for each in (squares, zero_squares))
+    rms_limit = limits.rms(expected.size)
+    return Comparison(max(worsts), rms, rms_limit, zero_rms <= rms_limit)

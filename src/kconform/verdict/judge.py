@@ -9,14 +9,15 @@ import torch
 
 from kconform.results.records import Metrics, number
 from kconform.suite.case import Tolerance
-from kconform.verdict.compare import Comparison, Limits, compare, flat
+from kconform.verdict.blocks import flat, row_width
+from kconform.verdict.compare import Comparison, Limits, compare
 from kconform.verdict.metrics import error_figures, failure_details
 from kconform.verdict.problem import Problem
 from kconform.verdict.spread import FINAL
 from kconform.verdict.truncation import is_truncated
 
 # An early stage rests on few noisy runs, so it passes only what is well inside its limits.
-_CLEARLY_PASSED = 0.6
+_CLEARLY_PASSED = 0.75
 
 
 @dataclass(frozen=True)
@@ -37,27 +38,28 @@ class Verdict:
 def limits_at(problem: Problem, name: str, stage: int = FINAL) -> Limits:
     if problem.is_exact(name):
         return Limits()
-    return Limits(problem.dtype_of(name), problem.spreads(stage).get(name))
+    width = row_width(problem.truth.expected[name])
+    return Limits(problem.dtype_of(name), problem.spreads(stage).get(name) if stage else None, width=width)
 
 
 def judge(problem: Problem, name: str, got: torch.Tensor, tolerance: Tolerance | None = None) -> Verdict:
     expected = problem.truth.expected[name]
     values, wanted = flat(got), flat(expected)
+    # Widened once, for the metrics too.
+    got = torch.from_numpy(values).view(got.shape)
     if problem.is_exact(name) or tolerance:
         limits = Limits() if problem.is_exact(name) else Limits(tolerance=tolerance)
         return Verdict(name, got, limits, compare(values, wanted, limits))
     for stage in range(FINAL + 1):
         limits = limits_at(problem, name, stage)
         comparison = compare(values, wanted, limits, math.inf if stage == FINAL else _CLEARLY_PASSED)
-        if comparison.worst <= _CLEARLY_PASSED and comparison.ratio <= (_CLEARLY_PASSED if stage else 1):
+        if comparison.ratio <= _CLEARLY_PASSED:
             break
         if math.isinf(comparison.worst) and stage:
             # No amount of noise explains a NaN or an infinity.
             comparison = compare(values, wanted, limits)
             break
-    return Verdict(
-        name, got, limits, comparison, stage > 0 and is_truncated(got, expected, problem.dtype_of(name))
-    )
+    return Verdict(name, got, limits, comparison, is_truncated(got, expected, problem.dtype_of(name)))
 
 
 def metrics(problem: Problem, verdict: Verdict) -> Metrics:

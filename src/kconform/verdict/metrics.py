@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 import numpy as np
-import numpy.typing as npt
 import torch
 
 from kconform.results.records import Element, ErrorMap, Metrics, number
-from kconform.verdict.compare import Array, Limits, chunks, excess
+from kconform.verdict.blocks import Array, distance, for_blocks, magnitude
+from kconform.verdict.compare import Limits, excess
 
 _WORST_ELEMENTS = 5
 _MAP_ROWS, _MAP_COLUMNS = 24, 48
@@ -21,38 +21,28 @@ _SMALL_VALUE_WIDE = 2.0**-14
 _DIFF_EPSILON = 1e-9
 
 
-def error_figures(
-    got: npt.NDArray[np.generic], expected: npt.NDArray[np.generic], dtype: torch.dtype
-) -> Metrics:
+def error_figures(got: Array, expected: Array, dtype: torch.dtype) -> Metrics:
     """The errors that vendors' own standards use. They inform; the verdict does not rest on them."""
     small = _SMALL_VALUE.get(dtype, _SMALL_VALUE_WIDE)
-    largest = largest_relative = 0.0
-    sums = np.zeros(7)
-    with np.errstate(all="ignore"):
-        for part in chunks(expected.size):
-            size = np.abs(expected[part], dtype=np.float64)
-            error = np.subtract(got[part], expected[part], dtype=np.float64)
-            np.abs(error, out=error)
-            if not math.isfinite(peak := error.max()):
-                error = np.where(excess(got[part], expected[part], np.ones_like(size)) == 0, 0.0, error)
-                error[np.isnan(error)] = np.inf
-                size[~np.isfinite(size)] = 0.0
-                peak = error.max()
-            counted = size >= small
-            relative = np.where(counted, error / size, 0.0)
-            squares = np.einsum("i,i", error, error)
-            largest = max(largest, float(peak))
-            largest_relative = max(largest_relative, float(relative.max()))
-            sums += (
-                error.sum(),
-                size.sum(),
-                squares,
-                np.einsum("i,i", size, size),
-                relative.sum(),
-                np.einsum("i,i,i", error, error, counted),
-                np.count_nonzero(counted),
-            )
-    errors, sizes, error_squares, size_squares, relatives, counted_squares, count = sums.tolist()
+
+    def measure(block: slice) -> tuple[float, ...]:
+        size, error = magnitude(expected[block]), distance(got[block], expected[block])
+        if not math.isfinite(largest := error.max()):
+            error = excess(got[block], expected[block], np.ones_like(size))
+            size[~np.isfinite(size)] = 0
+            largest = error.max()
+        counted = size >= small
+        counted_error = error * counted if math.isfinite(largest) else np.where(counted, error, 0)
+        relative = counted_error / np.maximum(size, small)
+        squares = (np.einsum("i,i", each, each) for each in (error, size, counted_error))
+        totals = (np.einsum("i->", each) for each in (error, size, relative))
+        return largest, relative.max(), *totals, *squares, np.count_nonzero(counted)
+
+    blocks = np.array(for_blocks(measure, expected.size), dtype=np.float64)
+    largest, largest_relative = blocks[:, :2].max(0).tolist()
+    errors, sizes, relatives, error_squares, size_squares, counted_squares, count = (
+        blocks[:, 2:].sum(0).tolist()
+    )
     return {
         "max_abs": number(largest),
         "diff1": number(errors / (sizes + _DIFF_EPSILON)),
@@ -63,11 +53,9 @@ def error_figures(
     }
 
 
-def failure_details(
-    got: npt.NDArray[np.generic], expected: npt.NDArray[np.generic], shape: tuple[int, ...], limits: Limits
-) -> Metrics:
+def failure_details(got: Array, expected: Array, shape: tuple[int, ...], limits: Limits) -> Metrics:
     """Where a tensor is wrong."""
-    limit = limits.of(np.abs(expected, dtype=np.float64), slice(None))
+    limit = limits.of(magnitude(expected), slice(None))
     ratios = excess(got, expected, limit)
     count = min(_WORST_ELEMENTS, ratios.size)
     # Among equally bad elements, such as NaNs, the first ones say most about the cause.
@@ -95,5 +83,5 @@ def _error_map(ratios: Array, shape: tuple[int, ...]) -> ErrorMap:
         blocks = min(most, cells.shape[axis])
         cells = np.maximum.reduceat(cells, np.arange(blocks) * cells.shape[axis] // blocks, axis=axis)
     # Rounding up keeps a block that is just over its limit from reading as 1.
-    rounded = np.ceil(np.minimum(cells, _MAP_CAP) * 10) / 10
+    rounded = np.ceil(np.minimum(cells, _MAP_CAP, dtype=np.float64) * 10) / 10
     return {"rows": rows, "columns": columns, "cells": rounded.tolist()}

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import torch
@@ -73,13 +73,31 @@ _ABSORBING_LENGTH = 256
 # Past this many multiplications, the size of a product's terms is estimated from norms.
 _EXACT_TERMS_WORK = 1 << 27
 
-_POOL = 262_139  # A prime, so that the pool's period never lines up with a row.
+_POOL = 131_071  # A prime, so that the pool's period never lines up with a row.
 
 
-@cache
-def _uniform_pool(dtype: torch.dtype) -> torch.Tensor:
-    values = (Stream("noise").integers(1 << 24, (_POOL,)).double() + 0.5) / (1 << 23) - 1
-    return values.to(dtype).repeat(2)
+@lru_cache(maxsize=24)
+def _pool(dtype: torch.dtype, unit: float | None) -> torch.Tensor:
+    """Uniform values in (-1, 1) or, given a unit, factors within that of 1. Any `_POOL` in a row are distinct."""
+    if dtype != torch.float64:
+        return _pool(torch.float64, unit).to(dtype)
+    if unit is not None:
+        return 1 + unit * _pool(dtype, None)
+    return ((Stream("noise").integers(1 << 24, (_POOL,)).double() + 0.5) / (1 << 23) - 1).repeat(2)
+
+
+@lru_cache(maxsize=256)
+def _dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _squared_norms(matrix: torch.Tensor, axis: int) -> torch.Tensor:
+    if matrix.stride(axis) == 1:
+        norms: torch.Tensor = torch.linalg.vector_norm(matrix, dim=axis, keepdim=True)
+        return norms.square_()
+    # Across rows, torch's norm is slow, and squaring all at once would double the memory.
+    step = max(1, _POOL * matrix.shape[axis] // matrix.numel())
+    return torch.stack([part.square().sum(axis, keepdim=True) for part in matrix.split(step, axis)]).sum(0)
 
 
 _active: Disturbance | None = None
@@ -129,8 +147,10 @@ class Disturbance(TorchDispatchMode):
         precision = self._precision()
         self._suspended = True
         try:
-            spread = size.detach().abs().nan_to_num(0, 0, 0) * precision.unit + precision.step
-            return spread * self._uniform(size) * self._amplitude
+            spread = size.detach().abs().mul_(precision.unit).add_(precision.step)
+            error = torch.zeros(size.shape, dtype=size.dtype)
+            self._add(error, spread)
+            return error
         finally:
             self._suspended = False
 
@@ -145,15 +165,16 @@ class Disturbance(TorchDispatchMode):
             return result
         precision = self._precision()
         if name in _PRODUCTS:
-            self._add(result, self._product_spread(args[-2], args[-1], result, precision))
+            self._disturb_product(args[-2], args[-1], result, precision)
         elif name in _SUMS:
             self._add(result, self._sum_spread(name, args, result, precision))
         else:
             if name in _LIBRARY:
-                self._add(result, _LIBRARY[name](args[0], result) * self._wide.unit)
-            result.mul_(self._uniform(result).mul(precision.unit * self._amplitude).add_(1))
-        if precision.step > _FLUSHED or name in _PRODUCTS:
-            result.add_(self._uniform(result), alpha=precision.step * self._amplitude)
+                self._add(result, _LIBRARY[name](args[0], result), self._wide.unit)
+            for factors, part in self._draw(precision.unit * self._amplitude, result):
+                part.mul_(factors)
+        if precision.step > _FLUSHED:
+            self._add(result, 1.0, precision.step)
         if self._snap_to and precision is not self._wide:
             stored = result.to(self._snap_to).to(result.dtype)
             # A value beyond the dtype's range is one that a correct kernel keeps in float32.
@@ -169,34 +190,43 @@ class Disturbance(TorchDispatchMode):
                 return self._wide
         return self._storage
 
-    def _uniform(self, like: torch.Tensor) -> torch.Tensor:
-        """Values in (-1, 1), shaped like `like`. Read-only."""
-        count = like.numel()
-        self._position = (self._position * 48271 + 11) % _POOL
-        window = _uniform_pool(like.dtype)[self._position : self._position + min(count, _POOL)]
-        if count > _POOL:
-            window = window.repeat(-(-count // _POOL))[:count]
-        return window.view(like.shape)
-
-    def _add(self, result: torch.Tensor, spread: torch.Tensor | float) -> None:
-        if isinstance(spread, torch.Tensor):
-            result.addcmul_(spread.nan_to_num_(0, 0, 0), self._uniform(result), value=self._amplitude)
+    def _draw(self, unit: float | None, *tensors: torch.Tensor) -> Iterator[tuple[torch.Tensor, ...]]:
+        """Random values from `_pool`, and the tensors that they go with. Large ones come in pieces."""
+        like = tensors[0]
+        pool, count = _pool(like.dtype, unit), like.numel()
+        self._position = start = (self._position * 48271 + 11) % _POOL
+        if count <= _POOL:
+            yield pool.as_strided(like.shape, _dense_strides(like.shape), start), *tensors
+        elif all(each.is_contiguous() for each in tensors):
+            for pieces in zip(*(each.view(-1).split(_POOL) for each in tensors), strict=True):
+                yield pool[start : start + len(pieces[0])], *pieces
         else:
-            result.add_(self._uniform(result), alpha=spread * self._amplitude)
+            yield pool[start : start + _POOL].repeat(count // _POOL + 1)[:count].view(like.shape), *tensors
+
+    def _add(self, result: torch.Tensor, spread: torch.Tensor | float, unit: float = 1.0) -> None:
+        if isinstance(spread, torch.Tensor):
+            for uniform, part, spreads in self._draw(None, result, spread.nan_to_num_(0, 0, 0)):
+                part.addcmul_(spreads, uniform, value=unit * self._amplitude)
+        else:
+            for uniform, part in self._draw(None, result):
+                part.add_(uniform, alpha=spread * unit * self._amplitude)
 
     def _summing_unit(self, terms: int, precision: Precision) -> float:
         return math.hypot(precision.unit, _SUM_GROWTH * math.sqrt(terms) * self._wide.unit)
 
-    def _product_spread(
+    def _disturb_product(
         self, left: torch.Tensor, right: torch.Tensor, result: torch.Tensor, precision: Precision
-    ) -> torch.Tensor:
+    ) -> None:
         # Where terms cancel, the error follows their size and not the result's.
         terms = left.shape[-1]
+        unit = self._summing_unit(terms, precision)
         if result.numel() * terms <= _EXACT_TERMS_WORK or right.dim() < 2:
-            squares = left.square() @ right.square()
-        else:
-            squares = left.square().mean(-1, keepdim=True) * right.square().sum(-2, keepdim=True)
-        return squares.addcmul_(result, result).sqrt_().mul_(self._summing_unit(terms, precision))
+            self._add(result, (left.square() @ right.square()).addcmul_(result, result).sqrt_(), unit)
+            return
+        rows, columns = _squared_norms(left, -1) / terms, _squared_norms(right, -2)
+        step = max(1, _POOL * result.shape[-2] // result.numel())
+        for part, part_rows in zip(result.split(step, -2), rows.split(step, -2), strict=True):
+            self._add(part, (part_rows * columns).addcmul_(part, part).sqrt_(), unit)
 
     def _sum_spread(
         self, name: str, args: Sequence[Any], result: torch.Tensor, precision: Precision

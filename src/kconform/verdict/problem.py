@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 
@@ -12,9 +14,10 @@ from kconform.inputs.build import hash_inputs, make_arguments, make_upstream
 from kconform.inputs.layouts import UPSTREAM
 from kconform.suite.case import Case
 from kconform.suite.sizes import footprint
+from kconform.verdict.cache import Entry, ReferenceCache
 from kconform.verdict.evaluation import GRADIENT, Evaluation, Tensors
 from kconform.verdict.noise import Disturbance
-from kconform.verdict.spread import STAGES, Spread, SpreadEstimate
+from kconform.verdict.spread import STAGES, Run, Spread, SpreadEstimate
 
 
 class CaseError(Exception):
@@ -27,20 +30,29 @@ class Signature:
     dtype: torch.dtype
     differentiable: bool
 
+    def facts(self) -> list[Any]:
+        return [self.shape, str(self.dtype).removeprefix("torch."), self.differentiable]
+
+    @classmethod
+    def from_facts(cls, facts: list[Any]) -> Signature:
+        return cls(tuple(facts[0]), getattr(torch, facts[1]), facts[2])
+
 
 @dataclass(frozen=True)
 class Truth:
     signatures: dict[str, Signature]
     """Of the outputs, as the kernel must return them."""
     expected: Tensors
-    """The outputs as they are compared, then the gradients. Floats are float64."""
+    """The outputs as they are compared, then the gradients. Computed in float64."""
 
 
 class Problem:
     """Everything is computed when it is first needed, so a case that a kernel refuses costs little."""
 
-    def __init__(self, op: Op, case: Case) -> None:
+    def __init__(self, op: Op, case: Case, cache: ReferenceCache | None = None) -> None:
         self.op = op
+        self._cache = cache
+        self._key = case.problem_key
         self.axes = case.axes()
         self.described = op.describe(self.axes)
         self.exact = op.exact(self.axes)
@@ -62,22 +74,15 @@ class Problem:
 
     @cached_property
     def truth(self) -> Truth:
+        if entry := self._load("truth"):
+            return Truth({name: Signature.from_facts(each) for name, each in entry[0].items()}, entry[1])
         evaluation = Evaluation(self.op, self.arguments, self.differentiated)
-        signatures = {
-            name: Signature(
-                tuple(output.shape),
-                self._declared_dtypes.get(
-                    name, self.axes.dtype if output.is_floating_point() else output.dtype
-                ),
-                # An input that is handed back as it came has no gradient to check.
-                output.grad_fn is not None,
-            )
-            for name, output in evaluation.outputs.items()
-        }
+        signatures = {name: self._signature(name, output) for name, output in evaluation.outputs.items()}
         results = evaluation.results(self._upstream_for(signatures))
-        truth = Truth(signatures, {name: result.contiguous() for name, result in results.items()})
-        self._check_range(truth)
-        return truth
+        del evaluation
+        expected = {name: self._kept(name, results.pop(name)) for name in list(results)}
+        self._store("truth", {name: each.facts() for name, each in signatures.items()}, expected)
+        return Truth(signatures, expected)
 
     @property
     def upstream(self) -> Tensors:
@@ -86,7 +91,11 @@ class Problem:
 
     @cached_property
     def inputs_hash(self) -> str:
-        return hash_inputs(self.arguments, self.upstream)
+        return hash_inputs(self.upstream, self._arguments_hash)
+
+    @cached_property
+    def _arguments_hash(self) -> str:
+        return hash_inputs(self.arguments)
 
     def dtype_of(self, result: str) -> torch.dtype:
         """The dtype whose rounding a compared result has had."""
@@ -102,10 +111,17 @@ class Problem:
         return self.exact or not is_float or dtype.itemsize == 1
 
     def spreads(self, stage: int) -> dict[str, Spread]:
-        """The noise of each inexact result, from the runs of that stage."""
-        if stage not in self._spreads:
-            self._spreads[stage] = self._estimate(stage) if stage else {}
-        return self._spreads[stage]
+        """The limits of each inexact result, from the noisy runs of that stage."""
+        if stage in self._spreads:
+            return self._spreads[stage]
+        if entry := self._load(f"stage {stage}"):
+            spreads = {name: Spread(limit, entry[0][name]) for name, limit in entry[1].items()}
+        else:
+            spreads = self._estimate(stage)
+            scatters = {name: spread.rms_scatter for name, spread in spreads.items()}
+            self._store(f"stage {stage}", scatters, {name: spread.limit for name, spread in spreads.items()})
+        self._spreads[stage] = spreads
+        return spreads
 
     def bytes_held(self) -> int:
         """About how much memory what has been computed so far takes."""
@@ -113,7 +129,7 @@ class Problem:
             each for each in vars(self).get("arguments", {}).values() if isinstance(each, torch.Tensor)
         ]
         tensors += self.truth.expected.values() if "truth" in vars(self) else []
-        tensors += [spread.sigma for spreads in self._spreads.values() for spread in spreads.values()]
+        tensors += [spread.limit for spreads in self._spreads.values() for spread in spreads.values()]
         return sum(tensor.nbytes for tensor in tensors)
 
     def _estimate(self, stage: int) -> dict[str, Spread]:
@@ -123,8 +139,11 @@ class Problem:
             if expected.numel() and not self.is_exact(name)
         }
         for number, run in enumerate(STAGES[stage]):
+            if run.quick and self.axes.dtype == torch.float32:
+                # float32 arithmetic would swallow errors of half its last place. They are scaled back after.
+                run = Run(amplitude=4.0, quick=True)
             disturbance = Disturbance(self.axes.dtype, 100 * stage + number, run.amplitude, run.snap)
-            dtype = torch.promote_types(run.dtype, self.axes.dtype)
+            dtype = torch.promote_types(torch.float32 if run.quick else torch.float64, self.axes.dtype)
             evaluation = Evaluation(self.op, self.arguments, self.differentiated, dtype, disturbance)
             results = evaluation.results(self.upstream)
             for name, estimate in estimates.items():
@@ -140,16 +159,34 @@ class Problem:
             }
         return self._upstream
 
-    def _check_range(self, truth: Truth) -> None:
-        for name, expected in truth.expected.items():
-            dtype = self.dtype_of(name)
-            if self.exact or not (
-                expected.numel() and expected.is_floating_point() and dtype.is_floating_point
-            ):
-                continue
-            least, most = expected.aminmax()
+    def _signature(self, name: str, output: torch.Tensor) -> Signature:
+        dtype = self.axes.dtype if output.is_floating_point() else output.dtype
+        # An input that is handed back as it came has no gradient to check.
+        return Signature(
+            tuple(output.shape), self._declared_dtypes.get(name, dtype), output.grad_fn is not None
+        )
+
+    def _kept(self, name: str, result: torch.Tensor) -> torch.Tensor:
+        """A true result as it is held: in float32 where that is 8,000 times finer than the kernel's."""
+        dtype = self.dtype_of(name)
+        if not result.is_floating_point():
+            return result.contiguous()
+        result = result.to(torch.float32 if dtype.itemsize < 4 else torch.float64).contiguous()
+        if result.numel() and dtype.is_floating_point and not self.exact:
+            least, most = result.aminmax()
             if not (peak := max(-float(least), float(most))) <= torch.finfo(dtype).max:
                 raise CaseError(
                     f"the true {name} reaches {peak:.3g}, which {dtype} cannot hold: "
                     "give the case smaller values or sizes"
                 )
+        return result
+
+    def _load(self, part: str) -> Entry | None:
+        return self._cache.load(self._cache_key(part)) if self._cache else None
+
+    def _store(self, part: str, facts: Mapping[str, Any], tensors: Tensors) -> None:
+        if self._cache:
+            self._cache.store(self._cache_key(part), facts, tensors)
+
+    def _cache_key(self, part: str) -> str:
+        return f"{self._key} {self._arguments_hash} {part}"
