@@ -59,7 +59,8 @@ def check_kernel(
         for assumption in notes.assumptions:
             result["message"] += f"\nThis rests on an assumption not yet confirmed on hardware: {assumption}"
     result.update(examination.recorded)
-    result["function"] = ", ".join(notes.functions) or kernel.calls or kernel.function.__name__
+    adapter = getattr(kernel.function, "__name__", kernel.op)
+    result["function"] = ", ".join(notes.functions) or kernel.calls or adapter
     if kernel.composed or notes.composed:
         result["composed"] = True
     if case.backward and not kernel.backward:
