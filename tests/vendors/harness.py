@@ -21,10 +21,12 @@ import torch
 
 from kconform import Unavailable
 from kconform.checks.examine import check_kernel
+from kconform.contract import GroupOp
 from kconform.results.records import outcome
 from kconform.suite.case import LEVELS
 from kconform.suite.discovery import Suites, standard_root
-from kconform.suite.plan import Selection, load_cases
+from kconform.suite.plan import load_cases
+from kconform.suite.selection import Selection
 from kconform.verdict.recent import RecentProblems
 from kconform.worker import loading
 
@@ -47,7 +49,7 @@ def session_of(install, backend, device=None):
 
 
 def run_contract(install, backends, level="smoke", ops=(), paths=()):
-    """Run every kernel of those backends. `ops` narrows the cases, and `paths` replaces their files."""
+    """Run those backends' single-device kernels. `ops` narrows the cases, and `paths` replaces their files."""
     return isolated(_run_contract, install, list(backends), Selection(list(paths), level, list(ops)))
 
 
@@ -159,7 +161,8 @@ def _run_contract(install, names, selection):
     install()
     suites, problems = Suites(), RecentProblems()
     backends = [Started(suites, name) for name in names]
-    ops = selection.ops or sorted({op for each in backends for op in each.kernels} & set(suites.op_names()))
+    covered = sorted({op for each in backends for op in each.kernels})
+    ops = selection.ops or [op for op in covered if not isinstance(suites.op(op), GroupOp)]
     results = [
         backend.check(problems.get(suites.op(case.op), case), case)
         for case in load_cases(suites, dataclasses.replace(selection, ops=ops))
@@ -181,7 +184,7 @@ def _run_mutations(install, mutations):
 
     def first_failure(mutation, folder):
         sound = Started(suites, mutation.backend)
-        mutant = Started(_mutated(mutation, folder), mutation.backend)
+        mutant = Started(mutated_suites(mutation, folder), mutation.backend)
         for case in (each for each in cases_of(mutation.op) if mutation.among in each.id):
             problem = RecentProblems().get(suites.op(case.op), case)
             result = mutant.check(problem, case)
@@ -193,7 +196,7 @@ def _run_mutations(install, mutations):
         return [first_failure(each, Path(scratch, str(index))) for index, each in enumerate(mutations)]
 
 
-def _mutated(mutation, folder):
+def mutated_suites(mutation, folder):
     """A private suite with a copy of the backends, which the engine then prefers to the standard ones."""
     shutil.copytree(standard_root() / "backends", folder / "backends", ignore=lambda *_: ["__pycache__"])
     file = folder / "backends" / mutation.file
