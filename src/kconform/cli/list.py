@@ -9,8 +9,8 @@ import click
 
 from kconform.cli.options import run_options
 from kconform.flags import read_shard, split_names
-from kconform.suite.discovery import Suites
-from kconform.suite.selection import Selection
+from kconform.suite.discovery import Suites, is_suite
+from kconform.suite.selection import Selection, level_for
 from kconform.worker.process import ask_once
 
 
@@ -29,7 +29,7 @@ def command(
     shard: str | None,
 ) -> None:
     """Show the ops with their sizes and options, the ids of the cases, or the backends with their ops."""
-    suites = Suites(suite)
+    suites = Suites([*suite, *filter(is_suite, paths)])
     if what == "backends":
         _list_backends(suites)
     elif what == "ops":
@@ -39,7 +39,7 @@ def command(
         from kconform.suite.shards import shard_of
 
         cases = load_cases(
-            suites, Selection(paths, level or "standard", split_names(op), split_names(tag), case)
+            suites, Selection(paths, level_for(level, case), split_names(op), split_names(tag), case)
         )
         if shard:
             cases = shard_of(suites, cases, *read_shard(shard))

@@ -15,8 +15,10 @@ from kconform.errors import InputError, Place
 from kconform.flags import FLAGS
 from kconform.worker.process import supervisor
 
-# No other project's configuration or conftest.py applies. pytest-timeout would claim --timeout.
-_ISOLATION = ("-p", "kconform.plugin", "-p", "no:timeout", "-c", os.devnull, "--noconftest", "--rootdir=.")
+_NOT_VERIFIED = 3
+# No other project's configuration, conftest.py or plugin applies: they may claim our options.
+_ISOLATION = ("-c", os.devnull, "--noconftest", "--rootdir=.", "--assert=plain", "--kconform-only")
+_PLUGINS = ("-pkconform.plugin", "-pxdist", "-pmetadata", "-phtml")
 _BRIEF = ("-q", "--tb=no", "-rN")
 
 
@@ -43,9 +45,9 @@ def command(
     PATH is a case file or a folder of them; without one, every suite's cases run.
     """
     for path in paths:
-        if not Path(path.partition("::")[0]).exists():
+        if not Path(path).exists() and not Path(path.partition("::")[0]).exists():
             raise InputError("no such file or folder", Place(Path(path)))
-    arguments = [*_ISOLATION, *_BRIEF, *paths]
+    arguments = [*_ISOLATION, *_PLUGINS, *_BRIEF, *map(_plain_path, paths)]
     for flag in FLAGS:
         if value := options[flag.name]:
             values = value if flag.repeats else [value]
@@ -57,8 +59,15 @@ def command(
     sys.exit(_run_pytest([*arguments, *context.obj]))
 
 
+def _plain_path(path: str) -> str:
+    """pytest would read more arguments from a file whose name follows an @."""
+    return f"./{path}" if path.startswith("@") else path
+
+
 def _run_pytest(arguments: list[str]) -> int:
     import pytest
+
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 
     class Capture:
         recording: Any = None
@@ -70,4 +79,6 @@ def _run_pytest(arguments: list[str]) -> int:
     status = pytest.main(arguments, plugins=[capture])
     if capture.recording is not None and capture.recording.exit_code is not None:
         return int(capture.recording.exit_code)
+    if status in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
+        return _NOT_VERIFIED
     return 0 if status == pytest.ExitCode.OK else BAD_INPUT

@@ -1,4 +1,4 @@
-"""The pytest plugin. It has no entry point, so only a run that asks for it by name gets it."""
+"""The pytest plugin. Only a run that asks for it by name, in -p or a conftest.py, gets it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from kconform.errors import InputError
 from kconform.plugin.options import add_options, read_request
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    add_options(parser)
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    add_options(parser, timeout_is_taken=pluginmanager.has_plugin("timeout"))
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -89,6 +89,12 @@ class Collection:
             if not isinstance(item, CaseItem) or item.case.id not in self.done.get(item.backend, ())
         ]
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        items = [item for item in session.items if isinstance(item, CaseItem)]
+        for backend in self.execution.backends:
+            self.execution.plan(backend, [item.case for item in items if item.backend == backend])
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
@@ -141,6 +147,11 @@ class CaseItem(pytest.Item):
 
     def runtest(self) -> None:
         self.result = self.execution.run(self.backend, self.case)
+
+    @property
+    def location(self) -> tuple[str, int, str]:
+        """Not cached as other items' is: there are many items, and they last the whole run."""
+        return self.nodeid.partition("::")[0], self.line - 1, self.name
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self.line - 1, self.name

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
 
 from kconform import __version__
+from kconform.plugin.giving_up import GivingUp
 from kconform.plugin.options import Request
-from kconform.results.records import FORMAT, Outcome, Result, Run
+from kconform.results.records import FORMAT, Outcome, Result, Run, outcome
 from kconform.results.store import read_results
 from kconform.suite.case import Case
 from kconform.suite.discovery import hash_files
@@ -20,6 +22,9 @@ from kconform.suite.expectations import (
     read_known_failures,
 )
 from kconform.worker.runner import BackendRunner, RunnerOptions
+
+# A scout only has to show that the backend is alive.
+_SCOUT_SECONDS = 30.0
 
 
 def result_line(backend: str, case: Case, outcome: Outcome) -> Result:
@@ -56,18 +61,52 @@ class Execution:
     def __init__(self, request: Request, backends: list[str], device: str | None) -> None:
         self.backends = backends
         self._request = request
-        self._options = RunnerOptions(device, request.timeout, request.cache)
+        self._options = RunnerOptions(device, request.timeout, request.cache, request.devices)
         self._runners: dict[str, BackendRunner] = {}
+        self._scouts: dict[str, BackendRunner] = {}
+        self._giving_up: dict[str, GivingUp] = {}
         self._headers: dict[str, Run] = {}
         self._known: dict[str, dict[str, list[KnownFailure]]] = {}
         # Now, so that a bad file stops the run before anything starts.
         self._listed = {name: self._read_known_failures(name) for name in backends}
 
+    def plan(self, backend: str, cases: Sequence[Case]) -> None:
+        """The cases that `run` will be asked for, in order."""
+        self._giving_up[backend] = GivingUp(cases, self._options.timeout, partial(self._scout, backend))
+
     def run(self, backend: str, case: Case) -> Result:
-        runner = self._runner(backend)
-        result = result_line(backend, case, runner.run(case))
-        apply_known_failures(self.known_failures(backend).get(case.op, ()), case, result)
+        giving_up, runner = self._giving_up[backend], self._runner(backend)
+        if case.op in giving_up.reasons and case.op in runner.info["kernels"]:
+            return result_line(backend, case, outcome("not_run", giving_up.reasons[case.op]))
+        result = self._result(runner, case)
+        giving_up.note(case, result)
+        if scout := self._scouts.pop(backend, None):
+            scout.close()
         return result
+
+    def _scout(self, backend: str, case: Case) -> Result:
+        if backend not in self._scouts:
+            options = dataclasses.replace(self._options, timeout=min(self._options.timeout, _SCOUT_SECONDS))
+            self._scouts[backend] = BackendRunner(self._request.suites, backend, options)
+        return self._result(self._scouts[backend], case)
+
+    def _result(self, runner: BackendRunner, case: Case) -> Result:
+        result = result_line(runner.name, case, runner.run(case))
+        if len(self._request.devices) > 1:
+            result["device"] = self._options.device or ""
+        apply_known_failures(self.known_failures(runner.name).get(case.op, ()), case, result)
+        return result
+
+    def trouble_on_other_devices(self, backend: str) -> str | None:
+        """A worker on a missing device would take most of the cases, and run none."""
+        for device in dict.fromkeys(self._request.devices):
+            if device != self._options.device and "unavailable" not in self.header(backend):
+                options = dataclasses.replace(self._options, device=device)
+                runner = BackendRunner(self._request.suites, backend, options)
+                runner.close()
+                if "unavailable" in runner.info:
+                    return f"{backend} cannot start on {device}: {runner.info['unavailable']}"
+        return None
 
     def header(self, backend: str) -> Run:
         """The run's first line, less what depends on the cases that pytest collects. Starts the backend."""
@@ -120,7 +159,7 @@ class Execution:
         return [*command, *(["--device", self._options.device] if self._options.device else []), "--case"]
 
     def close(self) -> None:
-        for runner in self._runners.values():
+        for runner in (*self._runners.values(), *self._scouts.values()):
             runner.close()
 
     def _runner(self, backend: str) -> BackendRunner:
@@ -139,6 +178,8 @@ class Execution:
     def _describe(self, backend: str) -> Run:
         request, suites, info = self._request, self._request.suites, self._runner(backend).info
         case_files = {file.resolve() for file in (*suites.case_files(), *request.selection.files(suites))}
+        lineage = {backend, *(kernel["backend"] for kernel in info.get("kernels", {}).values())}
+        expectations = [path for name in lineage for path in expectation_files(suites, name)]
         run: Run = {
             "kind": "run",
             "format": FORMAT,
@@ -153,9 +194,7 @@ class Execution:
             "emulation": info.get("emulation", []),
             "patches": info.get("patches", []),
             "suite_hash": hash_files([*case_files, *suites.sources("references")]),
-            "backend_hash": hash_files(
-                [*map(Path, info.get("sources", [])), *expectation_files(suites, backend)]
-            ),
+            "backend_hash": hash_files([*map(Path, info.get("sources", [])), *expectations]),
             "level": request.selection.level,
             "shard": list(request.shard) if request.shard else None,
             "rerun": self.rerun_command(backend),

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import argparse
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 
 from kconform.errors import InputError
 from kconform.flags import FLAGS, read_devices, read_shard, split_names
-from kconform.suite.case import LEVELS
-from kconform.suite.discovery import Suites, is_case_file
-from kconform.suite.selection import Selection
+from kconform.suite.discovery import Suites, is_case_file, is_suite
+from kconform.suite.selection import Selection, level_for
 from kconform.worker.runner import DEFAULT_TIMEOUT
 
 
-def add_options(parser: pytest.Parser) -> None:
+def add_options(parser: pytest.Parser, timeout_is_taken: bool) -> None:
     group = parser.getgroup("kconform", "kernel conformance")
+    group.addoption("--kconform-only", action="store_true", help=argparse.SUPPRESS)
     for flag in FLAGS:
+        if flag.option == "--timeout" and timeout_is_taken:
+            continue
         destination = f"kconform_{flag.name}"
         if flag.metavar is None:
             group.addoption(flag.option, dest=destination, action="store_true", help=flag.help)
@@ -33,6 +36,8 @@ def add_options(parser: pytest.Parser) -> None:
 class Request:
     suites: Suites
     selection: Selection
+    beside_node_ids: Selection | None
+    """The paths to run whole, where others are narrowed to node ids."""
     node_ids: list[str]
     """What followed `::` in the arguments."""
     other_args: list[str]
@@ -52,47 +57,64 @@ def read_request(config: pytest.Config) -> Request | None:
     option = config.option
     if option.help or option.markers or option.showfixtures or option.version:
         return None
-    given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
-    paths, node_ids, other_args = [], [], []
-    for argument in given:
-        name, _, node_id = argument.partition("::")
-        if _holds_cases(path := Path(name)):
-            paths.append(path)
+    paths, whole, node_ids, other_args = [], [], [], []
+    for argument in _arguments(config):
+        name, _, node_id = (argument, "", "") if Path(argument).exists() else argument.partition("::")
+        if option.kconform_only or _holds_cases(Path(name)):
+            paths.append(Path(name))
             node_ids += [node_id] if node_id else []
+            whole += [] if node_id else [Path(name)]
         else:
             other_args.append(argument)
     if other_args and not paths:
         return None
 
-    suites = Suites(option.kconform_suite or [])
-    backends = split_names(option.kconform_backend)
+    suites = Suites([*(option.kconform_suite or []), *filter(is_suite, paths)])
+    backends = split_names(option.kconform_backend) or split_names(
+        node_id.partition("[")[2].removesuffix("]") for node_id in node_ids
+    )
     for backend in backends:
         suites.locate("backends", "backend", backend)
     if option.kconform_resume and not option.kconform_out:
         raise InputError("--resume needs --out, the folder of the run to finish")
-    ids = [*(option.kconform_case or []), *(node_id.partition("[")[0] for node_id in node_ids)]
+    level, given_ids = option.kconform_level, option.kconform_case or []
+    ids = [*given_ids, *(node_id.partition("[")[0] for node_id in node_ids)]
+    selection = Selection(
+        paths, level_for(level, ids), split_names(option.kconform_op), split_names(option.kconform_tag), ids
+    )
+    beside = replace(selection, paths=whole, level=level_for(level, given_ids), ids=given_ids)
     return Request(
         suites=suites,
-        selection=Selection(
-            paths,
-            (
-                option.kconform_level or (LEVELS[-1] if option.kconform_case or node_ids else "standard")
-            ).lower(),
-            split_names(option.kconform_op),
-            split_names(option.kconform_tag),
-            ids,
-        ),
+        selection=selection,
+        beside_node_ids=beside if whole and node_ids else None,
         node_ids=node_ids,
         other_args=other_args,
         backends=backends,
         devices=read_devices(option.kconform_device or ""),
         out=Path(option.kconform_out) if option.kconform_out else None,
         label=option.kconform_label or None,
-        timeout=_read_timeout(option.kconform_timeout),
+        timeout=_read_timeout(_take_timeout(option)),
         shard=read_shard(option.kconform_shard) if option.kconform_shard else None,
         resume=option.kconform_resume,
         cache=not option.kconform_no_cache,
     )
+
+
+def _arguments(config: pytest.Config) -> list[str]:
+    if config.args_source is pytest.Config.ArgsSource.ARGS:
+        return config.args
+    # Started below the root with no path, pytest means the folder that it was started in.
+    below_root = config.rootpath in config.invocation_params.dir.parents and config.inipath
+    return ["."] if below_root and not config.option.kconform_only else []
+
+
+def _take_timeout(option: argparse.Namespace) -> str | None:
+    if hasattr(option, "kconform_timeout"):
+        text: str | None = option.kconform_timeout
+        return text
+    # The option is pytest-timeout's, which would end the whole run where we end one case.
+    seconds, option.timeout = option.timeout, 0
+    return None if seconds is None else str(seconds)
 
 
 def _holds_cases(path: Path) -> bool:

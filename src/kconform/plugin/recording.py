@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-import signal
-import threading
 from collections.abc import Generator, Iterable
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
-from kconform.errors import InputError
+from kconform.errors import InputError, Place
 from kconform.plugin.collection import CaseItem, Collection, split_node_id
 from kconform.plugin.execution import Execution, result_line
+from kconform.plugin.interrupts import Interrupts
 from kconform.plugin.options import Request
 from kconform.plugin.terminal import Terminal
 from kconform.reports import write_reports
@@ -35,24 +35,21 @@ class Recording:
         self._collection = collection
         self._execution = execution
         self._terminal = Terminal(config)
+        self._interrupts = Interrupts(config)
         self._out = request.out
         self._planned: dict[str, list[str]] = {name: [] for name in execution.backends}
         self._writers: dict[str, ResultsWriter] = {}
         self._workers = itertools.count()
         self._opened = False
         self.exit_code: int | None = None
+        if self._out and self._out.exists() and not self._out.is_dir():
+            raise InputError("--out must be a folder", Place(self._out))
         for backend in execution.backends if self._out else ():
             if not request.resume and self._path(backend).exists():
                 raise already_there(self._path(backend))
         if request.resume:
             collection.done = {backend: finished_ids(self._path(backend)) for backend in execution.backends}
         config.pluginmanager.register(self._terminal, "kconform-terminal")
-
-    def pytest_sessionstart(self) -> None:
-        if threading.current_thread() is threading.main_thread():
-            # A CI job is cancelled with SIGTERM, and deserves its reports as much as after Ctrl-C.
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            self._config.add_cleanup(lambda: _set_handler(signal.SIGTERM, previous))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -80,21 +77,28 @@ class Recording:
         for case_id, backend in collected:
             if backend in self._planned and case_id in self._collection.cases:
                 self._planned[backend].append(case_id)
+        for backend in self._planned:
+            if trouble := self._execution.trouble_on_other_devices(backend):
+                self._stop(trouble, NOT_VERIFIED)
         try:
             for backend, ids in self._planned.items():
                 if all_ids := sorted({*ids, *self._collection.done.get(backend, ())}):
                     self._open_file(backend, all_ids)
         except InputError as error:
-            self.exit_code = BAD_INPUT
-            pytest.exit(str(error), BAD_INPUT)
+            self._stop(str(error), BAD_INPUT)
         self._terminal.begin(sum(map(len, self._planned.values())))
+
+    def _stop(self, cause: str, exit_code: int) -> NoReturn:
+        self.exit_code = exit_code
+        pytest.exit(cause, exit_code)
 
     def _open_file(self, backend: str, ids: list[str]) -> None:
         run = self._execution.header(backend)
         self._execution.known_failures(backend)
         run["planned"] = len(ids)
         run["selection_hash"] = hashlib.sha256("\n".join(ids).encode()).hexdigest()[:16]
-        self._writers[backend] = ResultsWriter(self._path(backend), run, self._request.resume)
+        with self._interrupts.deferred():
+            self._writers[backend] = ResultsWriter(self._path(backend), run, self._request.resume)
         self._terminal.announce(run, chosen_for_user=not self._request.backends)
 
     def _path(self, backend: str) -> Path:
@@ -127,20 +131,21 @@ class Recording:
     def _write(self, result: Result) -> None:
         writer = self._writers[result["backend"]]
         try:
-            writer.write(result)
+            with self._interrupts.deferred():
+                writer.write(result)
         except OSError as error:
-            self.exit_code = NOT_VERIFIED
-            pytest.exit(
-                f"{writer.path}: {error.strerror}; make room, then finish the run with --resume", NOT_VERIFIED
-            )
+            self._stop(_cannot_write(writer, error), NOT_VERIFIED)
         self._terminal.advance(result, self._execution.rerun_command(result["backend"]))
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self._terminal.end()
-        self._execution.close()
-        if self.exit_code is None:
-            self.exit_code = self._finish(session)
+        with suppress(KeyboardInterrupt), self._interrupts.deferred():
+            self._terminal.end()
+            self._execution.close()
+            if self.exit_code is None:
+                self.exit_code = self._finish(session)
+        if self._terminal.totals:
+            self._write_reports()
         if self.exit_code or not self._request.other_args:
             session.exitstatus = self.exit_code
 
@@ -154,15 +159,22 @@ class Recording:
             )
             return NOT_VERIFIED if empty_shard else BAD_INPUT
         for backend, writer in self._writers.items():
-            for case_id in self._planned[backend]:
-                if case_id not in writer.written:
-                    stopped = outcome("not_run", "the run was stopped before this case finished")
-                    writer.write(result_line(backend, self._collection.cases[case_id], stopped))
-            writer.close()
+            try:
+                self._close_file(backend)
+            except OSError as error:
+                self._terminal.notes.append(_cannot_write(writer, error))
+                return NOT_VERIFIED
             self._terminal.totals.append((self._execution.header(backend), writer.counts))
             self._terminal.notes += self._stale_entries(backend)
-        self._write_reports()
         return self._verdict()
+
+    def _close_file(self, backend: str) -> None:
+        writer = self._writers[backend]
+        stopped = outcome("not_run", "the run was stopped before this case finished; --resume goes on")
+        for case_id in self._planned[backend]:
+            if case_id not in writer.written:
+                writer.write(result_line(backend, self._collection.cases[case_id], stopped))
+        writer.close()
 
     def _write_reports(self) -> None:
         assert self._out is not None
@@ -178,6 +190,10 @@ class Recording:
             self._terminal.notes.append(
                 f"The results are in {self._out}, but no report could be written: {error}"
             )
+        except KeyboardInterrupt:
+            self._terminal.notes.append(
+                f"The results are in {self._out}; `kconform report` makes the reports."
+            )
 
     def _stale_entries(self, backend: str) -> list[str]:
         """Entries that this run gives no use for. Only a run of a whole level can tell."""
@@ -191,13 +207,15 @@ class Recording:
         counts = [writer.counts for writer in self._writers.values()]
         if any("unavailable" in self._execution.header(backend) for backend in self._writers):
             return NOT_VERIFIED
+        if any(ids and backend not in self._writers for backend, ids in self._planned.items()):
+            return NOT_VERIFIED
         if any(FINDINGS & each.keys() for each in counts):
             return FINDINGS_MADE
         return CONFORMS if all(each["passed"] or each["xfailed"] for each in counts) else NOT_VERIFIED
 
 
-def _set_handler(number: int, handler: Any) -> None:
-    signal.signal(number, handler)
+def _cannot_write(writer: ResultsWriter, error: OSError) -> str:
+    return f"{writer.path}: {error.strerror}; make room, then finish the run with --resume"
 
 
 def _new_folder() -> Path:

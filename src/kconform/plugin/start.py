@@ -9,6 +9,7 @@ import pytest
 from kconform.errors import InputError
 from kconform.plugin.options import Request
 from kconform.worker.process import ask_once, supervisor
+from kconform.worker.supervisor import die_with_parent
 
 
 def start_run(config: pytest.Config, request: Request) -> None:
@@ -18,18 +19,24 @@ def start_run(config: pytest.Config, request: Request) -> None:
     if not in_xdist_worker and len(request.devices) > 1 and processes != len(request.devices):
         raise InputError(f"{len(request.devices)} devices need -n {len(request.devices)}, one worker on each")
     if processes:
-        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // processes)))
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, _cores() // processes)))
+    if in_xdist_worker:
+        die_with_parent()
     if runs_cases:
         supervisor()
 
     # These import torch, which the supervisor is doing meanwhile.
     from kconform.plugin.collection import Collection
     from kconform.plugin.execution import Execution
+    from kconform.plugin.forgetting import Forgetting
     from kconform.plugin.recording import Recording
     from kconform.suite.plan import load_cases
     from kconform.suite.shards import shard_of
 
     cases = load_cases(request.suites, request.selection)
+    if request.beside_node_ids:
+        beside = load_cases(request.suites, request.beside_node_ids)
+        cases = list({case.id: case for case in (*cases, *beside)}.values())
     if request.shard:
         cases = shard_of(request.suites, cases, *request.shard)
     shared = getattr(config, "workerinput", {}).get("kconform", {})
@@ -41,9 +48,14 @@ def start_run(config: pytest.Config, request: Request) -> None:
         config, request, cases, execution, {name: set(ids) for name, ids in shared.get("done", {}).items()}
     )
     config.pluginmanager.register(collection, "kconform-collection")
+    config.pluginmanager.register(Forgetting(config), "kconform-forgetting")
     config.add_cleanup(execution.close)
     if runs_cases and not in_xdist_worker:
         config.pluginmanager.register(Recording(config, request, collection, execution), "kconform-recording")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _default_backend(request: Request) -> str:

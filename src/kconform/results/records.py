@@ -112,6 +112,8 @@ class Result(Outcome, total=False):
     after: dict[str, Any]
     copies: int
     tolerance: dict[str, float]
+    device: str
+    """Where the run has several devices, the one that ran this case."""
     reason: str
     """The known failure's reason, for `xfailed` and `xpassed`."""
 

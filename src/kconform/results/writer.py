@@ -13,6 +13,7 @@ from kconform.errors import InputError, Place
 from kconform.results.records import Result, Run
 from kconform.results.store import encode, read_results, read_run
 
+_OPENING = b'{"kind":"run"'
 # What must not have changed for the two parts of a resumed run to be one run.
 _SAME_ON_RESUME = {
     "backend": "the backend",
@@ -29,9 +30,10 @@ _SAME_ON_RESUME = {
 
 
 def has_started(path: Path) -> bool:
-    """Whether the file holds at least a whole first line."""
-    with suppress(FileNotFoundError, NotADirectoryError), path.open("rb") as file:
-        return file.readline().endswith(b"\n")
+    """Whether the file holds more than what a kill leaves of a first line."""
+    with suppress(OSError), path.open("rb") as file:
+        line = file.readline()
+        return line.endswith(b"\n") or not _OPENING.startswith(line[: len(_OPENING)])
     return False
 
 

@@ -11,6 +11,13 @@ from kconform.suite.case import LEVELS
 from kconform.suite.discovery import Suites, case_files_in
 
 
+def level_for(given: str | None, ids: Sequence[str] = ()) -> str:
+    """The level that a command means. A case that is named in full is found whatever its level."""
+    if given:
+        return given.strip().lower()
+    return LEVELS[-1] if ids and not any(set("*?[") & set(each) for each in ids) else "standard"
+
+
 @dataclass(frozen=True)
 class Selection:
     paths: Sequence[Path] = ()

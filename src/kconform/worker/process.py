@@ -49,6 +49,10 @@ class Supervisor:
         self._asked = False
         atexit.register(self.close)
 
+    @property
+    def gone(self) -> bool:
+        return self._process.poll() is not None
+
     def ask(self, action: str, pid: int = 0, descriptors: Sequence[int] = ()) -> Any:
         self._asked = True
         try:
@@ -61,7 +65,8 @@ class Supervisor:
 
     def close(self) -> None:
         """Ends every worker."""
-        supervisor.cache_clear()
+        if self._socket.fileno() >= 0:
+            supervisor.cache_clear()
         self._socket.close()
         if not self._asked:
             self._process.kill()
@@ -89,6 +94,8 @@ class Worker:
         self._timeout = timeout
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._phase = tempfile.TemporaryFile()  # noqa: SIM115
+        if supervisor().gone:
+            supervisor().close()
         self._supervisor = supervisor()
         write_phase(self._phase.fileno(), "starting")
         ours, theirs = socket.socketpair()
@@ -122,17 +129,23 @@ class Worker:
             raise self._lost(status)
         if os.fstat(self._log.fileno()).st_size > _LOG_LIMIT:
             os.ftruncate(self._log.fileno(), 0)
-        phase, lasted = read_phase(self._phase.fileno())
-        least = 0 if phase in KERNEL_PHASES else _START_SECONDS if phase == "starting" else _OWN_WORK_SECONDS
-        if lasted <= (limit := max(self._timeout, least)):
+        phase, lasted = self.phase()
+        if lasted <= (limit := time_limit(phase, self._timeout)):
             return None
-        with suppress(ProcessLookupError):
-            # Has the worker print where it is stuck.
-            os.kill(self._pid, signal.SIGUSR1)
+        self.show_stack()
         time.sleep(0.05)
         lost = WorkerLost(True, phase, f"did not finish within {limit:g} s", self.output())
         self.close()
         raise lost
+
+    def phase(self) -> tuple[str, float]:
+        """What the worker is doing, and for how many seconds it has been."""
+        return read_phase(self._phase.fileno())
+
+    def show_stack(self) -> None:
+        """Has the worker print where it is."""
+        with suppress(ProcessLookupError):
+            os.kill(self._pid, signal.SIGUSR1)
 
     def output(self) -> str:
         """The end of what the worker has printed since the last request."""
@@ -166,6 +179,11 @@ class Worker:
         lost = WorkerLost(False, read_phase(self._phase.fileno())[0], _cause_of_death(status), self.output())
         self.close()
         return lost
+
+
+def time_limit(phase: str, timeout: float) -> float:
+    least = 0 if phase in KERNEL_PHASES else _START_SECONDS if phase == "starting" else _OWN_WORK_SECONDS
+    return max(timeout, least)
 
 
 def _cause_of_death(status: int | None) -> str:

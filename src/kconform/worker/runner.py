@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kconform.contract.group import GroupOp
+from kconform.ranks.blame import GroupLost
+from kconform.ranks.devices import device_pool, too_few
+from kconform.ranks.group import Group
 from kconform.results.records import Outcome, outcome
 from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
@@ -12,11 +18,10 @@ from kconform.worker.channel import KERNEL_PHASES, Message
 from kconform.worker.process import Worker, WorkerLost
 
 DEFAULT_TIMEOUT = 300.0
-# An op is given up after this many deaths with no survivor; the backend, after two such ops.
-_DEATHS_TO_GIVE_UP = 12
-_OPS_TO_GIVE_UP = 2
 _QUICK_CASE_SECONDS = 1.0
+# Restarts that are made on suspicion alone: at least this many for each op, and more while they are cheap.
 _CERTAIN_RESTARTS = 8
+_RESTART_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -24,13 +29,21 @@ class RunnerOptions:
     device: str | None = None
     timeout: float = DEFAULT_TIMEOUT
     cache: bool = True
+    devices: Sequence[str] = ()
+    """Every device that the run lists. Groups of ranks keep to these."""
 
 
 class BackendRunner:
-    """Starts the backend at once. `info` then describes it, or has the key "unavailable"."""
+    """Starts the backend at once. `info` then describes it, or has the key "unavailable".
 
-    def __init__(self, suites: Suites, name: str, options: RunnerOptions) -> None:
+    Cases across ranks go to a runner of their own for each size, whose worker is a group on `ranks`.
+    """
+
+    def __init__(self, suites: Suites, name: str, options: RunnerOptions, ranks: Sequence[str] = ()) -> None:
         self.name = name
+        self._suites = suites
+        self._ranks = ranks
+        self._groups: dict[int, BackendRunner] = {}
         self._options = options
         self._start_request = {
             "do": "start",
@@ -39,27 +52,23 @@ class BackendRunner:
             "device": options.device,
             "cache": options.cache,
         }
-        self._worker: Worker | None = None
+        self._worker: Worker | Group | None = None
         self._previous: Case | None = None
         self._known_good: dict[str, Case] = {}
         self._unexplained: Counter[str] = Counter()
-        self._deaths: Counter[str] = Counter()
-        self._survived: set[str] = set()
-        self._abandoned: dict[str, str] = {}
+        self._seconds_starting = 0.0
         self._stopped: str | None = None
         self.info = self._start()
 
     def run(self, case: Case) -> Outcome:
         if "unavailable" not in self.info and case.op not in self.info["kernels"]:
             return outcome("unsupported", f"{self.name} has no kernel for {case.op}")
-        if reason := self._stopped or self._abandoned.get(case.op):
-            return outcome("not_run", reason)
+        if self._stopped:
+            return outcome("not_run", self._stopped)
+        if not self._ranks and isinstance(self._suites.op(case.op), GroupOp):
+            return self._run_in_group(case, case.shapes["ranks"])
         previous = self._previous
         result = self._attempt(case)
-        if result["status"] in ("crashed", "timeout"):
-            self._count_death(case, result)
-        elif result["status"] in ("passed", "failed"):
-            self._survived.add(case.op)
         if (
             result["status"] == "passed"
             and result["seconds"] < _QUICK_CASE_SECONDS
@@ -71,16 +80,33 @@ class BackendRunner:
         return result
 
     def close(self) -> None:
+        self._retire()
+        for group in self._groups.values():
+            group.close()
+
+    def _run_in_group(self, case: Case, size: int) -> Outcome:
+        pool = device_pool(self.info["device"], self.info["device_count"], self._options.devices, size)
+        if len(pool) < size:
+            return outcome("unsupported", too_few(pool, size))
+        if size not in self._groups:
+            self._groups[size] = BackendRunner(self._suites, self.name, self._options, pool)
+        return self._groups[size].run(case)
+
+    def _retire(self) -> None:
         if self._worker:
             self._worker.close()
         self._worker = self._previous = None
 
     def _start(self) -> Message:
-        worker = Worker(self._options.timeout)
+        worker = Group(self._ranks, self._options.timeout) if self._ranks else Worker(self._options.timeout)
+        started = time.monotonic()
         try:
             reply = worker.request(self._start_request)
         except WorkerLost as lost:
-            reply = {"unavailable": f"its process {lost.cause} while starting\n{lost.output}".strip()}
+            reply = {
+                "unavailable": f"{_who(lost, 'its process')} {lost.cause} while starting\n{lost.output}".strip()
+            }
+        self._seconds_starting += time.monotonic() - started
         if "unavailable" in reply:
             worker.close()
             self._stopped = f"{self.name} cannot start: {reply['unavailable']}"
@@ -97,7 +123,7 @@ class BackendRunner:
             reply = self._worker.request({"do": "run", "case": case.to_wire()})
         except WorkerLost as lost:
             was_used = self._previous is not None
-            self.close()
+            self._retire()
             # Before this case's kernel had run, the death was an earlier case's doing, or nobody's.
             return self._attempt(case) if was_used and lost.phase == "preparing" else lost_outcome(lost)
         result: Outcome = reply["outcome"]
@@ -109,7 +135,7 @@ class BackendRunner:
                 result.update({"status": "failed", "check": "raised"})
             result["message"] += "\nThe device stopped working, so the worker was replaced."
         if reply["poisoned"] or reply["spent"]:
-            self.close()
+            self._retire()
         return result
 
     def _replace_if_harmed(self, case: Case, result: Outcome, previous: Case | None) -> None:
@@ -117,35 +143,37 @@ class BackendRunner:
         if (known_good := self._known_good.get(case.op)) is None:
             # With nothing to probe with, start afresh; but less and less often if that never helps.
             self._unexplained[case.op] += 1
-            if (count := self._unexplained[case.op]) <= _CERTAIN_RESTARTS or count.bit_count() == 1:
-                self.close()
+            count = self._unexplained[case.op]
+            cheap = self._seconds_starting < _RESTART_SECONDS
+            if cheap or count <= _CERTAIN_RESTARTS or count.bit_count() == 1:
+                self._retire()
             return
         if self._attempt(known_good)["status"] == "passed":
             return
-        self.close()
+        self._retire()
         result["message"] += "\nAfter this, a case that had passed failed too, so the worker was replaced."
         if previous and self._attempt(case)["status"] == "passed":
             result["message"] += f" This case passes in a fresh worker; the one before it was {previous.id}."
-        self.close()
+        self._retire()
 
-    def _count_death(self, case: Case, result: Outcome) -> None:
-        self._deaths[case.op] += 1
-        if case.op in self._survived or self._deaths[case.op] < _DEATHS_TO_GIVE_UP:
-            return
-        cause = f"died on each of its first {_DEATHS_TO_GIVE_UP} {case.op} cases: {result['message']}"
-        self._abandoned[case.op] = f"stopped early, because {self.name} {cause}"
-        if not self._survived and len(self._abandoned) >= _OPS_TO_GIVE_UP:
-            self._stopped = next(iter(self._abandoned.values()))
+
+def _who(lost: WorkerLost, otherwise: str) -> str:
+    return lost.who if isinstance(lost, GroupLost) else otherwise
 
 
 def lost_outcome(lost: WorkerLost) -> Outcome:
+    who = _who(lost, "the worker")
     if lost.phase == "preparing" or (lost.timed_out and lost.phase not in KERNEL_PHASES):
-        result = outcome("error", f"outside the kernel, while {lost.phase}, the worker {lost.cause}")
+        result = outcome("error", f"outside the kernel, while {lost.phase}, {who} {lost.cause}")
     elif lost.timed_out:
         result = outcome("timeout", f"the kernel's {lost.phase} {lost.cause}")
     else:
         when = f"in the kernel's {lost.phase}" if lost.phase in KERNEL_PHASES else "after the kernel returned"
-        result = outcome("crashed", f"the worker {lost.cause} {when}")
+        result = outcome("crashed", f"{who} {lost.cause} {when}")
+    if isinstance(lost, GroupLost):
+        result["message"] += lost.details
+        if lost.rank is not None:
+            result["rank"] = lost.rank
     if lost.output:
         result["output"] = lost.output
     return result

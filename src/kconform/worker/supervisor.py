@@ -31,6 +31,10 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
+def die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 def main(descriptor: int) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
@@ -44,7 +48,10 @@ def main(descriptor: int) -> NoReturn:
     except Exception:
         traceback.print_exc()
     finally:
-        _kill(psutil.Process().children(recursive=True))
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        # A process may fork as it is killed.
+        for _ in range(3):
+            _kill(psutil.Process().children(recursive=True))
         os._exit(0)
 
 
@@ -110,7 +117,7 @@ def _become_worker(channel: int, log: int, phase_file: int) -> NoReturn:
 
     try:
         os.setsid()
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        die_with_parent()
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         with suppress(OSError):
             # When memory runs out, the kernel under test should be what is killed.
