@@ -115,6 +115,12 @@ def test_different_suites_and_inputs_are_pointed_out(tmp_path):
         assert "different inputs for 1 case" in text
 
 
+def test_a_forward_only_kernel_has_fewer_inputs_not_different_ones(tmp_path):
+    write_run(tmp_path, each("passed", inputs_hash="1"))
+    write_run(tmp_path, each("passed", inputs_hash="2", forward_only=True), "other")
+    assert "Warning" not in report(tmp_path)[1]
+
+
 def test_the_least_that_the_format_promises_is_enough(tmp_path):
     keys = ("kind", "backend", "op", "case", "dtype", "status", "check", "message")
     results = [{key: full[key] for key in keys} for full in each("passed", "failed", "unsupported")]

@@ -55,11 +55,13 @@ def different_suites(devices: Iterable[Device]) -> Iterator[str]:
 
 
 def different_inputs(rows: Iterable[Row]) -> Iterator[str]:
-    first: dict[str, str] = {}
+    # The hash covers the upstream gradients too, which a forward-only kernel is not given.
+    first: dict[tuple[str, bool], str] = {}
     differing = {
         row.case
         for row in rows
-        if row.inputs_hash and first.setdefault(row.case, row.inputs_hash) != row.inputs_hash
+        if row.inputs_hash
+        and first.setdefault((row.case, "forward_only" in row.flags), row.inputs_hash) != row.inputs_hash
     }
     if differing:
         yield (

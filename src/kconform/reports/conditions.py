@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from kconform.reports.rows import Case, Row, spelt
 from kconform.reports.text import listed
 
+IS_SET = "!= none"
 _MULTIPLES = (256, 128, 64, 32, 16, 8, 4, 2)
 _COMPARISONS = {"≠": "!=", "=": "=="}
 _MOST_VALUES = 48
@@ -58,9 +59,12 @@ def conditions(rows: Sequence[Row], cases: Mapping[str, Case]) -> list[Condition
         found += _ranges(axis, _numbers(values))
         chosen = [value for value in values if value != "none"]
         given = _union(values[value] for value in chosen)
-        found.append(Condition(axis, f"{axis} set", chosen, given))
+        where = IS_SET if given | values.get("none", 0) == everything else chosen
+        found.append(Condition(axis, f"{axis} set", where, given))
         found.append(Condition(axis, f"{axis} not set", None, everything ^ given))
     found += _layouts(layouts, everything)
+    for axis, values in _axes(spec.extras for spec in specs).items():
+        found.append(Condition(axis, f"{axis} set", None, _union(values.values())))
     found += _relations({axis: _numbers(values) for axis, values in sizes.items()})
 
     # A name with two meanings, say an option and an operand, cannot be written in a `where`.

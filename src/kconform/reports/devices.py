@@ -136,11 +136,11 @@ def headline(devices: list[Device]) -> str:
 
 
 def exit_code(devices: list[Device]) -> int:
-    started = [device for device in devices if not device.unavailable]
-    if any(device.incomplete or FINDINGS & set(device.counts) for device in started):
+    if any(device.unavailable for device in devices):
+        return 3
+    if any(device.incomplete or FINDINGS & set(device.counts) for device in devices):
         return 1
-    verified = all(device.counts["passed"] or device.counts["xfailed"] for device in devices)
-    return 0 if verified and len(started) == len(devices) else 3
+    return 0 if all(device.counts["passed"] or device.counts["xfailed"] for device in devices) else 3
 
 
 def sort_into_devices(sources: list[Source]) -> list[Device]:

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from kconform.errors import InputError, unknown
-from kconform.reports.conditions import Condition, as_set, conditions, members
+from kconform.reports.conditions import IS_SET, Condition, as_set, conditions, members
 from kconform.reports.devices import Device
 from kconform.reports.groups import by_kernel, contrast, kinds_of_finding
 from kconform.reports.merge import Merged
@@ -59,6 +59,11 @@ def _selections(rows: list[Row], cases: dict[str, Case]) -> Iterator[tuple[list[
     op = rows[0].op
     globbed = all(row.case.startswith(f"{op}-") for row in rows)
     usable = [condition for condition in conditions(rows, cases) if _writable(condition, rows, cases)]
+    usable += [
+        Condition("name", name, name, as_set(cases[row.case].name == name for row in rows))
+        for name in dict.fromkeys(cases[row.case].name for row in rows)
+        if re.fullmatch(r"[a-z][a-z_-]*", name)
+    ]
     unjudged = as_set(row.status in ("not_run", "error") for row in rows)
     for kind in kinds:
         passing, _ = contrast(rows, rows[kind[0]])
@@ -77,7 +82,7 @@ def _writable(condition: Condition, rows: list[Row], cases: dict[str, Case]) -> 
     values = condition.where if isinstance(condition.where, list) else [condition.where]
     if any(value is None or str(value).startswith(("[", "{")) for value in values):
         return False
-    if not str(condition.where).startswith("!="):
+    if condition.where == IS_SET or not str(condition.where).startswith("!="):
         return True
     # In a `where`, a setting that is absent or not a number differs from every number.
     names = {condition.axis, *re.findall(r"^!= ([a-z_]\w*)", str(condition.where))}

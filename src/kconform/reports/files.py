@@ -38,6 +38,11 @@ def _holds_results(path: Path) -> bool:
     return path.suffix == ".jsonl"
 
 
+def refuse_existing(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InputError("exists already, and is left as it is: name a new file", Place(path))
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
     """A file that takes the place of `path` only once it is whole."""

@@ -21,6 +21,7 @@ FIGURES = {
     "mere": "MERE",
     "rmse": "RMSE",
 }
+_EXTRAS = ("after", "copies", "seed", "tolerance")
 _TEXTS = ("op", "case", "dtype", "status", "check", "message", "reason", "function", "inputs_hash")
 
 pack = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
@@ -34,6 +35,9 @@ class Case(NamedTuple):
     values: str
     layouts: dict[str, Any]
     level: str
+    name: str
+    extras: dict[str, Any]
+    """Those of _EXTRAS that the case sets."""
 
 
 class Tensor(NamedTuple):
@@ -98,6 +102,8 @@ def case_of(result: Mapping[str, Any]) -> Case:
         _shared(result.get("values")),
         mapping(result.get("layouts")),
         _shared(result.get("level")),
+        _shared(result.get("name")),
+        mapping({key: result[key] for key in _EXTRAS if result.get(key) not in (None, 0)}),
     )
 
 

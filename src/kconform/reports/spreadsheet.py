@@ -26,7 +26,7 @@ def write(merged: Merged, file: TextIO) -> None:
     cell = lru_cache(4096)(inert_cell)
     described = {
         name: [cell(text) for text in (level, pairs(shapes), pairs(params), values, pairs(layouts))]
-        for name, (shapes, params, values, layouts, level) in merged.cases.items()
+        for name, (shapes, params, values, layouts, level, *_) in merged.cases.items()
     }
     for row in merged.rows:
         device = merged.devices[row.device]

@@ -61,7 +61,7 @@ function onEachDevice(rows, shown) {
 
 async function describe(row, rows) {
   const [[source, called, reason, seconds], tensors, evidence] = await fromBlock("details", row);
-  const [shapes, params, values, layouts, level] = await fromBlock("cases", index.case[row]);
+  const [shapes, params, values, layouts, level, , extras] = await fromBlock("cases", index.case[row]);
   const pairs = (object) => Object.entries(object).map(([name, value]) => `${name} = ${value}`).join(", ");
   const id = caseId(row);
   const command = `${index.reruns[source]} ${/^[\w.:+=,/@%-]+$/.test(id) ? id : `'${id.replaceAll("'", `'"'"'`)}'`}`;
@@ -81,6 +81,7 @@ async function describe(row, rows) {
       ["Sizes", pairs(shapes)],
       ["Parameters", pairs(params)],
       ["Layouts", pairs(layouts)],
+      ["Also", pairs(extras)],
       ["Inputs", [values && `${values} values`, level && `${level} level`].filter(Boolean).join(", ")],
       ["Rank", evidence?.rank],
       ["Notes", notes.join("; ")],
