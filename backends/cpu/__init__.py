@@ -5,7 +5,7 @@ An op is composed from smaller ones only where torch has no fused kernel for it.
 
 from kconform import Backend
 
-from . import attention, experts, layers
+from . import attention, collectives, experts, layers
 
 backend = Backend("cpu", "cpu", description="torch's own kernels")
 _F = "torch.nn.functional."
@@ -31,3 +31,12 @@ backend.kernel("moe_topk", calls="torch.softmax and topk", composed=True)(expert
 backend.kernel("grouped_linear", calls=_F + "linear", composed=True)(experts.grouped_linear)
 backend.kernel("quantize", calls="torch.amax and round", composed=True)(experts.quantize)
 backend.kernel("scaled_linear")(experts.scaled_linear)
+
+backend.setup(collectives.remember_device)
+backend.kernel("all_reduce")(collectives.all_reduce)
+backend.kernel("all_gather")(collectives.all_gather)
+backend.kernel("reduce_scatter")(collectives.reduce_scatter)
+backend.kernel("all_to_all", calls="torch.distributed.all_to_all_single")(collectives.all_to_all)
+backend.kernel("pipeline_exchange", calls="torch.distributed.batch_isend_irecv", composed=True)(
+    collectives.pipeline_exchange
+)

@@ -85,7 +85,7 @@ class Call:
     def load(self, arguments: Arguments) -> None:
         """Use these arguments from now on, in the same memory where their sizes allow."""
         for name, value in arguments.items():
-            if not isinstance(value, torch.Tensor):
+            if not isinstance(value, torch.Tensor) or not self._setup.kernel.takes(name):
                 self._buffers.pop(name, None)
             elif name in self._buffers and _alike(value, self._arguments[name]):
                 self._buffers[name].refill(self._copied(name, value))
@@ -181,7 +181,7 @@ class Call:
         try:
             with self._setup.watch(direction):
                 yield
-        except Unsupported:
+        except (Unsupported, Finding):
             raise
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) and _may_be_interrupted():

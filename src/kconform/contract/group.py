@@ -77,7 +77,7 @@ class GroupOp(Op):
         return output not in self._received or bool(arguments[self._received[output]])
 
     def _largest_arguments(self, case: Axes) -> Arguments:
-        """Stands for all calls where a case is planned: each operand at its largest in the first two steps."""
+        """Stands for all calls when a case is planned: each operand at its largest in two steps."""
         ranks, steps = range(min(case.ranks, MOST_RANKS)), range(min(case.steps, 2))
         calls = [self.describe_rank(case, rank, step) for step in steps for rank in ranks]
         return {name: max((call[name] for call in calls), key=_elements) for name in calls[0]}

@@ -1,0 +1,1 @@
+"""Ops across ranks: groups of workers, each of which checks its own share of a case."""

@@ -1,0 +1,104 @@
+"""A worker as one rank of a group: joining the others, and checking its share of each case."""
+
+from __future__ import annotations
+
+import os
+import socket
+import time
+from datetime import timedelta
+from multiprocessing.connection import Connection
+
+import torch
+import torch.distributed as dist
+
+from kconform.backend import Kernel, Session, Unavailable
+from kconform.checks.call import Watch
+from kconform.checks.capability import refusal
+from kconform.checks.device import Device
+from kconform.checks.examine import check_kernel
+from kconform.contract.group import GroupOp
+from kconform.ranks.share import share_of, with_plain_hints
+from kconform.ranks.steps import Steps
+from kconform.results.records import Outcome, outcome
+from kconform.suite.case import Case
+from kconform.verdict.problem import Problem
+from kconform.worker.channel import Message, receive, send, write_phase
+from kconform.worker.loading import LoadedBackend, select_device, start_backend
+
+# The parent owns every deadline. torch's own would make an innocent rank raise or abort first.
+_NEVER = timedelta(days=7)
+
+
+class Member:
+    def __init__(self, seat: Message, connection: Connection, phase_file: int) -> None:
+        self._rank: int = seat["rank"]
+        self._size: int = seat["size"]
+        self._rendezvous: str = seat["rendezvous"]
+        self._connection = connection
+        self._phase_file = phase_file
+
+    def start(self, backend: LoadedBackend, session: Session) -> None:
+        """The backend's set-up finds the default group ready, unless it is what brings the device in."""
+        if hasattr(torch, session.device_type):
+            os.environ.update(backend.env)
+            select_device(session)
+            self._join(session)
+        start_backend(backend, session)
+        if not dist.is_initialized():
+            self._join(session)
+
+    def _join(self, session: Session) -> None:
+        library = session.collectives
+        if not dist.is_available() or not dist.is_backend_available(library):
+            raise Unavailable(f"this build of torch has no {library} for torch.distributed")
+        loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+        os.environ.update(dict.fromkeys(["GLOO_SOCKET_IFNAME", f"{library.upper()}_SOCKET_IFNAME"], loopback))
+        os.environ.update(RANK=str(self._rank), WORLD_SIZE=str(self._size))
+        os.environ["LOCAL_RANK"] = session.device.partition(":")[2] or str(self._rank)
+        torch.set_num_threads(max(1, torch.get_num_threads() // self._size))
+        store = dist.FileStore(self._rendezvous, -1)  # type: ignore[attr-defined]
+        store.set_timeout(_NEVER)
+        seat = {"rank": self._rank, "world_size": self._size}
+        try:
+            dist.init_process_group(library, store=store, timeout=_NEVER, **seat)
+        except (RuntimeError, ValueError) as error:
+            raise Unavailable(f"{library} cannot form a group: {error}") from error
+
+    def check(self, kernel: Kernel, op: GroupOp, case: Case, device: Device, watch: Watch) -> Outcome:
+        if reason := refusal(kernel, Problem(op, case), case):
+            return outcome("unsupported", reason)
+        share, share_case = share_of(op, case, self._rank)
+        steps = Steps(kernel, op, self._rank, self._await_peers, self._report_trouble)
+        result = check_kernel(steps.as_kernel(case), Problem(share, share_case), share_case, device, watch)
+        result["message"] = with_plain_hints(result["message"])
+        if steps.raised_in and result["status"] == "failed":
+            result["message"] += f", in step {steps.raised_in}" * ("\n" not in result["message"])
+        return result
+
+    def in_step(self, device: Device) -> bool:
+        """Whether messages still reach whom they should. A stray one makes this fail, hang or abort."""
+        peers = [peer for peer in range(self._size) if peer != self._rank]
+        try:
+            count = device.send(torch.ones(1))
+            dist.all_reduce(count)
+            token = device.send(torch.tensor([self._rank + 0.5]))
+            tokens = {peer: device.send(torch.zeros(1)) for peer in peers}
+            transfers = [dist.P2POp(dist.isend, token, peer) for peer in peers]
+            transfers += [dist.P2POp(dist.irecv, each, peer) for peer, each in tokens.items()]
+            for request in dist.batch_isend_irecv(transfers) if peers else ():
+                request.wait()
+            return count.item() == self._size and all(tokens[peer].item() == peer + 0.5 for peer in peers)
+        except Exception:
+            return False
+
+    def _await_peers(self) -> bool:
+        """Whether all ranks make this round of calls. The parent says so: the library is what is on trial."""
+        write_phase(self._phase_file, "idle")
+        send(self._connection, {"ready": True})
+        go: bool = receive(self._connection)["go"]
+        write_phase(self._phase_file, "forward")
+        return go
+
+    def _report_trouble(self) -> None:
+        """At once, so that the parent can tell the first rank to raise from those that followed it."""
+        send(self._connection, {"raised_at": time.monotonic()})
