@@ -49,7 +49,7 @@ def session_of(install, backend, device=None):
 
 
 def run_contract(install, backends, level="smoke", ops=(), paths=()):
-    """Run those backends' single-device kernels. `ops` narrows the cases, and `paths` replaces their files."""
+    """Run those backends' single-device kernels. `ops` narrows the cases; `paths` replaces their files."""
     return isolated(_run_contract, install, list(backends), Selection(list(paths), level, list(ops)))
 
 
