@@ -107,6 +107,7 @@ def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Any:
     from flash_attn.layers.rotary import apply_rotary_emb
 
     require(x.shape[-1] <= 256, "the rotary kernel takes head sizes up to 256")
+    require(cos.numel() or not x.shape[1], "the rotary kernel wants a table even for an empty batch")
     # There is one table for the whole batch, so each row's own table becomes a stretch of it.
     offsets = 0 if len(cos) == 1 else torch.arange(len(cos), device=x.device) * cos.shape[1]
     with refusals("Input and cos/sin must have the same dtype"):  # in older releases

@@ -16,6 +16,8 @@ from .._library import import_library, release, require
 backend = Backend(
     "mlu",
     "mlu",
+    extends="cpu",
+    inherit=["all_gather", "all_reduce", "all_to_all", "pipeline_exchange", "reduce_scatter"],
     description="Cambricon's torch_mlu_ops, or vLLM's wrappers of it",
     libraries=["torch_mlu", "torch_mlu_ops"],
 )

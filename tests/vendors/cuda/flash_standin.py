@@ -56,7 +56,8 @@ def attend_paged(queries, k_cache, v_cache, block_table, lengths, block_multiple
 
 @device_function
 def flash_attn_func(
-    q, k, v, dropout_p=0.0, softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0, alibi_slopes=None
+    q, k, v, dropout_p=0.0, softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0,
+    alibi_slopes=None,
 ):  # fmt: skip
     check(q.dim() == 4 and not dropout_p, "q must be (batch, seqlen, nheads, headdim)")
     check_attention(q, k, v, len(q), alibi_slopes)
@@ -115,7 +116,7 @@ def swiglu(x, y):
 def cross_entropy_loss(logits, labels, precomputed_lse=None, label_smoothing=0.0, *, ignore_index=-100):
     assert labels.shape == logits.shape[:1] and precomputed_lse is None
     options = {"ignore_index": ignore_index, "label_smoothing": label_smoothing, "reduction": "none"}
-    losses = F.cross_entropy(logits.float(), labels, **options)
+    losses = F.cross_entropy(logits.double(), labels, **options).float()
     return losses, torch.zeros_like(losses)
 
 

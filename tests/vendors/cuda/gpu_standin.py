@@ -84,8 +84,8 @@ def scaled_dot_product_attention(query, key, value, attn_mask=None, is_causal=Fa
 
 @device_function
 def varlen_attn(
-    query, key, value, cu_seq_q, cu_seq_k, max_q, max_k, *, scale=None, window_size=(-1, -1), enable_gqa=False,
-    seqused_k=None, block_table=None,
+    query, key, value, cu_seq_q, cu_seq_k, max_q, max_k, *, scale=None, window_size=(-1, -1),
+    enable_gqa=False, seqused_k=None, block_table=None,
 ):  # fmt: skip
     check_attention(query, key, value, len(cu_seq_q) - 1)
     check_last_stride(query, key, value, block_table)

@@ -179,8 +179,8 @@ def paged_attention_v1(
 
 
 def flash_attn_varlen_func(
-    *, q, k, v, max_seqlen_q, cu_seqlens_q, max_seqlen_k, cu_seqlens_k=None, seqused_k=None, softmax_scale=None,
-    causal=False, window_size=(-1, -1), softcap=0.0, alibi_slopes=None, block_table=None,
+    *, q, k, v, max_seqlen_q, cu_seqlens_q, max_seqlen_k, cu_seqlens_k=None, seqused_k=None,
+    softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0, alibi_slopes=None, block_table=None,
 ):  # fmt: skip
     assert (cu_seqlens_k is None) != (seqused_k is None)
     assert installed.release == OLD or block_table is None or seqused_k is not None

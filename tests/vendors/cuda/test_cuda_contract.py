@@ -1,0 +1,157 @@
+"""Every CUDA adapter against the stand-ins, and proof that those tests notice a faulty adapter."""
+
+from functools import partial
+
+import pytest
+
+from ..harness import Mutation, assert_caught, run_contract, run_mutations
+from .machines import install
+from .vllm_standin import MIDDLE, OLD
+
+FUSED = ["cuda_flash", "cuda_efficient", "cuda_cudnn", "cuda_gemm", "flash_attn", "vllm"]
+# The ops whose calls differ between vLLM's releases.
+CHANGED = ["rms_norm", "add_rms_norm", "rope", "moe_topk", "paged_attention", "kv_cache_write"]
+
+FLASH, LAYERS, ATTENTION = "flash_attn.py", "vllm/layers.py", "vllm/attention.py"
+FORCED, SDPA = "_forced_attention.py", "sdpa_arguments(q, k, v, scale, causal, window, alibi_slopes, "
+MUTATIONS = [
+    Mutation(
+        "flipped mask",
+        "cuda_efficient",
+        "attention",
+        FORCED,
+        f"{SDPA}mask",
+        f"{SDPA}mask if mask is None else ~mask",
+    ),
+    Mutation(
+        "no causal mask",
+        "cuda_flash",
+        "attention",
+        FORCED,
+        "causal_lower_right(q.shape[2], k.shape[2])",
+        "None",
+    ),
+    Mutation(
+        "flipped window", "flash_attn", "attention", "_flash.py", "return left, right", "return right, left"
+    ),
+    Mutation(
+        "flipped causal mask", "vllm", "attention_varlen", ATTENTION, "causal=causal", "causal=not causal"
+    ),
+    Mutation(
+        "swapped sin and cos",
+        "flash_attn",
+        "rope",
+        FLASH,
+        "x, cos.flatten(0, 1), sin",
+        "x, sin.flatten(0, 1), cos",
+    ),
+    Mutation("swapped sin and cos", "vllm", "rope", LAYERS, "[cos, sin]", "[sin, cos]"),
+    Mutation("is_neox reversed", "vllm", "rope", LAYERS, "not interleaved", "interleaved"),
+    Mutation(
+        "swapped gate halves", "flash_attn", "activation", FLASH, "chunk(2, dim=-1)", "chunk(2, dim=-1)[::-1]"
+    ),
+    Mutation(
+        "swapped gate halves",
+        "vllm",
+        "activation",
+        LAYERS,
+        "(out, x.contiguous())",
+        "(out, x.roll(out.shape[-1], -1))",
+    ),
+    Mutation("undeclared overwrite", "vllm", "rope", LAYERS, 'overwrites=["x"], ', ""),
+    Mutation(
+        "row-major weight",
+        "vllm",
+        "scaled_linear",
+        "vllm/quantization.py",
+        "(weight).t()",
+        "(weight).t().contiguous()",
+    ),
+    Mutation("scale per tensor", "vllm", "quantize", "vllm/quantization.py", "dynamic=True", "dynamic=False"),
+    Mutation(
+        "cache layout",
+        "vllm_paged",
+        "paged_attention",
+        "vllm_paged.py",
+        "permute(0, 2, 3, 1).c",
+        "permute(0, 2, 1, 3).c",
+    ),
+    Mutation("positions on the CPU", "vllm", "rope", LAYERS, "len(table), device=x.device", "len(table)"),
+    Mutation("lengths on the CPU", "vllm", "attention", "_layouts.py", "starts.to(tensor.device)", "starts"),
+    Mutation("lengths on the CPU", "cuda_flash", "paged_attention", "cuda_flash.py", ", device=q.device", ""),
+    Mutation(
+        "lengths on the CPU",
+        "flash_attn",
+        "paged_attention",
+        FLASH,
+        "seq_lens.contiguous()",
+        "seq_lens.cpu()",
+    ),
+    Mutation(
+        "ends on the CPU", "cuda_gemm", "grouped_linear", "cuda_gemm.py", "offs=ends", "offs=ends.cpu()"
+    ),
+]
+BLIND = Mutation(
+    "offset", "cuda_efficient", "attention", FORCED, "return _call(", "return 1 + _call(", "empty_rows"
+)
+
+
+@pytest.fixture(scope="module")
+def smoke():
+    return run_contract(install, ["cuda", *FUSED])
+
+
+def test_each_adapter_passes_the_smoke_level(smoke):
+    smoke.assert_conforms()
+
+
+@pytest.mark.parametrize(
+    ("backend", "prefixes"),
+    [
+        ("cuda", "torch."),
+        ("cuda_gemm", "torch."),
+        ("flash_attn", "flash_attn."),
+        ("vllm", ("vllm.", "torch.ops._C.")),
+    ],
+)
+def test_each_result_names_the_function_that_ran(smoke, backend, prefixes):
+    assert all(
+        each["function"].startswith(prefixes) for each in smoke.select(backend=backend, status="passed")
+    )
+
+
+@pytest.mark.parametrize("kernel", ["flash", "efficient", "cudnn"])
+def test_a_forced_kernel_is_named(smoke, kernel):
+    (name,) = {
+        each["function"] for each in smoke.select(backend=f"cuda_{kernel}", op="attention", status="passed")
+    }
+    assert name.endswith(f"({kernel.upper()}_ATTENTION)")
+
+
+@pytest.mark.parametrize("release", [OLD, MIDDLE])
+def test_earlier_releases_of_vllm_pass_the_smoke_level(release):
+    run_contract(partial(install, release), ["vllm", "vllm_paged"], ops=CHANGED).assert_conforms()
+
+
+@pytest.mark.slow
+def test_each_adapter_passes_the_standard_level():
+    run_contract(install, FUSED, "standard").assert_conforms()
+
+
+@pytest.mark.slow
+def test_the_calls_that_differ_in_the_oldest_vllm_pass_the_standard_level():
+    run_contract(partial(install, OLD), ["vllm", "vllm_paged"], "standard", CHANGED).assert_conforms()
+
+
+@pytest.fixture(scope="module")
+def mutants():
+    return run_mutations(partial(install, MIDDLE), [*MUTATIONS, BLIND])
+
+
+@pytest.mark.parametrize("mutation", MUTATIONS, ids=str)
+def test_a_fault_planted_in_an_adapter_is_caught(mutation, mutants):
+    assert_caught(mutation, mutants[mutation])
+
+
+def test_a_failure_that_rests_on_an_assumption_says_so(mutants):
+    assert "gives zeros for a query that sees no key" in mutants[BLIND]["message"]
