@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -57,6 +58,16 @@ def read_devices(text: str) -> list[str]:
             raise InputError(f"--device takes a device such as cpu or cuda:0, got {name!r}")
         devices.append(name)
     return devices
+
+
+def read_seconds(option: str, text: str | None, default: float) -> float:
+    try:
+        seconds = float(text or default)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise InputError(f"{option} takes a number of seconds above 0, got {text!r}")
+    return seconds
 
 
 def read_shard(text: str) -> tuple[int, int]:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 
 from kconform.errors import InputError
-from kconform.flags import FLAGS, read_devices, read_shard, split_names
+from kconform.flags import FLAGS, read_devices, read_seconds, read_shard, split_names
 from kconform.suite.discovery import Suites, is_case_file, is_suite
 from kconform.suite.selection import Selection, level_for
 from kconform.worker.runner import DEFAULT_TIMEOUT
@@ -93,7 +92,7 @@ def read_request(config: pytest.Config) -> Request | None:
         devices=read_devices(option.kconform_device or ""),
         out=Path(option.kconform_out) if option.kconform_out else None,
         label=option.kconform_label or None,
-        timeout=_read_timeout(_take_timeout(option)),
+        timeout=read_seconds("--timeout", _take_timeout(option), DEFAULT_TIMEOUT),
         shard=read_shard(option.kconform_shard) if option.kconform_shard else None,
         resume=option.kconform_resume,
         cache=not option.kconform_no_cache,
@@ -121,13 +120,3 @@ def _holds_cases(path: Path) -> bool:
     if not path.is_dir():
         return is_case_file(path) or path.suffix != ".py"
     return (path / "cases").is_dir() or not any(path.rglob("test_*.py"))
-
-
-def _read_timeout(text: str | None) -> float:
-    try:
-        seconds = float(text or DEFAULT_TIMEOUT)
-    except ValueError:
-        seconds = math.nan
-    if not seconds > 0:
-        raise InputError(f"--timeout takes a number of seconds above 0, got {text!r}")
-    return seconds
