@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 DTYPES = ("float16", "bfloat16", "float32", "float64")
 
 _SPELLINGS = {
@@ -15,5 +17,5 @@ _NAMES = {spelling: name for name, others in _SPELLINGS.items() for spelling in 
 
 def dtype_name(spelling: object) -> str | None:
     """The canonical name for a torch dtype or any usual spelling of one, else None."""
-    text = str(spelling).strip().lower().rpartition(".")[2]
+    text = re.sub(r"^([a-z]+\.)+", "", str(spelling).strip().lower())
     return _NAMES.get(text.replace("_", "").replace("-", "").replace(" ", ""))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from pathlib import Path
 
 import click
 
 from kconform.cli import BAD_INPUT
 from kconform.cli.options import run_options
-from kconform.errors import InputError
+from kconform.errors import InputError, Place, unknown
 from kconform.suite.discovery import Suites, is_case_file, is_suite
 from kconform.suite.selection import Selection
 
@@ -33,6 +34,7 @@ def command(paths: tuple[Path, ...], suite: tuple[str, ...]) -> None:
         try:
             if _is_expectation_file(file):
                 click.echo(f"{file}: {len(read_known_failures(file, suites))} known failures")
+                _check_backend_name(suites, file)
             else:
                 found = list(read_entries(file, suites))
                 click.echo(f"{file}: {len(expand_entries(suites, found))} cases")
@@ -44,8 +46,16 @@ def command(paths: tuple[Path, ...], suite: tuple[str, ...]) -> None:
     if errors:
         sys.exit(BAD_INPUT)
     # Two files for one op can make the same case.
-    ops = [op for found in entries for op in {entry.op.name for entry in found}]
-    expand_entries(suites, (entry for found in entries for entry in found if ops.count(entry.op.name) > 1))
+    files = Counter(op for found in entries for op in {entry.op.name for entry in found})
+    expand_entries(suites, (entry for found in entries for entry in found if files[entry.op.name] > 1))
+
+
+def _check_backend_name(suites: Suites, file: Path) -> None:
+    """Under any other name than its backend's, a suite's known failures would never be read."""
+    backends = sorted(suites.modules("backends"))
+    in_a_suite = file.resolve().parent in (root / "backends" for root in suites.roots)
+    if in_a_suite and (name := file.name.rsplit(".", 2)[0]) not in backends:
+        raise InputError(unknown("backend", name, backends), Place(file))
 
 
 def _is_expectation_file(path: Path) -> bool:
@@ -60,4 +70,4 @@ def _files(suites: Suites, paths: tuple[Path, ...]) -> list[Path]:
         if (path / "cases").is_dir() or not (expectations or is_suite(path)):
             files += Selection([path]).files(suites)
         files += expectations
-    return list(dict.fromkeys(files))
+    return list({file.resolve(): file for file in files}.values())

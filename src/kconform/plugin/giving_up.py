@@ -50,13 +50,13 @@ class GivingUp:
         # With few cases left, it is as quick to run them as to scout.
         few = _ENOUGH_DEATHS / self._weights[death["status"]]
         if not self._alive and len(later) > few:
-            scouts = [*(cases[len(cases) // 2] for cases in by_op.values()), *_spread(later)]
+            scouts = [*(cases[len(cases) // 2] for cases in by_op.values()), *_spread(later, case)]
             # A crash is quick, so after crashes every op gets its chance.
             if self._all_die(scouts, _ENOUGH_DEATHS + len(by_op) * (death["status"] == "crashed")):
                 self.reasons = dict.fromkeys(by_op, f"{stopped} case that was tried: {death['message']}")
                 return
         same_op = by_op.get(case.op, [])
-        if len(same_op) > few and self._all_die(_spread(same_op), _ENOUGH_DEATHS):
+        if len(same_op) > few and self._all_die(_spread(same_op, case), _ENOUGH_DEATHS):
             self.reasons[case.op] = f"{stopped} {case.op} case that was tried: {death['message']}"
         elif len(same_op) > few:
             self._patience *= 2
@@ -74,7 +74,18 @@ class GivingUp:
         return lost >= _ENOUGH_DEATHS
 
 
-def _spread(cases: Sequence[Case]) -> Iterator[Case]:
-    """The last case, then others by the golden ratio, which falls in step with no axis of a grid."""
+def _spread(cases: Sequence[Case], dead: Case) -> Iterator[Case]:
+    """Cases from all over the list, each as unlike as can be to those that have died before it."""
+    # The golden ratio falls in step with no axis of a grid.
     places = dict.fromkeys(int(step * 0.6180339887 % 1 * len(cases)) for step in range(_MOST_SCOUTS))
-    return (cases[-1 - place] for place in places if cases)
+    candidates = [cases[-1 - place] for place in places]
+    seen = _traits(dead)
+    while candidates:
+        scout = max(candidates, key=lambda case: len(_traits(case) - seen))
+        candidates.remove(scout)
+        seen |= _traits(scout)
+        yield scout
+
+
+def _traits(case: Case) -> set[object]:
+    return {case.op, case.dtype, case.values, case.backward, *case.shapes.items(), *case.params.items()}

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+import threading
+from contextlib import suppress
 
 import pytest
 
+from kconform import reports
 from kconform.errors import InputError
 from kconform.plugin.options import Request
 from kconform.worker.process import ask_once, supervisor
@@ -37,6 +40,9 @@ def start_run(config: pytest.Config, request: Request) -> None:
     if request.beside_node_ids:
         beside = load_cases(request.suites, request.beside_node_ids)
         cases = list({case.id: case for case in (*cases, *beside)}.values())
+    if runs_cases and not in_xdist_worker:
+        # While this process waits for its workers.
+        threading.Thread(target=_preload_reports, daemon=True).start()
     if request.shard:
         cases = shard_of(request.suites, cases, *request.shard)
     shared = getattr(config, "workerinput", {}).get("kconform", {})
@@ -52,6 +58,12 @@ def start_run(config: pytest.Config, request: Request) -> None:
     config.add_cleanup(execution.close)
     if runs_cases and not in_xdist_worker:
         config.pluginmanager.register(Recording(config, request, collection, execution), "kconform-recording")
+
+
+def _preload_reports() -> None:
+    # Whatever goes wrong here goes wrong again when the reports are written.
+    with suppress(Exception):
+        reports.preload()
 
 
 def _cores() -> int:

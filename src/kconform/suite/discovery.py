@@ -8,6 +8,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
@@ -31,7 +32,7 @@ def standard_root() -> Path:
 
 
 def is_suite(folder: Path) -> bool:
-    return any((folder / part).is_dir() for part in _PARTS)
+    return any(os.path.isdir(folder / part) for part in _PARTS)
 
 
 def is_case_file(path: Path) -> bool:
@@ -40,7 +41,7 @@ def is_case_file(path: Path) -> bool:
 
 def case_files_in(path: Path) -> list[Path]:
     """The file itself, or the case files of a folder or of a suite."""
-    if not path.exists():
+    if not os.path.exists(path):
         raise InputError("no such file or folder", Place(path))
     if not path.is_dir():
         return [path]
@@ -48,14 +49,23 @@ def case_files_in(path: Path) -> list[Path]:
     return sorted(
         file
         for file in folder.rglob("*")
-        if is_case_file(file) and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        if is_case_file(file)
+        and not file.is_dir()
+        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
     )
 
 
 def hash_files(files: Iterable[Path]) -> str:
     """Of the contents alone, so that the same suite has the same hash on every machine."""
-    digests = sorted(hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).digest() for file in files)
-    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+    return hashlib.sha256(b"".join(sorted(map(_digest, files)))).hexdigest()[:16]
+
+
+def _digest(file: Path) -> bytes:
+    # A pipe was read already, and a file that cannot be read is an error only where it is used.
+    with suppress(OSError):
+        if file.is_file():
+            return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).digest()
+    return b""
 
 
 class Suites:
@@ -65,7 +75,7 @@ class Suites:
         self.given = list(private)
         self.roots = [standard_root()]
         for folder in map(Path, private):
-            if not folder.is_dir():
+            if not os.path.isdir(folder):
                 raise InputError("no such suite folder", Place(folder))
             if not is_suite(folder):
                 raise InputError("a suite needs a cases, references or backends folder", Place(folder))
@@ -126,7 +136,7 @@ class Suites:
     def _load_op(self, path: Path) -> Op:
         try:
             op = getattr(self.import_module(path), "op", None)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise failure_in(path, error) from error
         from kconform.contract.op import Op
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,14 +11,16 @@ from kconform.contract.fields import Scalar, means_nothing, read_choice, read_fl
 from kconform.contract.op import Op
 from kconform.dtypes import DTYPES, dtype_name
 from kconform.errors import InputError, Place, unknown
+from kconform.flags import split_names
 from kconform.inputs.layouts import LAYOUTS, UPSTREAM
 from kconform.inputs.profiles import PROFILES
 from kconform.suite.case import LEVELS, Tolerance
 from kconform.suite.discovery import Suites
 from kconform.suite.sizes import MAX_ELEMENTS
 from kconform.suite.sweeps import EVERY_OPERAND, SWEEPS
-from kconform.suite.yaml_tree import Node, load_documents
+from kconform.suite.yaml_tree import MAX_NODES, Node, load_documents, too_many_values
 
+MAX_EXCLUSIONS = 200
 DEFAULT_DTYPES = ["float32", "float16", "bfloat16"]
 _ENTRY_KEYS = (
     *("name", "level", "tags", "shapes", "dtypes", "params", "values", "layouts", "seeds", "backward"),
@@ -48,7 +50,7 @@ class Entry:
     after: list[dict[str, Scalar] | None]
     copies: int
     tolerances: dict[str, Tolerance | None]
-    exclude: list[dict[str, list[Scalar]]]
+    exclude: list[dict[str, frozenset[Scalar]]]
     pairwise: bool
     sweeps: list[str]
 
@@ -57,6 +59,8 @@ def read_entries(path: Path, suites: Suites) -> Iterator[Entry]:
     documents = load_documents(path)
     if not documents:
         raise InputError("the file is empty: it needs `op` and `cases`", Place(path, 1))
+    values = 0
+    op_names = tuple(suites.op_names())
     for document in documents:
         # Other keys may hold anchors for the entries to share.
         fields = {key: node for key, node in document.mapping("a case file").items() if not _is_spare(key)}
@@ -64,10 +68,33 @@ def read_entries(path: Path, suites: Suites) -> Iterator[Entry]:
         for key in ("op", "cases"):
             if key not in fields or fields[key].is_empty:
                 raise document.error(f"a case file needs `{key}`")
-        op = suites.op(fields["op"].read("op", partial(read_choice, "op", choices=tuple(suites.op_names()))))
+        op = suites.op(fields["op"].read("op", partial(_read_op, op_names)))
         defaults = fields["defaults"].mapping("defaults", _ENTRY_KEYS) if "defaults" in fields else {}
-        for node in fields["cases"].items("cases"):
+        entries = fields["cases"].items("cases")
+        values += document.size + len(entries) * sum(node.size for node in defaults.values())
+        if values > MAX_NODES:
+            raise too_many_values(fields.get("defaults", document).place)
+        for node in entries:
             yield _read_entry(op, node, {**defaults, **node.mapping("a case entry", _ENTRY_KEYS)})
+
+
+def read_entry(op: Op, fields: Mapping[str, object]) -> Entry:
+    """One entry that stands in no file."""
+    node = _node_of(fields)
+    return _read_entry(op, node, node.mapping("a case entry", _ENTRY_KEYS))
+
+
+def _node_of(value: object) -> Node:
+    if isinstance(value, Mapping):
+        return Node({key: _node_of(each) for key, each in value.items()}, Path(), 0)
+    return Node(list(map(_node_of, value)) if isinstance(value, list) else str(value), Path(), 0)
+
+
+def _read_op(names: tuple[str, ...], text: str) -> str:
+    try:
+        return read_choice("op", text, names)
+    except ValueError as error:
+        raise ValueError(f"{error}; a private suite's own op needs --suite") from None
 
 
 def _is_spare(key: str) -> bool:
@@ -99,7 +126,7 @@ def _read_entry(op: Op, entry: Node, fields: dict[str, Node]) -> Entry:
         place=entry.place,
         name=field("name", "case").text("name").strip(),
         level=field("level", "standard").read("level", partial(read_choice, "level", choices=LEVELS)),
-        tags=tuple(field("tags").read_all("tags", str.strip)) if field("tags").value else (),
+        tags=tuple(split_names(field("tags").read_all("tags", str))) if field("tags").value else (),
         shapes=[_shapes(op, node) for node in field("shapes").items("shapes")],
         shapes_place=field("shapes").place,
         dtypes=field("dtypes", DEFAULT_DTYPES).read_all("dtypes", read_dtype),
@@ -112,9 +139,7 @@ def _read_entry(op: Op, entry: Node, fields: dict[str, Node]) -> Entry:
         after=[_after(op, node) for node in fields["after"].items("after")] if "after" in fields else [None],
         copies=_copies(op, field("copies", "1")),
         tolerances=_tolerances(field("tolerance")),
-        exclude=[_rule(op, node) for node in fields["exclude"].items("exclude")]
-        if field("exclude").value
-        else [],
+        exclude=_rules(op, field("exclude")),
         pairwise=expand.read("expand", partial(read_choice, "way", choices=("product", "pairwise")))
         != "product",
         sweeps=sweeps,
@@ -187,8 +212,15 @@ def _copies(op: Op, node: Node) -> int:
     return copies
 
 
-def _rule(op: Op, node: Node) -> dict[str, list[Scalar]]:
-    readers = {
+def _rules(op: Op, node: Node) -> list[dict[str, frozenset[Scalar]]]:
+    rules = node.items("exclude") if node.value else []
+    if len(rules) > MAX_EXCLUSIONS:
+        raise node.error(f"an entry may have at most {MAX_EXCLUSIONS} exclusions; each can list many values")
+    return [_rule(op, rule) for rule in rules]
+
+
+def _rule(op: Op, node: Node) -> dict[str, frozenset[Scalar]]:
+    readers: dict[str, Callable[[str], Scalar]] = {
         "dtype": read_dtype,
         "values": partial(read_choice, "value profile", choices=PROFILES),
         "backward": read_flag,
@@ -199,7 +231,7 @@ def _rule(op: Op, node: Node) -> dict[str, list[Scalar]]:
     given = node.mapping("exclude", readers, "name")
     if not given:
         raise node.error("an exclusion needs at least one name and value")
-    return {name: values.read_all(name, readers[name]) for name, values in given.items()}
+    return {name: frozenset(values.read_all(name, readers[name])) for name, values in given.items()}
 
 
 def _tolerances(node: Node) -> dict[str, Tolerance | None]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from kconform.contract.op import Op
@@ -25,12 +25,10 @@ MAX_PAIRS = 200_000
 
 def expand(entry: Entry, room: int = MAX_CASES) -> list[Case]:
     """The entry's distinct cases. `room` is how many more the suite may hold."""
-    if least_cases(entry) > room:
-        raise too_many_cases(entry)
     cases: dict[str, Case] = {}
     for shapes in entry.shapes:
         for grid in _grids(entry, shapes):
-            if not entry.pairwise and len(cases) + math.prod(grid.lengths) > room:
+            if len(cases) + (0 if entry.pairwise else math.prod(grid.lengths)) > room:
                 raise too_many_cases(entry)
             for case in grid.cases():
                 cases.setdefault(case.id, case)
@@ -43,16 +41,26 @@ def expand(entry: Entry, room: int = MAX_CASES) -> list[Case]:
 
 
 def least_cases(entry: Entry) -> int:
-    """How many cases the entry's lists make, known without making them. Sweeps may add more."""
+    """About how many cases the entry makes before exclusions, known without making them."""
     shared = [len(values) for values in _shared_axes(entry).values()]
     total = 0
     for shapes in entry.shapes:
-        lengths = sorted([*shared, *map(len, shapes.values())])
-        if entry.pairwise and entry.sweeps:
-            total += math.prod(map(len, shapes.values())) * max(shared)
+        points = math.prod(map(len, shapes.values()))
+        if entry.sweeps or entry.single_layouts:
+            lengths = [*shared, next(_grids(entry, shapes)).variations]
         else:
-            total += math.prod(lengths[-2:] if entry.pairwise else lengths)
+            lengths, points = [*shared, *map(len, shapes.values())], 1
+        total += points * math.prod(sorted(lengths)[-2:] if entry.pairwise else lengths)
+        if total > MAX_CASES:
+            break
     return total
+
+
+def try_largest(entry: Entry) -> None:
+    """Raises what the entry's largest sizes would raise, without the wait for all the cases before them."""
+    for shapes in entry.shapes:
+        largest = {name: [max(sizes)] for name, sizes in shapes.items()}
+        _Grid(entry, largest, [Variation()]).first()
 
 
 def too_many_cases(entry: Entry) -> InputError:
@@ -102,6 +110,10 @@ class _Grid:
             **_shared_axes(entry),
         }
         self.lengths = [len(values) for values in self._axes.values()]
+        self.variations = len(variations)
+
+    def first(self) -> Case | None:
+        return self._case((0,) * len(self.lengths)) if all(self.lengths) else None
 
     def cases(self) -> Iterator[Case]:
         if not self._entry.pairwise:
@@ -109,8 +121,24 @@ class _Grid:
             return
         if sum(a * b for a, b in itertools.combinations([n for n in self.lengths if n > 1], 2)) > MAX_PAIRS:
             raise InputError(f"this entry has more than the limit of {MAX_PAIRS:,} pairs", self._entry.place)
-        case = cache(self._case)
-        yield from filter(None, map(case, pairwise_rows(self.lengths, lambda row: case(row) is not None)))
+        case = lru_cache(maxsize=4096)(self._case)
+        rows = pairwise_rows(self.lengths, lambda row: case(row) is not None, self._excluded)
+        yield from filter(None, map(case, rows))
+
+    def _excluded(self, picks: Mapping[int, int]) -> bool:
+        """Whether those values, each on its axis, are excluded whatever the other axes hold."""
+        if self.variations > 1 or not self._entry.exclude:
+            # A variation may override any of them.
+            return False
+        settings = {
+            name: values[picks.get(axis, 0)]
+            for axis, ((group, name), values) in enumerate(self._axes.items())
+            if group != "layouts" and (axis in picks or len(values) == 1)
+        }
+        return any(
+            all(name in settings and settings[name] in values for name, values in rule.items())
+            for rule in self._entry.exclude
+        )
 
     def _case(self, row: Row) -> Case | None:
         entry, op = self._entry, self._entry.op

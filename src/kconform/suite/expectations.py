@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +16,25 @@ from packaging.version import InvalidVersion, Version
 
 from kconform.contract.fields import means_nothing, read_choice, read_flag, read_real
 from kconform.dtypes import dtype_name
-from kconform.errors import Place
+from kconform.errors import Place, quoted
 from kconform.inputs.layouts import UPSTREAM
+from kconform.inputs.profiles import PROFILES
 from kconform.results.records import CHECKS, Result, Run
 from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
+from kconform.suite.entry import read_dtype
 from kconform.suite.yaml_tree import Node, load_documents
 
 _KEYS = ("case", "where", "check", "message", "reason", "versions", "devices", "sometimes")
 _CASE_FIELDS = ("op", "name", "dtype", "values", "seed", "backward")
 _COMPARISON = re.compile(r"(?:%\s*([1-9]\d*)\s*)?(<=|>=|==|!=|<|>)\s*(\S+)")
 _OPERATORS = {
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-    "==": operator.eq, "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
 }
 
 Condition = Callable[[Any, Mapping[str, Any]], bool]
@@ -96,28 +102,29 @@ def expectation_files(suites: Suites, backend: str) -> list[Path]:
 
 def read_known_failures(path: Path, suites: Suites) -> list[KnownFailure]:
     entries = []
+    names = cache(partial(_setting_names, suites))
     for document in load_documents(path):
         listed: Node | None = document
         if not isinstance(document.value, list):
             listed = document.mapping("an expectation file", ["known_failures"]).get("known_failures")
         if listed and listed.value and not listed.is_empty:
-            entries += [_read_entry(node, suites) for node in listed.items("known_failures")]
+            entries += [_read_entry(node, names) for node in listed.items("known_failures")]
     return entries
 
 
-def _read_entry(node: Node, suites: Suites) -> KnownFailure:
+def _read_entry(node: Node, names: Callable[[], list[str]]) -> KnownFailure:
     fields = {key: each for key, each in node.mapping("a known failure", _KEYS).items() if not each.is_empty}
     for key in ("case", "check"):
         if key not in fields:
             raise node.error(f"a known failure needs `{key}`")
     if "reason" not in fields or not fields["reason"].text("reason").strip():
         raise node.error("a known failure needs a `reason`: say what is wrong in the kernel")
-    where = fields["where"].mapping("where", _setting_names(suites), "name") if "where" in fields else {}
+    where = fields["where"].mapping("where", names(), "name") if "where" in fields else {}
     versions = fields["versions"].mapping("versions") if "versions" in fields else {}
     return KnownFailure(
         place=node.place,
         patterns=fields["case"].read_all("case", str.strip),
-        where={name: each.read_all(name, _read_condition) for name, each in where.items()},
+        where={name: each.read_all(name, partial(_read_condition, name)) for name, each in where.items()},
         checks=fields["check"].read_all(
             "check", partial(read_choice, "check", choices=(*CHECKS, "crashed", "timeout"))
         ),
@@ -137,15 +144,23 @@ def _setting_names(suites: Suites) -> list[str]:
 
 
 def _read_versions(text: str) -> SpecifierSet:
-    return SpecifierSet(f"=={text.strip()}" if text.strip()[:1].isdigit() else text)
+    try:
+        return SpecifierSet(f"=={text.strip()}" if text.strip()[:1].isdigit() else text)
+    except ValueError:
+        raise ValueError(f"expected a version or a range such as '>=0.3,<0.4', got {quoted(text)}") from None
 
 
-def _read_condition(text: str) -> Condition:
+def _read_condition(name: str, text: str) -> Condition:
     """A value, or a comparison such as `> 512`, `% 8 != 0`, `!= none` or `> seq_k`."""
     match = _COMPARISON.fullmatch(text.strip())
     if not match and text.strip().startswith(("%", "<", ">", "=", "!")):
         raise ValueError(f"cannot read the comparison {text!r}: write one like '> 512' or '% 8 != 0'")
     modulus, sign, operand = match.groups() if match else (None, "==", text.strip())
+    # A misspelt value would match no case, and say nothing.
+    if name == "dtype":
+        operand = read_dtype(operand)
+    elif name == "values":
+        operand = read_choice("value profile", operand, PROFILES)
 
     def holds(value: Any, settings: Mapping[str, Any]) -> bool:
         try:
@@ -175,7 +190,7 @@ def apply_known_failures(entries: Iterable[KnownFailure], case: Case, result: Re
             if check in entry.checks and entry.message in result["message"] and entry.matches(case):
                 result.update({"status": "xfailed", "reason": entry.reason})
                 return
-        elif status == "passed" and not entry.sometimes and _could_show(entry, case) and entry.matches(case):
+        elif status == "passed" and _must_show(entry, case, result) and entry.matches(case):
             message = (
                 f"passed, but is listed as a known failure: remove or narrow the stale entry at {entry.place}"
             )
@@ -183,5 +198,6 @@ def apply_known_failures(entries: Iterable[KnownFailure], case: Case, result: Re
             return
 
 
-def _could_show(entry: KnownFailure, case: Case) -> bool:
-    return case.backward or list(entry.checks) != ["gradients"]
+def _must_show(entry: KnownFailure, case: Case, result: Result) -> bool:
+    went_backward = case.backward and not result.get("forward_only")
+    return not entry.sometimes and (went_backward or list(entry.checks) != ["gradients"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 Row = tuple[int, ...]
 _Pair = tuple[int, int, int, int]
@@ -12,8 +12,15 @@ _Pair = tuple[int, int, int, int]
 _ATTEMPTS = 2000
 
 
-def pairwise_rows(lengths: Sequence[int], allowed: Callable[[Row], bool]) -> Iterator[Row]:
-    """Rows of one index per axis. Greedy and deterministic: the same axes always give the same rows."""
+def pairwise_rows(
+    lengths: Sequence[int],
+    allowed: Callable[[Row], bool],
+    hopeless: Callable[[Mapping[int, int]], bool] = lambda pair: False,
+) -> Iterator[Row]:
+    """Rows of one index per axis. Greedy and deterministic: the same axes always give the same rows.
+
+    `hopeless` saves the search for a pair, given as axis to index, that no allowed row holds.
+    """
     free = sorted(
         (axis for axis, length in enumerate(lengths) if length > 1), key=lambda axis: -lengths[axis]
     )
@@ -28,7 +35,7 @@ def pairwise_rows(lengths: Sequence[int], allowed: Callable[[Row], bool]) -> Ite
     ]
     uncovered = set(pairs)
     for pair in pairs:
-        if pair not in uncovered:
+        if pair not in uncovered or hopeless({pair[0]: pair[1], pair[2]: pair[3]}):
             continue
         row = next(filter(allowed, _rows_holding(pair, lengths, free, uncovered)), None)
         if row is not None:

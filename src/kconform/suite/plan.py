@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
 from kconform.errors import InputError, unknown
 from kconform.suite.case import LEVELS, Case
 from kconform.suite.discovery import Suites, failure_in
 from kconform.suite.entry import Entry, read_entries
-from kconform.suite.expansion import MAX_CASES, expand, least_cases, too_many_cases
+from kconform.suite.expansion import MAX_CASES, expand, least_cases, too_many_cases, try_largest
 from kconform.suite.selection import Selection
+
+_MANY_CASES = 1000
 
 
 def load_cases(suites: Suites, selection: Selection) -> list[Case]:
@@ -24,7 +27,8 @@ def load_cases(suites: Suites, selection: Selection) -> list[Case]:
     for pattern in selection.ids:
         matches = {pattern} if pattern in known else {name for name in known if fnmatchcase(name, pattern)}
         if not matches:
-            near = sorted(known, key=lambda name: -len(set(name.split("-")) & set(pattern.split("-"))))
+            parts = set(pattern.split("-"))
+            near = sorted(known, key=lambda name: (len(parts ^ set(name.split("-"))), name))
             hint = f"; the nearest is {near[0]}" if near else ""
             raise InputError(f"no case at level {selection.level} has the id {pattern!r}{hint}")
         wanted |= matches
@@ -64,18 +68,28 @@ def expand_entries(suites: Suites, entries: Iterable[Entry]) -> list[Case]:
     entries = list(entries)
     total = 0
     for entry in entries:
-        if (total := total + least_cases(entry)) > MAX_CASES:
-            raise too_many_cases(entry)
+        with _blaming_the_op(suites, entry):
+            total += (count := least_cases(entry))
+            if total > MAX_CASES:
+                raise too_many_cases(entry)
+            if count > _MANY_CASES:
+                try_largest(entry)
     cases: dict[str, Case] = {}
     for entry in entries:
-        try:
+        with _blaming_the_op(suites, entry):
             expanded = expand(entry, MAX_CASES - len(cases))
-        except InputError:
-            raise
-        except Exception as error:
-            raise failure_in(suites.locate("references", "op", entry.op.name), error) from error
         for case in expanded:
             if (first := cases.setdefault(case.id, case)) is not case:
                 cause = f"the case {case.id} is also made at {first.place}; give one entry another name"
                 raise InputError(cause, case.place)
     return list(cases.values())
+
+
+@contextmanager
+def _blaming_the_op(suites: Suites, entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise failure_in(suites.locate("references", "op", entry.op.name), error) from error

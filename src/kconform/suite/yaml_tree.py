@@ -41,6 +41,7 @@ class Node:
     key_line: int = 0
     """The line of the key that this node is the value of."""
     size: int = 1
+    """How many nodes this one holds, itself included."""
 
     @property
     def place(self) -> Place:
@@ -59,7 +60,8 @@ class Node:
         try:
             return convert(self.text(what))
         except ValueError as error:
-            raise self.error(f"{what}: {error}") from None
+            hint = "; several values need [brackets]" if ", " in self.value else ""
+            raise self.error(f"{what}: {error}{hint}") from None
 
     def items(self, what: str) -> list[Node]:
         """The list, where anything else stands for a list of one."""
@@ -132,6 +134,9 @@ def load_documents(path: Path) -> list[Node]:
     """The file's documents, less the empty ones."""
     # A no-break space looks like any other, and arrives with text pasted from a web page.
     text = read_text(path).replace("\u00a0", " ").removesuffix("\x1a")
+    # Each of these stands for a value at least, and counting them takes no time.
+    if sum(map(text.count, (",", ": ", "- "))) > MAX_NODES:
+        raise too_many_values(Place(path))
     try:
         documents = _TreeBuilder(path).build(yaml.parse(text, _Loader))
     except yaml.MarkedYAMLError as error:
@@ -141,6 +146,13 @@ def load_documents(path: Path) -> list[Node]:
         cause = f"the character {bad[0]!r} is not allowed in YAML" if bad else f"not valid YAML: {error}"
         raise InputError(cause, Place(path, text.count("\n", 0, bad.start()) + 1 if bad else 1)) from None
     return [document for document in documents if not document.is_empty]
+
+
+def too_many_values(place: Place) -> InputError:
+    cause = (
+        f"with its aliases and defaults expanded, the file holds more than the limit of {MAX_NODES:,} values"
+    )
+    return InputError(cause, place)
 
 
 def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputError:
@@ -176,8 +188,8 @@ class _TreeBuilder:
                     f"the alias *{event.anchor} names no anchor that ends before it; "
                     "text that starts with * needs quotes"
                 )
-            self._nodes += target.size
-            node = Node(target.value, self._path, target.line, size=target.size)
+            self._nodes += target.size - 1
+            node = Node(target.value, self._path, target.line)
         elif isinstance(event, yaml.ScalarEvent):
             node.value = event.value
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -185,10 +197,9 @@ class _TreeBuilder:
         else:
             node.value = self._mapping(depth)
         if self._nodes > MAX_NODES:
-            cause = f"with its aliases expanded, the file holds more than the limit of {MAX_NODES:,} values"
-            raise InputError(cause, Place(self._path, event.start_mark.line + 1))
+            raise too_many_values(Place(self._path, event.start_mark.line + 1))
+        node.size = self._nodes - before
         if event.anchor and not isinstance(event, yaml.AliasEvent):
-            node.size = self._nodes - before
             self._anchors[event.anchor] = node
         return node
 
