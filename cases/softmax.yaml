@@ -18,6 +18,21 @@ cases:
     shapes: {batch: 2, seq: 32, hidden: 64}
     params: {scale: 0.125, mask: scattered, rank: 4}
 
+  # Fused softmax kernels take only rows and widths in multiples of 32.
+  - name: aligned
+    shapes: {batch: 2, seq: 32, hidden: 96}
+    params: {scale: 0.37, mask: scattered, rank: 4}
+    sweep: [values, layouts]
+
+  - name: aligned_options
+    shapes: {batch: 1, seq: 32, hidden: [32, 1056, 4096]}
+    params:
+      scale: [1, 0.37]
+      mask: [none, scattered, leading]
+      infinities: [none, scattered]
+      shift: [0, -3e4]
+    expand: pairwise
+
   - name: hidden_entries
     shapes: {batch: 2, seq: 3, hidden: [2, 33, 1031, 9000]}
     params: {mask: [none, scattered, leading], infinities: [none, scattered, leading], scale: [1, 2]}
