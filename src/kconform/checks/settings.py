@@ -9,10 +9,13 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import torch
 import torch.utils.deterministic
+
+from kconform.suite.discovery import SUITE_PACKAGE
 
 _Setting = tuple[Callable[[], Any], Callable[[Any], Any]]
 _SMALLEST = sys.float_info.min
@@ -88,13 +91,10 @@ _SETTINGS: list[_Setting] = [
     (sys.getrecursionlimit, sys.setrecursionlimit),
     _attribute(sys, "stdout"),
     _attribute(sys, "stderr"),
-]
-# A library may change these as it is imported, and then depends on them.
-_SETTINGS_OF_IMPORTS: list[_Setting] = [
-    # Copying os.environ through its public interface takes a hundred times as long.
-    (os.environb._data.copy, _set_environment),  # type: ignore[attr-defined]
     (lambda: list(warnings.filters), _set_warning_filters),
 ]
+# Copying os.environ through its public interface takes a hundred times as long.
+_ENVIRONMENT: list[_Setting] = [(os.environb._data.copy, _set_environment)]  # type: ignore[attr-defined]
 
 
 def _read(getter: Callable[[], Any]) -> Any:
@@ -121,10 +121,11 @@ def _unpatch(owner: Any, before: dict[str, Any], imported: bool) -> None:
     if len(now) == len(before) and all(map(operator.is_, now.values(), before.values())):
         return
     for name, value in list(now.items()):
-        home = getattr(value, "__globals__", {}).get("__name__")
         if value is before.get(name) or not callable(value):
             continue
-        if imported and home and not home.startswith("_kconform_suite_"):
+        # A library that patches torch as it is imported will not do so again.
+        home = value.__globals__.get("__name__", "") if type(value) is FunctionType else SUITE_PACKAGE
+        if imported and not home.startswith(SUITE_PACKAGE):
             continue
         if name in before:
             setattr(owner, name, before[name])
@@ -134,7 +135,7 @@ def _unpatch(owner: Any, before: dict[str, Any], imported: bool) -> None:
 
 @contextmanager
 def settings_restored() -> Iterator[None]:
-    settings, of_imports = _values(_SETTINGS), _values(_SETTINGS_OF_IMPORTS)
+    settings, environment = _values(_SETTINGS), _values(_ENVIRONMENT)
     namespaces = [vars(owner).copy() for owner in _PATCHABLE]
     modules = len(sys.modules)
     function_modes, dispatch_modes, inference = _open_modes()
@@ -146,7 +147,8 @@ def settings_restored() -> Iterator[None]:
             _unpatch(owner, before, imported)
         _restore(_SETTINGS, settings)
         if not imported:
-            _restore(_SETTINGS_OF_IMPORTS, of_imports)
+            # A library may set variables as it is imported, and then depends on them.
+            _restore(_ENVIRONMENT, environment)
         if _open_modes() != (function_modes, dispatch_modes, inference):
             _close_modes(function_modes, dispatch_modes, inference)
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from kconform.contract.op import Op
 
 _PARTS = ("cases", "references", "backends", "selfcheck")
-_PACKAGE = "_kconform_suite_"
+SUITE_PACKAGE = "_kconform_suite_"
 _YAML = (".yaml", ".yml")
 
 
@@ -96,7 +96,7 @@ class Suites:
 
     def imported_sources(self, part: str) -> list[Path]:
         """Those of `sources` that this process has imported."""
-        modules = [module for name, module in sys.modules.items() if name.startswith(_PACKAGE)]
+        modules = [module for name, module in sys.modules.items() if name.startswith(SUITE_PACKAGE)]
         imported = {getattr(module, "__file__", None) for module in modules}
         return [file for file in self.sources(part) if str(file) in imported]
 
@@ -118,7 +118,7 @@ class Suites:
     def import_module(self, path: Path) -> ModuleType:
         """Import a suite's file under a private package, so that its siblings are a relative import away."""
         root = max((root for root in self.roots if root in path.parents), key=lambda root: len(root.parts))
-        package = _PACKAGE + hashlib.sha256(os.fsencode(root)).hexdigest()[:8]
+        package = SUITE_PACKAGE + hashlib.sha256(os.fsencode(root)).hexdigest()[:8]
         if package not in sys.modules:
             spec = ModuleSpec(package, None, is_package=True)
             spec.submodule_search_locations = [str(root)]
