@@ -73,6 +73,8 @@ _DEFAULTS: list[_Setting] = [
     (_default_device, torch.set_default_device),
 ]
 _SETTINGS: list[_Setting] = [
+    # First, since the others may warn as they are set.
+    (lambda: list(warnings.filters), _set_warning_filters),
     *_DEFAULTS,
     (torch.is_grad_enabled, torch.set_grad_enabled),
     (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
@@ -91,7 +93,6 @@ _SETTINGS: list[_Setting] = [
     (sys.getrecursionlimit, sys.setrecursionlimit),
     _attribute(sys, "stdout"),
     _attribute(sys, "stderr"),
-    (lambda: list(warnings.filters), _set_warning_filters),
 ]
 # Copying os.environ through its public interface takes a hundred times as long.
 _ENVIRONMENT: list[_Setting] = [(os.environb._data.copy, _set_environment)]  # type: ignore[attr-defined]
@@ -176,7 +177,7 @@ def _close_modes(function_modes: int, dispatch_modes: int, inference: bool) -> N
 
 def beyond_repair() -> bool:
     """Whether a kernel has done what cannot be undone, so that the process must be replaced."""
-    return bool(_left_open) or sys.stdout.closed or sys.stderr.closed
+    return bool(_left_open) or any(getattr(stream, "closed", False) for stream in (sys.stdout, sys.stderr))
 
 
 class KernelDefaults:

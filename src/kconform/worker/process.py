@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import fcntl
 import json
 import os
 import signal
@@ -92,7 +93,9 @@ class WorkerLost(Exception):
 class Worker:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        # So that the worker writes from the start again after each truncation.
+        fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
         self._phase = tempfile.TemporaryFile()  # noqa: SIM115
         if supervisor().gone:
             supervisor().close()
