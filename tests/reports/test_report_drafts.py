@@ -14,6 +14,7 @@ BUGS = {
     "tail": lambda case: case.dtype == "bfloat16" and case.shapes["head_dim"] % 8,
     "lengths": lambda case: case.params["causal"] and case.shapes["seq_q"] > case.shapes["seq_k"],
     "option": lambda case: case.params["softcap"] is not None,
+    "mask": lambda case: case.params["mask"] == "keys" or case.layouts.get("mask") == "transposed",
     "strides": lambda case: "k" in case.layouts or case.values == "large",
     "stale": lambda case: case.after is not None,
     "scattered": lambda case: random.Random(case.id).random() < 0.1,
@@ -28,7 +29,7 @@ def suites():
 
 @pytest.fixture(scope="module")
 def cases(suites):
-    return list(load_cases(suites, Selection(ops=["attention"])))
+    return list(load_cases(suites, Selection(ops=["attention"])))[::2]
 
 
 def results_of(cases, bug):

@@ -65,6 +65,18 @@ def test_unequal_sizes_are_found(tmp_path):
     assert sentences(tmp_path, results) == ["All 6 have seq_q ≠ seq_k; no passing case does."]
 
 
+def test_an_option_that_is_not_set_counts_against_an_inequality(tmp_path):
+    windows = {None: "passed", 3: "failed", 7: "passed", 9: "failed"}
+    results = [result(status, params={"window": window}) for window, status in windows.items()]
+    assert sentences(tmp_path, results) == ["Both have window set; so does 1 passing case."]
+
+
+def test_empty_inputs_are_one_group(tmp_path):
+    sizes = [{"batch": batch, "seq": seq} for batch in (0, 1, 3) for seq in (0, 5, 9)]
+    results = [result("passed" if all(size.values()) else "failed", shapes=size) for size in sizes]
+    assert sentences(tmp_path, results) == ["All 5 have a size of 0; no passing case does."]
+
+
 def test_a_rule_admits_the_passing_cases_that_meet_it(tmp_path):
     lucky = {"dtype": "float16", "rows": 7, "width": 24, "causal": True, "x": "contiguous"}
     results = grid(lambda c: c["dtype"] == "float16" and c != lucky)

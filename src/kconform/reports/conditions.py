@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from kconform.reports.rows import Case, Row, spelt
 from kconform.reports.text import listed
 
-IS_SET = "!= none"
 _MULTIPLES = (256, 128, 64, 32, 16, 8, 4, 2)
 _COMPARISONS = {"≠": "!=", "=": "=="}
+_FEW_VALUES = 6
 _MOST_VALUES = 48
 """An axis with more values than this is sampled for thresholds, and not tried for equality."""
 
@@ -56,20 +56,28 @@ def conditions(rows: Sequence[Row], cases: Mapping[str, Case]) -> list[Condition
         found += _choices(axis, {value: held for value, held in values.items() if value}, " ")
     for axis, values in (*params.items(), *sizes.items()):
         found += _choices(axis, values, " = ", complements=not _numbers(values))
-        found += _ranges(axis, _numbers(values))
+        found += _ranges(axis, _numbers(values), everything)
         chosen = [value for value in values if value != "none"]
         given = _union(values[value] for value in chosen)
-        where = IS_SET if given | values.get("none", 0) == everything else chosen
+        where = "!= none" if given | values.get("none", 0) == everything else chosen
         found.append(Condition(axis, f"{axis} set", where, given))
         found.append(Condition(axis, f"{axis} not set", None, everything ^ given))
     found += _layouts(layouts, everything)
     for axis, values in _axes(spec.extras for spec in specs).items():
         found.append(Condition(axis, f"{axis} set", None, _union(values.values())))
-    found += _relations({axis: _numbers(values) for axis, values in sizes.items()})
+    found.append(
+        Condition("size", "a size of 0", None, _union(values.get(0, 0) for values in sizes.values()))
+    )
+    numbers = {axis: _numbers(values) for axis, values in sizes.items()}
+    found += _relations(
+        {axis: values for axis, values in numbers.items() if _union(values.values()) == everything}
+    )
 
-    # A name with two meanings, say an option and an operand, cannot be written in a `where`.
-    names = [*basics, *sizes, *params, *layouts]
-    found = [c._replace(where=None) if names.count(c.axis) > 1 else c for c in found]
+    # In a `where`, an option hides its namesakes: a case's own field, and an operand that is contiguous.
+    found = [
+        c._replace(where=None) if c.axis in params and (c.axis in basics or c.where == "contiguous") else c
+        for c in found
+    ]
     return [condition for condition in found if condition.cases not in (0, everything)]
 
 
@@ -95,7 +103,7 @@ def _choices(
         yield Condition(axis, f"{axis}{joint}{spelt(value)}", value, held)
     if not complements:
         return
-    for pair in combinations(values, 2) if len(values) <= 12 else ():
+    for pair in combinations(values, 2) if len(values) <= 2 * _FEW_VALUES else ():
         phrase = f"{axis}{joint}{listed([spelt(value) for value in pair], 'or')}"
         yield Condition(axis, phrase, list(pair), values[pair[0]] | values[pair[1]])
     for value in values if len(values) > 3 else ():
@@ -105,7 +113,7 @@ def _choices(
         )
 
 
-def _ranges(axis: str, values: Mapping[Any, int]) -> Iterator[Condition]:
+def _ranges(axis: str, values: Mapping[Any, int], everything: int) -> Iterator[Condition]:
     def condition(phrase: str, where: str | None, test: Callable[[Any], object]) -> Condition:
         return Condition(
             axis, f"{axis} {phrase}", where, _union(values[value] for value in values if test(value))
@@ -115,7 +123,7 @@ def _ranges(axis: str, values: Mapping[Any, int]) -> Iterator[Condition]:
         yield condition(f"> {bound}", f"> {bound}", float(bound).__lt__)
         yield condition(f"< {bound}", f"< {bound}", float(bound).__gt__)
     if all(isinstance(value, int) for value in values):
-        for step in _MULTIPLES:
+        for step in (step for step in _MULTIPLES if any(value and not value % step for value in values)):
             uneven = condition(
                 "odd" if step == 2 else f"not a multiple of {step}", f"% {step} != 0", step.__rmod__
             )
@@ -123,8 +131,8 @@ def _ranges(axis: str, values: Mapping[Any, int]) -> Iterator[Condition]:
             even = _union(values.values()) ^ uneven.cases
             yield Condition(axis, f"{axis} a multiple of {step}", f"% {step} == 0", even)
         yield condition("not a power of 2", None, lambda value: value.bit_count() != 1)
-    for value in values if len(values) <= _MOST_VALUES else ():
-        yield Condition(axis, f"{axis} ≠ {value}", f"!= {value}", _union(values.values()) ^ values[value])
+    for value in values if len(values) <= _FEW_VALUES and _union(values.values()) == everything else ():
+        yield Condition(axis, f"{axis} ≠ {value}", f"!= {value}", everything ^ values[value])
 
 
 def _layouts(layouts: Mapping[str, Mapping[Any, int]], everything: int) -> Iterator[Condition]:

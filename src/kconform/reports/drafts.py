@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from kconform.errors import InputError, unknown
-from kconform.reports.conditions import IS_SET, Condition, as_set, conditions, members
+from kconform.reports.conditions import Condition, as_set, conditions, members
 from kconform.reports.devices import Device
 from kconform.reports.groups import by_kernel, contrast, kinds_of_finding
 from kconform.reports.merge import Merged
@@ -58,7 +58,7 @@ def _selections(rows: list[Row], cases: dict[str, Case]) -> Iterator[tuple[list[
         return
     op = rows[0].op
     globbed = all(row.case.startswith(f"{op}-") for row in rows)
-    usable = [condition for condition in conditions(rows, cases) if _writable(condition, rows, cases)]
+    usable = [condition for condition in conditions(rows, cases) if _writable(condition)]
     usable += [
         Condition("name", name, name, as_set(cases[row.case].name == name for row in rows))
         for name in dict.fromkeys(cases[row.case].name for row in rows)
@@ -77,17 +77,9 @@ def _selections(rows: list[Row], cases: dict[str, Case]) -> Iterator[tuple[list[
                 yield covered, {"case": ids if len(ids) > 1 else ids[0]}
 
 
-def _writable(condition: Condition, rows: list[Row], cases: dict[str, Case]) -> bool:
-    """Whether a `where` would select just the cases that the condition does."""
+def _writable(condition: Condition) -> bool:
     values = condition.where if isinstance(condition.where, list) else [condition.where]
-    if any(value is None or str(value).startswith(("[", "{")) for value in values):
-        return False
-    if condition.where == IS_SET or not str(condition.where).startswith("!="):
-        return True
-    # In a `where`, a setting that is absent or not a number differs from every number.
-    names = {condition.axis, *re.findall(r"^!= ([a-z_]\w*)", str(condition.where))}
-    settings = (cases[row.case].shapes | cases[row.case].params for row in rows)
-    return all(isinstance(values.get(name), int | float) for values in settings for name in names)
+    return not any(value is None or str(value).startswith(("[", "{")) for value in values)
 
 
 def _scope(device: Device, devices: list[Device]) -> dict[str, Any]:

@@ -121,13 +121,13 @@ def _sentence(rule: Rule, passing: int, noun: str, *, rest: bool) -> str:
     size = rule.failing.bit_count()
     if not passing:
         return f"This op has no {noun} on this device."
-    if not rule.conditions:
+    others = rule.passing.bit_count()
+    if not rule.conditions or others > max(4 * size, passing.bit_count() / 4):
         whose = "these remaining cases" if rest else "them"
         return (
             f"No simple rule sets {whose} apart from {count(passing.bit_count(), noun)}." if size > 1 else ""
         )
     subject = {1: "It has", 2: "Both have"}.get(size, f"All {size:,} have")
-    others = rule.passing.bit_count()
     verdict = f"so {'does' if others == 1 else 'do'} {count(others, noun)}" if others else f"no {noun} does"
     return f"{subject} {listed([condition.phrase for condition in rule.conditions])}; {verdict}."
 

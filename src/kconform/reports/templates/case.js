@@ -53,7 +53,7 @@ function onEachDevice(rows, shown) {
       make("td", {}, row === shown ? make("b", {}, device) : make("a", { href: caseAddress(row) }, device)),
       make("td", {}, badge(field(row, "status"))),
       ratioCell(index.ratio[row]),
-      make("td", { class: "quiet text" }, field(row, "message").slice(0, 160)),
+      make("td", { class: "quiet text" }, gist(row)),
     ];
   });
   return table("elsewhere", ["Device", "Status", "Error / limit", "Message"], lines, 2, 2);

@@ -32,6 +32,7 @@ async function fromBlock(kind, position) {
 // A row is its position in the index.
 const field = (row, name) => index.columns[name].names[index.columns[name].codes[row]];
 const caseId = (row) => index.ids[index.case[row]];
+const gist = (row) => field(row, "message").split("\n")[0].replace(/(?<=^.{180}).+/u, "...");
 const magnitude = (value) => (typeof value === "string" ? Infinity : value);
 
 function figure(value) {

@@ -72,7 +72,7 @@ function showPage(start) {
 
 function listRow(row) {
   const link = make("a", { class: "id", href: caseAddress(row, "cases"), "data-row": row }, caseId(row));
-  const note = [field(row, "check"), field(row, "message").slice(0, 200)].filter(Boolean).join(": ");
+  const note = [field(row, "check"), gist(row)].filter(Boolean).join(": ");
   return make(
     "tr",
     {},
