@@ -56,12 +56,12 @@ def conditions(rows: Sequence[Row], cases: Mapping[str, Case]) -> list[Condition
         found += _choices(axis, {value: held for value, held in values.items() if value}, " ")
     for axis, values in (*params.items(), *sizes.items()):
         found += _choices(axis, values, " = ", complements=not _numbers(values))
-        found += _ranges(axis, _numbers(values), everything)
         chosen = [value for value in values if value != "none"]
         given = _union(values[value] for value in chosen)
         where = "!= none" if given | values.get("none", 0) == everything else chosen
         found.append(Condition(axis, f"{axis} set", where, given))
         found.append(Condition(axis, f"{axis} not set", None, everything ^ given))
+        found += _ranges(axis, _numbers(values), everything)
     found += _layouts(layouts, everything)
     for axis, values in _axes(spec.extras for spec in specs).items():
         found.append(Condition(axis, f"{axis} set", None, _union(values.values())))
