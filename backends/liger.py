@@ -19,6 +19,8 @@ FUNCTIONAL = "liger_kernel.transformers.functional"
 DTYPES = ("float16", "bfloat16", "float32")
 # The norms and activations hold a row in one block, and raise beyond this width.
 MAX_WIDTH = 65536
+# A row takes the interpreter about 5 ms forward and backward, and a case makes two calls or more.
+MAX_INTERPRETED_ROWS = 72
 
 
 @backend.setup
@@ -29,7 +31,7 @@ def load(session: Session) -> None:
 
 def _call(function: str, x: Tensor, *arguments: object, rows: int | None = None, **options: object) -> Any:
     """Call a kernel that launches one program for each row of `x`."""
-    _triton.limit_grid(x.shape[:-1].numel() if rows is None else rows, x.numel())
+    _triton.limit_grid(x.shape[:-1].numel() if rows is None else rows, x.numel(), MAX_INTERPRETED_ROWS)
     called(f"{FUNCTIONAL}.{function}")
     return getattr(import_library(FUNCTIONAL), function)(x, *arguments, **options)
 

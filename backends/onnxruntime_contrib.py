@@ -33,10 +33,13 @@ def attention(
     past = seq_k - seq_q
     if not causal or past < 0:
         raise Unsupported("GroupQueryAttention is causal, and its queries are the last tokens")
+    if window is not None and min(window) < -1:
+        raise Unsupported("GroupQueryAttention's window ends at the query")
     if head_dim % 8:
         raise Unsupported("GroupQueryAttention needs a head size that is a multiple of 8")
-    if past and seq_q > 1 and batch > 1:
-        raise Unsupported("GroupQueryAttention continues a prompt for one sequence at a time")
+    if past and seq_q > 1 and batch > 1:  # It continues a prompt for one sequence at a time.
+        sequences = zip(q.split(1), k.split(1), v.split(1), strict=True)
+        return torch.cat([attention(*each, scale, causal, window, softcap) for each in sequences])
 
     # Tokens before the first query go in as the cache.
     new = [each.transpose(1, 2).flatten(2) for each in (q, k[:, :, past:], v[:, :, past:])]

@@ -8,8 +8,6 @@ from kconform import Session, Unsupported
 
 from .._library import import_library
 
-# About a second of interpreting. Counts and not a timer, so that every machine runs the same cases.
-MAX_PROGRAMS = 512
 MAX_ELEMENTS = 2**22
 
 
@@ -28,10 +26,13 @@ def interpreted() -> bool:
     return os.environ.get("TRITON_INTERPRET") == "1"
 
 
-def limit_grid(programs: int, elements: int) -> None:
-    """Refuse a launch that would keep the interpreter busy for long. Accelerators take any size."""
-    if interpreted() and (programs > MAX_PROGRAMS or elements > MAX_ELEMENTS):
+def limit_grid(programs: int, elements: int, most_programs: int = 512) -> None:
+    """Refuse a launch that would keep the interpreter busy for long. Accelerators take any size.
+
+    The limits are counts and not a timer, so that every machine runs the same cases.
+    """
+    if interpreted() and (programs > most_programs or elements > MAX_ELEMENTS):
         raise Unsupported(
             "the grid is too large for Triton's interpreter to finish in about a second "
-            f"(over {MAX_PROGRAMS} programs or {MAX_ELEMENTS} elements)"
+            f"(over {most_programs} programs or {MAX_ELEMENTS} elements)"
         )

@@ -24,7 +24,8 @@ def attention(
 
     batch, heads, seq_q, head_dim = q.shape
     if window is not None and causal:
-        window, causal = (window[0], 0), False
+        left, right = window
+        window, causal = (left, 0 if right == -1 else min(right, 0)), False
     config = transformer_config(
         q.dtype, heads * head_dim, heads, num_query_groups=k.shape[1], window_size=window
     )

@@ -80,6 +80,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def activation(x: Tensor, kind: str, gated: bool) -> Tensor:
     from megatron.core.fusions import fused_bias_geglu, fused_bias_gelu, fused_bias_swiglu
 
+    if kind == "gelu_tanh" and x.dtype == torch.float16 and torch._dynamo.config.disable:
+        raise Unsupported("run eagerly, Megatron's GELU cubes in float16; compiled, it uses float32")
     rows = x.flatten(0, -2)
     y: Tensor
     if gated and kind == "silu":
