@@ -68,7 +68,9 @@ class Buffer:
         inside = outside = None
         if count := int(self._view(changed).sum()):
             first = int(self._view(changed).reshape(-1).view(torch.uint8).argmax())
-            index = tuple(int(axis) for axis in np.unravel_index(first, self._geometry.shape))
+            index = tuple(
+                int(axis) for axis in torch.unravel_index(torch.tensor(first), self._geometry.shape)
+            )
             before, after = (self._view(buffer)[index].item() for buffer in (self._host, now))
             inside = f"{count} of its elements changed; the first, at {list(index)}, from {before} to {after}"
         self._view(changed).fill_(False)

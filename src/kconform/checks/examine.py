@@ -14,7 +14,7 @@ from kconform.checks.call import Call, Finding, Setup, Watch
 from kconform.checks.capability import device_bytes, refusal, too_large, untaken_options
 from kconform.checks.copies import copy_of, oddest_copy
 from kconform.checks.device import Device
-from kconform.contract.op import Arguments
+from kconform.contract.op import Arguments, Op
 from kconform.inputs.build import make_arguments
 from kconform.results.records import Outcome, outcome
 from kconform.suite.case import Case
@@ -73,6 +73,15 @@ def _filled_the_device(setup: Setup, error: BaseException | None) -> bool:
     if not isinstance(error, torch.cuda.OutOfMemoryError) or not (memory := setup.device.memory()):
         return False
     return max(device_bytes(setup.problem, setup.case), 4 * setup.problem.footprint) * 8 > memory[1]
+
+
+def other_arguments(kernel: Kernel, op: Op, case: Case) -> Arguments:
+    """Those of the calls that a case with `after` makes besides its own."""
+    case = dataclasses.replace(case, seed=-1 - case.seed)
+    axes = dataclasses.replace(case, params={**case.params, **(case.after or {})}).axes()
+    if op.objection(axes) or untaken_options(kernel, op, op.describe(axes)):
+        axes = case.axes()
+    return make_arguments(op.describe(axes), axes, case.expanded)
 
 
 class _Examination:
@@ -137,7 +146,7 @@ class _Examination:
     def _results_among_other_calls(self) -> tuple[Call, list[tuple[str, Tensors]]]:
         """Shows state that a kernel keeps by shape or address, and results that a later call overwrites."""
         setup = self._setup
-        other = self._other_arguments()
+        other = other_arguments(setup.kernel, setup.problem.op, setup.case)
         call, between = Call(setup, other), Call(setup, other)
         # The other calls are not judged: other cases do that.
         with suppress(Unsupported, Finding):
@@ -145,14 +154,6 @@ class _Examination:
         call.load(setup.problem.arguments)
         with setup.device.side_stream():
             return call, self._results(call, between)
-
-    def _other_arguments(self) -> Arguments:
-        kernel, op, case = self._setup.kernel, self._setup.problem.op, self._setup.case
-        case = dataclasses.replace(case, seed=-1 - case.seed)
-        axes = dataclasses.replace(case, params={**case.params, **(case.after or {})}).axes()
-        if op.objection(axes) or untaken_options(kernel, op, op.describe(axes)):
-            axes = case.axes()
-        return make_arguments(op.describe(axes), axes, case.expanded)
 
     def _judge(self, parts: list[tuple[str, Tensors]], record: bool) -> None:
         problem, tolerance = self._setup.problem, self._setup.case.tolerance

@@ -59,7 +59,7 @@ class GroupOp(Op):
             exact=exact,
             scratch=self._elements_of_all,
         )
-        self._received = dict(received or {})
+        self.received = dict(received or {})
         self.describe_rank: RankInputs
         self.objection = _too_many_ranks
 
@@ -74,7 +74,7 @@ class GroupOp(Op):
         return function
 
     def is_due(self, output: str, arguments: Arguments) -> bool:
-        return output not in self._received or bool(arguments[self._received[output]])
+        return output not in self.received or bool(arguments[self.received[output]])
 
     def _largest_arguments(self, case: Axes) -> Arguments:
         """Stands for all calls when a case is planned: each operand at its largest in two steps."""

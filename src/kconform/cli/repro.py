@@ -1,0 +1,77 @@
+"""`kconform repro`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from kconform.cli.options import run_options
+from kconform.errors import InputError
+from kconform.flags import read_devices, read_seconds, split_names
+from kconform.suite.discovery import Suites
+from kconform.worker.process import supervisor
+from kconform.worker.runner import DEFAULT_TIMEOUT, RunnerOptions
+
+_PATH = click.Path(path_type=Path)
+_BUDGET = 120
+
+
+@click.command("repro")
+@click.argument("reference", metavar="CASE_ID")
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=_PATH)
+@click.option("--backend", metavar="NAME", multiple=True, help="The backend, unless CASE_ID ends in [NAME].")
+@click.option("--device", metavar="DEV", help="Device, such as cuda:1; for several ranks, a list.")
+@run_options("--suite", "--timeout", "--no-cache")
+@click.option(
+    "--cases", metavar="PATH", multiple=True, type=_PATH, help="Like PATH, but passed over if it is missing."
+)
+@click.option("--shrink", is_flag=True, help="Find the smallest, plainest case that fails in the same way.")
+@click.option("--budget", metavar="SECONDS", help=f"Time allowed for --shrink. Default: {_BUDGET}.")
+@click.option("--script", metavar="FILE", type=_PATH, help="Write a reproducer that needs no kconform.")
+def command(
+    reference: str,
+    paths: tuple[Path, ...],
+    backend: tuple[str, ...],
+    device: str | None,
+    suite: tuple[str, ...],
+    timeout: str | None,
+    no_cache: bool,
+    cases: tuple[Path, ...],
+    shrink: bool,
+    budget: str | None,
+    script: Path | None,
+) -> None:
+    """Run one case again and explain its result; shrink it; write it as a script.
+
+    CASE_ID is an id from a report, or a pytest node id. It is looked up in each PATH, or else in every
+    suite's cases. An id that no file holds is run as it reads.
+    """
+    suites = Suites(suite)
+    devices, backends = read_devices(device or ""), split_names(backend)
+    if len(backends) > 1:
+        raise InputError("repro takes one --backend")
+    patience = read_seconds("--timeout", timeout, DEFAULT_TIMEOUT)
+    options = RunnerOptions(next(iter(devices), None), patience, not no_cache, devices)
+    seconds = read_seconds("--budget", budget, _BUDGET)
+    # It takes longest to start, so it goes before the imports that bring torch in.
+    supervisor()
+    from kconform.reports.files import refuse_existing
+    from kconform.repro.lookup import find_case, split_reference
+    from kconform.repro.rerun import Rerun
+
+    file, case_id, named = split_reference(reference)
+    if not (name := next(iter(backends), named)):
+        raise InputError("name the backend: give --backend NAME, or an id that ends in [NAME]")
+    suites.locate("backends", "backend", name)
+    if script:
+        refuse_existing(script)
+    present = [path for path in (*cases, file) if path and path.exists()]
+    rerun = Rerun(suites, name, options, find_case(suites, case_id, [*paths, *present]))
+    status = rerun.run()
+    if shrink:
+        rerun.shrink(seconds)
+    if script:
+        rerun.write_script(script)
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""From a failure to a bug report: one case rerun, explained, shrunk and written as a script."""

@@ -1,0 +1,155 @@
+"""The steps of `kconform repro`, and what each prints."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import cast
+
+import click
+
+from kconform.errors import InputError
+from kconform.reports.files import refuse_existing, replacing
+from kconform.reports.text import clean, count
+from kconform.repro import account
+from kconform.repro.entries import case_file
+from kconform.repro.shrink import shrink
+from kconform.repro.standalone.launch import CANNOT_RUN, FAILS, PASSES
+from kconform.repro.trials import FAULTS, Trials
+from kconform.results.records import FINDINGS, Outcome, Result, Run, outcome
+from kconform.suite.case import Case
+from kconform.suite.discovery import Suites
+from kconform.suite.expectations import apply_known_failures, expectation_files, read_known_failures
+from kconform.worker.process import Worker, WorkerLost
+from kconform.worker.runner import BackendRunner, RunnerOptions
+
+_NOT_VERIFIED = 3
+_SECONDS_TO_SEE_A_HANG = 20
+
+
+def _say(*lines: str | Iterable[str]) -> None:
+    for part in lines:
+        for line in [part] if isinstance(part, str) else part:
+            click.echo(clean(line))
+
+
+class Rerun:
+    def __init__(self, suites: Suites, backend: str, options: RunnerOptions, case: Case) -> None:
+        self._suites, self._backend, self._options, self._case = suites, backend, options, case
+        self._op = suites.op(case.op)
+        self._result: Outcome = outcome("not_run")
+        self._mattered: list[str] = []
+
+    def run(self) -> int:
+        """Runs the case and explains the result. Returns the command's exit code."""
+        case = self._case
+        origin = case.place or "its id, which no case file here holds; the tolerance is the automatic one"
+        _say(case.id, f"  from {origin}")
+        if case.tolerance:
+            _say(f"  with its own tolerance: atol {case.tolerance.atol:g}, rtol {case.tolerance.rtol:g}")
+        with closing(BackendRunner(self._suites, self._backend, self._options)) as runner:
+            self._info = info = runner.info
+            if "unavailable" in info:
+                _say("", f"{self._backend} cannot start: {info['unavailable']}")
+                return _NOT_VERIFIED
+            _say(account.environment(self._backend, info), "", "Arguments", self._arguments())
+            self._result = runner.run(case)
+        judged = self._with_known_failures()
+        _say("", f"Result: {account.headline(judged)}")
+        if reason := judged.get("reason"):
+            _say(f"  A known failure: {reason}")
+        _say(account.findings(judged))
+        return 1 if judged["status"] in FINDINGS else _NOT_VERIFIED * (judged["status"] == "unsupported")
+
+    def shrink(self, budget: float) -> None:
+        if self._result["status"] not in FAULTS:
+            _say("", "There is nothing to shrink: the kernel did not fail here.")
+            return
+        _say("", f"Shrinking, for up to {budget:g} s ...")
+        started = time.monotonic()
+        trials = Trials(self._suites, self._backend, self._options, self._result, budget)
+        shrunk = shrink(self._op, self._case, self._result, trials)
+        self._case, self._result, self._mattered = shrunk.case, shrunk.result, shrunk.findings
+        effort = f"{count(trials.count, 'trial')} in {time.monotonic() - started:.0f} s"
+        if not shrunk.finished:
+            effort += "; the time ran out, so a larger --budget may find a smaller one"
+        _say(f"The smallest case found ({effort}):", shrunk.case.id, self._arguments())
+        _say("", f"Result: {account.headline(shrunk.result)}")
+        _say(f"  {line}" for line in shrunk.result["message"].splitlines())
+        if shrunk.findings:
+            _say("", "What matters", (f"  {finding}" for finding in shrunk.findings))
+        elif shrunk.finished:
+            _say("", "No size, option, layout or value matters: the plainest case fails.")
+        _say("", "As a case file:", "", case_file(self._op, shrunk.case).splitlines())
+
+    def write_script(self, path: Path) -> None:
+        status = self._result["status"]
+        if status not in (*FAULTS, "passed"):
+            _say("", "No script was written: the kernel was not judged on this case.")
+            return
+        text = self._script()
+        refuse_existing(path)
+        with replacing(path) as file:
+            file.write(text)
+        _say("", f"Wrote {path} ({path.stat().st_size / 1024:,.0f} KiB).")
+        self._try_script(path, PASSES if status == "passed" else FAILS)
+
+    def _script(self) -> str:
+        request = {
+            "server": "kconform.repro.script:Scribe",
+            "do": "script",
+            "suites": [str(root) for root in self._suites.private],
+            "backend": self._backend,
+            "case": self._case.to_wire(),
+            "info": self._info,
+            "result": self._result,
+            "mattered": self._mattered,
+            "timeout": self._options.timeout,
+            "devices": self._options.devices,
+        }
+        try:
+            with closing(Worker(self._options.timeout)) as worker:
+                reply = worker.request(request)
+        except WorkerLost as lost:
+            reply = {"unavailable": f"the process that makes it {lost.cause}\n{lost.output}"}
+        if "unavailable" in reply:
+            raise InputError(f"no script was written: {reply['unavailable']}")
+        return str(reply["script"])
+
+    def _try_script(self, path: Path, wanted: int) -> None:
+        command = [sys.executable, str(path.resolve())]
+        if self._result["status"] == "timeout":
+            command += ["--timeout", str(min(self._options.timeout, _SECONDS_TO_SEE_A_HANG))]
+        ran = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if ran.returncode == wanted:
+            _say(
+                f"Run here, it exits {wanted}"
+                + (": the case passes." if wanted == PASSES else ", as it should.")
+            )
+            return
+        trouble = "cannot run" if ran.returncode == CANNOT_RUN else f"exits {ran.returncode}, not {wanted}"
+        _say(f"Warning: run here, it {trouble}. Look into that before you send it:")
+        _say(f"  {line}" for line in (ran.stderr + ran.stdout).splitlines()[-12:])
+
+    def _arguments(self) -> list[str]:
+        return account.arguments(self._op, self._case, self._kernel().get("overwrites", ()))
+
+    def _kernel(self) -> dict[str, str]:
+        return dict(self._info["kernels"].get(self._case.op, {}))
+
+    def _with_known_failures(self) -> Result:
+        """An inherited kernel brings its own backend's entries along."""
+        entries = [
+            entry
+            for name in dict.fromkeys([self._backend, self._kernel().get("backend", self._backend)])
+            for path in expectation_files(self._suites, name)
+            for entry in read_known_failures(path, self._suites)
+            if entry.applies_to(cast(Run, self._info))
+        ]
+        judged = cast(Result, dict(self._result))
+        apply_known_failures(entries, self._case, judged)
+        return judged

@@ -1,0 +1,1 @@
+"""The code that runs only inside a reproducer. It may use torch and the standard library, and no more."""
