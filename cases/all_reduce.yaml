@@ -21,7 +21,7 @@ cases:
 
   - name: layouts
     shapes: {ranks: [1, 2, 3, 4], rows: 6, hidden: [6, 16]}
-    params: {reduce: [sum, avg, max], dims: [2, 3], steps: 2}
+    params: {reduce: [sum, avg, max], dims: [2, 3, 1], steps: 2}
     layouts: {x: [transposed, permuted, stepped, padded, offset, expanded]}
     expand: pairwise
 
@@ -31,10 +31,14 @@ cases:
     params: {reduce: [sum, avg, max], dims: 1, steps: 2}
     expand: pairwise
 
+  - name: long_reductions
+    shapes: {ranks: 2, rows: 70001}
+    params: {reduce: [sum, avg, max], steps: 1}
+
   - name: wide
     shapes: {ranks: [2, 3, 4], rows: 2, hidden: [777, 4096, 12289]}
     params: {steps: 1}
-    layouts: {x: [contiguous, padded]}
+    layouts: {x: [contiguous, padded, transposed, offset]}
     expand: pairwise
 
   # Over 1 MiB from each rank.

@@ -21,7 +21,7 @@ cases:
 
   - name: layouts
     shapes: {ranks: [1, 2, 3, 4], rows: 6, hidden: [6, 16]}
-    params: {splits: [ragged, even, some_empty], dims: [2, 3], steps: 2}
+    params: {splits: [ragged, even, some_empty], dims: [2, 3, 1], steps: 2}
     layouts: {x: [transposed, permuted, stepped, padded, offset, expanded]}
     expand: pairwise
 
@@ -34,7 +34,7 @@ cases:
   - name: wide
     shapes: {ranks: [2, 3, 4], rows: 2, hidden: [777, 4096, 12289]}
     params: {steps: 1}
-    layouts: {x: [contiguous, padded]}
+    layouts: {x: [contiguous, padded, transposed, offset]}
     expand: pairwise
 
   # Over 1 MiB from each rank.
@@ -46,8 +46,8 @@ cases:
   # Other values at the same addresses, other options at the same sizes, and a long run of calls.
   - name: calls
     shapes: {ranks: [2, 3, 4], rows: 5, hidden: 8}
-    params: {steady: [false, true], steps: 2}
-    after: [{}, {splits: shuffled}]
+    params: {splits: [ragged, shuffled], steady: [false, true], steps: 2}
+    after: [{}, {splits: even}]
     expand: pairwise
 
   - name: many_calls

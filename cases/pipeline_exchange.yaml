@@ -7,14 +7,19 @@ cases:
     params: {lengths: [varied, fixed]}
     expand: pairwise
 
-  # MindSpeed's test: variable lengths in both directions. Batched and unbatched are sibling backends.
+  # In a ring of two, both neighbours are the same rank.
+  - name: ring
+    level: smoke
+    shapes: {ranks: [2, 3], seq: 5, batch: 2, hidden: 8}
+    params: {ring: true, lengths: [varied, fixed]}
+
+  # The upstream test: variable lengths in both directions. Batched and unbatched are sibling backends.
   - name: upstream
     tags: upstream
     shapes: {ranks: [2, 3, 4], seq: 1, batch: 2, hidden: 3}
     dtypes: float32
     params: {ring: [false, true]}
 
-  # In a ring of two, both neighbours are the same rank.
   - name: two_ranks
     shapes: {ranks: 2, seq: 4, batch: 3, hidden: 5}
     dtypes: bfloat16
@@ -33,19 +38,19 @@ cases:
 
   - name: sizes
     shapes: {ranks: [2, 3, 4], seq: [0, 1, 8, 17], batch: [0, 1, 8], hidden: [1, 8, 33]}
-    params: {direction: [both, forward, backward], lengths: [varied, equal, fixed]}
+    params: {direction: [both, forward, backward, mixed], lengths: [varied, some_empty, equal, fixed]}
     expand: pairwise
 
   - name: values
     shapes: {ranks: [2, 3], seq: 5, batch: 2, hidden: 16}
-    params: {steps: 1}
+    params: {direction: [forward, backward], steps: 1}
     values: [tiny, huge, zero_rows]
     expand: pairwise
 
   - name: layouts
-    shapes: {ranks: [2, 3], seq: 4, batch: [4, 3], hidden: 8}
+    shapes: {ranks: [2, 3], seq: 4, batch: [4, 3], hidden: [4, 8]}
     params: {lengths: [varied, fixed], steps: 2}
-    layouts: all
+    layouts: {to_next: all, to_prev: all}
     expand: pairwise
 
   # Past what 8 and 16 bits, or a 16-bit float, can count; and past a transport's eager buffers.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kconform import Backend
 
-from . import attention, layers, rotary, start
+from . import attention, layers, pipeline, rotary, start
 
 backend = Backend("megatron", description="Megatron Core's local layers", libraries=["megatron-core"])
 backend.setup(start.start)
@@ -26,3 +26,4 @@ backend.kernel("moe_topk", dtypes=DTYPES, calls="megatron.core topk_routing_with
 backend.kernel(
     "cross_entropy", dtypes=DTYPES, overwrites=["logits"], calls="megatron.core vocab_parallel_cross_entropy"
 )(layers.cross_entropy)
+backend.kernel("pipeline_exchange", calls=f"{pipeline.EXCHANGE}, batched")(pipeline.pipeline_exchange)

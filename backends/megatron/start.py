@@ -53,6 +53,9 @@ def _leave_cuda(session: Session) -> None:
 
     torch.cuda.current_device = lambda: session.device  # type: ignore[assignment, return-value]
     session.patches.append(f"torch.cuda.current_device returns {session.device!r}")
+    wait_for_device = getattr(torch, session.device_type).synchronize
+    torch.cuda.synchronize = lambda device=None: wait_for_device()
+    session.patches.append(f"torch.cuda.synchronize waits for {session.device!r}")
 
     # No case has dropout, so there is no random state to keep.
     random.initialize_rng_tracker(inference_rng_tracker=True, force_reset=True)

@@ -77,6 +77,7 @@ class Size:
     """Where sweeps stop. A case file may go beyond it."""
     common: tuple[int, ...] = ()
     """Sizes for which kernels have paths of their own. Sweeps add them to the general ones."""
+    maximum: int | None = None
 
 
 @dataclass(frozen=True)

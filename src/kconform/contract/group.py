@@ -12,7 +12,6 @@ from kconform.contract.operands import Operand
 
 GROUP = "group"
 """The argument through which a kernel gets the process group, and a reference its `Peers`."""
-MOST_RANKS = 16
 
 RankInputs = Callable[[Axes, int, int], Arguments]
 
@@ -52,7 +51,7 @@ class GroupOp(Op):
     ) -> None:
         super().__init__(
             name,
-            shapes={"ranks": Size(longest=4), **shapes},
+            shapes={"ranks": Size(longest=4, maximum=16), **shapes},
             params={**(params or {}), "steps": Integer(3, minimum=1, maximum=256)},
             outputs=outputs,
             overwrites=overwrites,
@@ -61,7 +60,6 @@ class GroupOp(Op):
         )
         self.received = dict(received or {})
         self.describe_rank: RankInputs
-        self.objection = _too_many_ranks
 
     def rank_inputs(self, function: RankInputs) -> RankInputs:
         """Register `function(case, rank, step)`, which gives the arguments of one call, less the group."""
@@ -69,16 +67,12 @@ class GroupOp(Op):
         self.describe = self._largest_arguments
         return function
 
-    def constraint(self, function: Callable[[Axes], str | None]) -> Callable[[Axes], str | None]:
-        self.objection = lambda case: _too_many_ranks(case) or function(case)
-        return function
-
     def is_due(self, output: str, arguments: Arguments) -> bool:
         return output not in self.received or bool(arguments[self.received[output]])
 
     def _largest_arguments(self, case: Axes) -> Arguments:
         """Stands for all calls when a case is planned: each operand at its largest in two steps."""
-        ranks, steps = range(min(case.ranks, MOST_RANKS)), range(min(case.steps, 2))
+        ranks, steps = range(case.ranks), range(min(case.steps, 2))
         calls = [self.describe_rank(case, rank, step) for step in steps for rank in ranks]
         return {name: max((call[name] for call in calls), key=_elements) for name in calls[0]}
 
@@ -89,7 +83,3 @@ class GroupOp(Op):
 
 def _elements(value: object) -> int:
     return value.elements if isinstance(value, Operand) else -1
-
-
-def _too_many_ranks(case: Axes) -> str | None:
-    return f"{case.ranks:,} ranks are beyond the limit of {MOST_RANKS}" if case.ranks > MOST_RANKS else None

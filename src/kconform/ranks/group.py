@@ -18,7 +18,7 @@ from kconform.worker.process import POLL_SECONDS, Worker, WorkerLost, time_limit
 
 # How long ranks may stay in the kernel after a peer has given up. The result is known by then: waiting
 # only spares a restart, and lets a death show that may be why the peer raised.
-_GRACE_SECONDS = 1.0
+_GRACE_SECONDS = 0.5
 _PROBE_SECONDS = 2.0
 
 
@@ -36,7 +36,7 @@ def _rendezvous_file() -> Iterator[str]:
 class Group:
     def __init__(self, devices: Sequence[str], timeout: float) -> None:
         self._devices = devices
-        self._timeout = timeout
+        self.timeout = timeout
         self._printed = ""
         self._resources = ExitStack()
         self._rendezvous = self._resources.enter_context(_rendezvous_file())
@@ -85,7 +85,7 @@ class Group:
         spent = len(replies) < len(self._ranks) or any(reply["spent"] for reply in replies.values())
         if not spent and not poisoned and (raised_at or result["status"] in ("failed", "error")):
             spent = not self._in_step()
-        return {"outcome": result, "poisoned": poisoned, "spent": spent}
+        return {"outcome": result, "poisoned": poisoned, "spent": spent, "ranks": list(replies.values())}
 
     def _play(self) -> tuple[dict[int, Message], dict[int, float]]:
         """Start each round of calls on all ranks or on none, until every rank has replied or is given up.
@@ -147,7 +147,7 @@ class Group:
     def _keep_deadline(self, busy: Sequence[int]) -> None:
         for rank in busy:
             phase, lasted = self._ranks[rank].phase()
-            if lasted > (limit := time_limit(phase, self._timeout)):
+            if lasted > (limit := time_limit(phase, self.timeout)):
                 raise stall(self._standings(busy), rank, limit)
 
     def _standings(self, busy: Sequence[int]) -> list[Standing]:

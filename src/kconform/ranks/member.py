@@ -15,13 +15,14 @@ from kconform.backend import Kernel, Session, Unavailable
 from kconform.checks.call import Watch
 from kconform.checks.capability import refusal
 from kconform.checks.device import Device
-from kconform.checks.examine import check_kernel
+from kconform.checks.examine import Observer, check_kernel
 from kconform.contract.group import GroupOp
-from kconform.ranks.share import share_of, with_plain_hints
+from kconform.ranks.share import share_case, share_op, with_plain_hints
 from kconform.ranks.steps import Steps
 from kconform.results.records import Outcome, outcome
 from kconform.suite.case import Case
 from kconform.verdict.problem import Problem
+from kconform.verdict.recent import RecentProblems
 from kconform.worker.channel import Message, receive, send, write_phase
 from kconform.worker.loading import LoadedBackend, select_device, start_backend
 
@@ -36,6 +37,7 @@ class Member:
         self._rendezvous: str = seat["rendezvous"]
         self._connection = connection
         self._phase_file = phase_file
+        self._problems = RecentProblems()
 
     def start(self, backend: LoadedBackend, session: Session) -> None:
         """The backend's set-up finds the default group ready, unless it is what brings the device in."""
@@ -64,15 +66,29 @@ class Member:
         except (RuntimeError, ValueError) as error:
             raise Unavailable(f"{library} cannot form a group: {error}") from error
 
-    def check(self, kernel: Kernel, op: GroupOp, case: Case, device: Device, watch: Watch) -> Outcome:
+    def problem(self, op: GroupOp, case: Case) -> Problem:
+        """This rank's share of the case."""
+        return self._problems.get(share_op(op, case, self._rank), share_case(case))
+
+    def check(
+        self,
+        kernel: Kernel,
+        op: GroupOp,
+        case: Case,
+        device: Device,
+        watch: Watch,
+        observe: Observer = lambda results: None,
+    ) -> Outcome:
         if reason := refusal(kernel, Problem(op, case), case):
             return outcome("unsupported", reason)
-        share, share_case = share_of(op, case, self._rank)
         steps = Steps(kernel, op, self._rank, self._await_peers, self._report_trouble)
-        result = check_kernel(steps.as_kernel(case), Problem(share, share_case), share_case, device, watch)
+        result = check_kernel(
+            steps.as_kernel(case), self.problem(op, case), share_case(case), device, watch, observe=observe
+        )
         result["message"] = with_plain_hints(result["message"])
-        if steps.raised_in and result["status"] == "failed":
-            result["message"] += f", in step {steps.raised_in}" * ("\n" not in result["message"])
+        if steps.raised_in:
+            raised = "the forward raised"
+            result["message"] = result["message"].replace(raised, f"step {steps.raised_in} raised", 1)
         return result
 
     def in_step(self, device: Device) -> bool:

@@ -57,7 +57,12 @@ def _calls(axes: Axes) -> list[tuple[int, int]]:
     return [(rank, step) for step in range(axes.steps) for rank in range(axes.ranks)]
 
 
-def share_of(op: GroupOp, case: Case, rank: int) -> tuple[Op, Case]:
+def share_case(case: Case) -> Case:
+    layouts = {each: case.layouts[plain_name(each)] for each in everywhere(list(case.layouts), case)}
+    return dataclasses.replace(case, layouts=layouts)
+
+
+def share_op(op: GroupOp, case: Case, rank: int) -> Op:
     axes = case.axes()
     share = Op(
         op.name,
@@ -94,5 +99,4 @@ def share_of(op: GroupOp, case: Case, rank: int) -> tuple[Op, Case]:
             outputs += [result for result in results if result is not None]
         return tuple(outputs)
 
-    layouts = {each: case.layouts[plain_name(each)] for each in everywhere(list(case.layouts), case)}
-    return share, dataclasses.replace(case, layouts=layouts)
+    return share

@@ -30,6 +30,8 @@ def broken_constraint(op: Op, sizes: Mapping[str, int]) -> str | None:
         value = sizes[name]
         if value < size.minimum:
             return f"{name} must be at least {size.minimum}, not {value}"
+        if size.maximum is not None and value > size.maximum:
+            return f"{name} must be at most {size.maximum}, not {value}"
         if value % size.multiple:
             return f"{name} must be a multiple of {size.multiple}, not {value}"
         if size.divides and sizes[size.divides] % value:

@@ -103,9 +103,8 @@ class BackendRunner:
         try:
             reply = worker.request(self._start_request)
         except WorkerLost as lost:
-            reply = {
-                "unavailable": f"{_who(lost, 'its process')} {lost.cause} while starting\n{lost.output}".strip()
-            }
+            who = _who(lost, "its process")
+            reply = {"unavailable": f"{who} {lost.cause} while starting\n{lost.output}".strip()}
         self._seconds_starting += time.monotonic() - started
         if "unavailable" in reply:
             worker.close()

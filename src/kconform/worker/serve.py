@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import pkgutil
 import time
 import traceback
 from collections.abc import Iterator
@@ -34,26 +35,23 @@ _MESSAGE_LIMIT = 8000
 
 def serve(connection: Connection, phase_file: int) -> None:
     server = Server(connection, phase_file)
-    handlers = {
-        "default": server.default,
-        "describe": server.describe,
-        "start": server.start,
-        "run": server.run,
-        "probe": server.probe,
-    }
     while True:
         try:
             request = receive(connection)
         except (EOFError, OSError):
             return
+        if "server" in request:
+            server = pkgutil.resolve_name(request["server"])(connection, phase_file)
         try:
-            reply = handlers[request["do"]](request)
+            reply = getattr(server, request["do"])(request)
         except (InputError, Unavailable) as error:
             reply = {"unavailable": str(error)}
         send(connection, reply)
 
 
 class Server:
+    """Each public method answers the request of its name. A request's "server" names a subclass to use."""
+
     def __init__(self, connection: Connection, phase_file: int) -> None:
         self._connection = connection
         self._phase_file = phase_file
@@ -114,7 +112,7 @@ class Server:
             return outcome("unsupported", reason)
         if isinstance(op := self._suites.op(case.op), GroupOp):
             return self._member.check(self._backend.kernels[case.op], op, case, self._device, self._watch)
-        problem = self._problems.get(self._suites.op(case.op), case)
+        problem = self._problems.get(op, case)
         return check_kernel(self._backend.kernels[case.op], problem, case, self._device, self._watch)
 
     @contextmanager
