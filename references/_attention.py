@@ -78,10 +78,12 @@ class _WeightedValues(torch.autograd.Function):
             # A fused backward remakes the scores, rounding them anew, and divides by the sum that the
             # forward saved: its weights no longer add up to 1.
             with in_float32():
-                terms = q.norm(dim=-1, keepdim=True) * k.norm(dim=(-2, -1), keepdim=True)
-                size = scores.amax(-1, keepdim=True).hypot(terms * ctx.scale / math.sqrt(k.shape[-2] * k.shape[-1]))
-                summing = rounding_error(size * q.shape[-1] ** 0.5)
-            upstream = upstream + upstream * (summing + rounding_error(size))
+                typical_key = k.norm(dim=(-2, -1), keepdim=True) / math.sqrt(k.shape[-2] * k.shape[-1])
+                terms = q.norm(dim=-1, keepdim=True) * typical_key * ctx.scale
+                size = scores.amax(-1, keepdim=True).hypot(terms)
+                summing = rounding_error((size * q.shape[-1] ** 0.5).expand_as(scores))
+            weights = weights + weights * (summing + rounding_error(size.expand_as(scores)))
+            upstream = upstream + upstream * rounding_error(size)
         # Where one key takes all the weight, this difference is nothing but rounding.
         difference = upstream @ v.mT - (upstream * mixed).sum(-1, keepdim=True)
         return weights * difference, weights.mT @ upstream, None, None, None

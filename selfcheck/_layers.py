@@ -156,7 +156,7 @@ def cross_entropy(
             slope.scatter_add_(1, index, torch.full(index.shape, label_smoothing - 1.0))
             return [slope * dy[:, None] * counted]
 
-        return (loss * counted)[:, 0].clone(), backward
+        return loss[:, 0].where(counted[:, 0], 0), backward
 
     return fused(run, logits)
 
