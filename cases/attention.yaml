@@ -45,6 +45,12 @@ cases:
     shapes: {batch: 1, heads: 2, kv_heads: 1, seq_q: [1, 2, 64, 128, 257, 520], head_dim: 16}
     params: {causal: [false, true]}
 
+  # Whole tiles are skipped above the diagonal, and behind the window.
+  - name: long_causal
+    shapes: {batch: 1, heads: 1, seq_q: 1060, head_dim: 16}
+    params: {causal: true, window_left: [none, 300]}
+    exclude: {dtype: float32, window_left: 300}
+
   - name: decode
     shapes:
       - {batch: 3, heads: 8, kv_heads: [1, 2, 8], seq_q: 1, seq_k: [65, 600], head_dim: 64}

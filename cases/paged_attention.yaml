@@ -14,6 +14,13 @@ cases:
     params: {scale: [auto, 0.37]}
     sweep: all
 
+  # Some kernels take no smaller page.
+  - name: large_blocks
+    shapes: {batch: 3, heads: 2, kv_heads: 1, seq: 300, head_dim: 32, block: 256}
+    dtypes: [float16, bfloat16]
+    params: {window_left: [none, 20], alibi: [false, true]}
+    sweep: [values, layouts, calls]
+
   - name: options
     shapes: *small
     params: {window_left: [none, 0, 20], alibi: [false, true], softcap: [none, 2.5]}

@@ -22,8 +22,12 @@ EVERY_OPERAND = "all"
 # On and off vector widths and tiles.
 _ODD_SIZES = (3, 8, 17, 36, 64, 127)
 # One in each range between the sizes at which kernels change path, odd and aligned by turns.
-_LONG_SIZES = (256, 777, 1160, 2051, 6144, 12289, 33000, 70001)
+_LONG_SIZES = (256, 385, 777, 1160, 2051, 6144, 12289, 33000, 70001)
 _LONG_IN_PAIRS = 4104
+# Several tiles each, for two axes at once.
+_TWO_LONG_SIZES = (261, 328)
+# What the padding of a part-filled vector could outweigh, or be mistaken for.
+_ODD_VALUES = ("negative", "tiny", "zero_rows")
 # Just past one or two tiles, for several axes at once.
 _TILED_SIZES = (70, 136, 33)
 # The elements that a swept case aims for, and how far beyond that it may go before it is left out.
@@ -163,6 +167,11 @@ def _mixed(base: Base) -> Iterator[Variation]:
         if sizes := base.with_sizes({name: min(_LONG_IN_PAIRS, base.op.shapes[name].longest)}):
             yield Variation(sizes, "large", {EVERY_OPERAND: "padded"})
             yield Variation(sizes, "offset")
+    for pair in itertools.combinations(names, 2):
+        if sizes := base.with_sizes(dict(zip(pair, _TWO_LONG_SIZES, strict=True))):
+            yield Variation(sizes)
+    if odd := base.with_sizes({name: size | 1 for name, size in base.sizes.items()}, keep=()):
+        yield from (Variation(odd, value) for value in _ODD_VALUES)
 
 
 SWEEPS: dict[str, Callable[[Base], Iterator[Variation]]] = {
