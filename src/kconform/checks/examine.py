@@ -128,7 +128,7 @@ class _Examination:
             results.update(self._arrived(call.gradients()))
         if (copies := self._setup.case.copies) == 1:
             return [("", results)]
-        picked = sorted({0, oddest_copy(results, copies)})
+        picked = dict.fromkeys([oddest_copy(results, copies), 0])
         return [(f"in copy {index + 1} of {copies}, ", copy_of(results, copies, index)) for index in picked]
 
     def _arrived(self, gradients: Mapping[str, torch.Tensor | None]) -> Tensors:

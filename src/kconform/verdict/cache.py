@@ -110,7 +110,7 @@ class ReferenceCache:
         return self._folder / (hashlib.sha256((self._context + key).encode()).hexdigest()[:40] + _SUFFIX)
 
     def _make_room(self, size: int) -> None:
-        """Evicts the least recently used entries, and takes a small share of the space: other runs write too."""
+        """Evicts the least recently used entries, and takes a small share: other runs write too."""
         self._room = 0
         self._folder.mkdir(parents=True, exist_ok=True)
         entries = []

@@ -36,12 +36,7 @@ class Limits:
             return size * self.tolerance.rtol + self.tolerance.atol
         if self.dtype is None:
             return np.zeros_like(size)
-        if self.spread is None:
-            return own_rounding(size, self.width, self.dtype)
-        # Widened in numpy, which keeps torch's threads out of ours.
-        halves = self.spread.limit.view(torch.int16).numpy()[rows]
-        limit: Array = np.left_shift(halves, 16, dtype=np.int32).view(np.float32)
-        return limit
+        return self.spread.of(rows) if self.spread else own_rounding(size, self.width, self.dtype)
 
     def rms(self, count: int) -> float:
         """The most that the RMS error may be, in sigma. It catches a small error that is everywhere."""

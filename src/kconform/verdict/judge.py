@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from kconform.results.records import Metrics, number
 from kconform.suite.case import Tolerance
-from kconform.verdict.blocks import flat, row_width
-from kconform.verdict.compare import Comparison, Limits, compare
+from kconform.verdict.blocks import Array, flat, magnitude, row_width
+from kconform.verdict.compare import Comparison, Limits, compare, excess
 from kconform.verdict.metrics import error_figures, failure_details
 from kconform.verdict.problem import Problem
 from kconform.verdict.spread import FINAL
@@ -18,6 +19,10 @@ from kconform.verdict.truncation import is_truncated
 
 # An early stage rests on few noisy runs, so it passes only what is well inside its limits.
 _CLEARLY_PASSED = 0.75
+_COSTLY_ELEMENTS = 1 << 20
+# Rounding can tip a row or two any distance, but not most of the elements in this many.
+_MANY_ROWS = 32
+_PLAINLY_WRONG = 16
 
 
 @dataclass(frozen=True)
@@ -50,16 +55,26 @@ def judge(problem: Problem, name: str, got: torch.Tensor, tolerance: Tolerance |
     if problem.is_exact(name) or tolerance:
         limits = Limits() if problem.is_exact(name) else Limits(tolerance=tolerance)
         return Verdict(name, got, limits, compare(values, wanted, limits))
+    costly = problem.footprint > _COSTLY_ELEMENTS
+    # Among millions of elements, a quick estimate always leaves a few close to their limits.
+    passes_at = 1.0 if costly else _CLEARLY_PASSED
     for stage in range(FINAL + 1):
         limits = limits_at(problem, name, stage)
-        comparison = compare(values, wanted, limits, math.inf if stage == FINAL else _CLEARLY_PASSED)
-        if comparison.ratio <= _CLEARLY_PASSED:
+        comparison = compare(values, wanted, limits, math.inf if stage == FINAL else passes_at)
+        if comparison.ratio <= passes_at:
             break
-        if math.isinf(comparison.worst) and stage:
-            # No amount of noise explains a NaN or an infinity.
+        # No amount of noise explains a NaN or an infinity.
+        if stage and (math.isinf(comparison.worst) or (costly and _plainly_wrong(values, wanted, limits))):
             comparison = compare(values, wanted, limits)
             break
     return Verdict(name, got, limits, comparison, is_truncated(got, expected, problem.dtype_of(name)))
+
+
+def _plainly_wrong(got: Array, expected: Array, limits: Limits) -> bool:
+    if expected.size < _MANY_ROWS * limits.width:
+        return False
+    ratios = excess(got, expected, limits.of(magnitude(expected), slice(None)))
+    return np.count_nonzero(ratios > _PLAINLY_WRONG) > expected.size / 2
 
 
 def metrics(problem: Problem, verdict: Verdict) -> Metrics:

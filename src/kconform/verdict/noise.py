@@ -78,7 +78,7 @@ _POOL = 131_071  # A prime, so that the pool's period never lines up with a row.
 
 @lru_cache(maxsize=24)
 def _pool(dtype: torch.dtype, unit: float | None) -> torch.Tensor:
-    """Uniform values in (-1, 1) or, given a unit, factors within that of 1. Any `_POOL` in a row are distinct."""
+    """Uniform values in (-1, 1) or, given a unit, factors within that of 1. It holds two periods."""
     if dtype != torch.float64:
         return _pool(torch.float64, unit).to(dtype)
     if unit is not None:
@@ -178,7 +178,7 @@ class Disturbance(TorchDispatchMode):
         if self._snap_to and precision is not self._wide:
             stored = result.to(self._snap_to).to(result.dtype)
             # A value beyond the dtype's range is one that a correct kernel keeps in float32.
-            result.copy_(stored.where(stored.isfinite(), result))
+            torch.where(stored.abs() < math.inf, stored, result, out=result)
         return result
 
     def _precision(self) -> Precision:

@@ -17,7 +17,7 @@ from kconform.suite.sizes import footprint
 from kconform.verdict.cache import Entry, ReferenceCache
 from kconform.verdict.evaluation import GRADIENT, Evaluation, Tensors
 from kconform.verdict.noise import Disturbance
-from kconform.verdict.spread import STAGES, Run, Spread, SpreadEstimate
+from kconform.verdict.spread import FINAL, FINAL_RUNS, FinalEstimate, Run, Spread, quick_spread
 
 
 class CaseError(Exception):
@@ -133,22 +133,34 @@ class Problem:
         return sum(tensor.nbytes for tensor in tensors)
 
     def _estimate(self, stage: int) -> dict[str, Spread]:
-        estimates = {
-            name: SpreadEstimate(expected, self.dtype_of(name))
+        inexact = {
+            name: expected
             for name, expected in self.truth.expected.items()
             if expected.numel() and not self.is_exact(name)
         }
-        for number, run in enumerate(STAGES[stage]):
-            if run.quick and self.axes.dtype == torch.float32:
-                # float32 arithmetic would swallow errors of half its last place. They are scaled back after.
-                run = Run(amplitude=4.0, quick=True)
-            disturbance = Disturbance(self.axes.dtype, 100 * stage + number, run.amplitude, run.snap)
-            dtype = torch.promote_types(torch.float32 if run.quick else torch.float64, self.axes.dtype)
-            evaluation = Evaluation(self.op, self.arguments, self.differentiated, dtype, disturbance)
-            results = evaluation.results(self.upstream)
+        if stage < FINAL:
+            earlier = self.spreads(stage - 1) if stage > 1 else {}
+            # float32 arithmetic would swallow errors of half its last place: they go in larger.
+            run = Run(4.0 if self.axes.dtype == torch.float32 else 1.0)
+            noisy = self._noisy_results(run, stage, torch.promote_types(torch.float32, self.axes.dtype))
+            return {
+                name: quick_spread(
+                    expected, noisy.pop(name), self.dtype_of(name), run, earlier.get(name), stage
+                )
+                for name, expected in inexact.items()
+            }
+        estimates = {name: FinalEstimate(expected, self.dtype_of(name)) for name, expected in inexact.items()}
+        for seed, run in enumerate(FINAL_RUNS, FINAL):
+            noisy = self._noisy_results(run, seed, torch.float64)
             for name, estimate in estimates.items():
-                estimate.add(results.pop(name), run)
-        return {name: estimates.pop(name).finish() for name in list(estimates)}
+                estimate.add(noisy.pop(name), run)
+        return {name: estimates.pop(name).finish() for name in inexact}
+
+    def _noisy_results(self, run: Run, seed: int, dtype: torch.dtype) -> Tensors:
+        disturbance = Disturbance(self.axes.dtype, seed, run.amplitude, run.snap)
+        return Evaluation(self.op, self.arguments, self.differentiated, dtype, disturbance).results(
+            self.upstream
+        )
 
     def _upstream_for(self, signatures: dict[str, Signature]) -> Tensors:
         if not self._upstream:

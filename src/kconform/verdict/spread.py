@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,19 +16,13 @@ from kconform.verdict.noise import PRECISIONS
 class Run:
     amplitude: float = 1.0
     snap: bool = False
-    quick: bool = False
-    """Computed in float32 rather than float64."""
 
 
-# Later stages cost more and are reached only by results that the earlier ones could not pass.
-# The last one overdrives the errors, to find what they can tip: a ReLU's sign, a softmax's winner.
-STAGES: tuple[tuple[Run, ...], ...] = (
-    (),
-    (Run(quick=True),),
-    (Run(),) * 3,
-    (Run(amplitude=0.0, snap=True), *(Run(),) * 7, *(Run(amplitude=3.0), Run(amplitude=3.0, snap=True)) * 8),
-)
-FINAL = len(STAGES) - 1
+# Stage 0 has no noisy run, and each later one adds a quick run in float32. Only results that none of
+# them could pass reach the final stage.
+FINAL = 4
+# In float64. Some overdrive the errors, to find what they can tip: a ReLU's sign, a softmax's winner.
+FINAL_RUNS = (Run(0.0, snap=True), *(Run(),) * 7, *(Run(3.0), Run(3.0, snap=True)) * 8)
 
 SIGMAS = 8.0
 """How many sigma an element may be off."""
@@ -47,6 +42,12 @@ class Spread:
     rms_scatter: float = 0.0
     """How much the noisy runs' own RMS errors differ, in sigma: large if one error moves all elements."""
 
+    def of(self, block: slice) -> Array:
+        limit: Array = np.left_shift(self.limit.view(torch.int16).numpy()[block], 16, dtype=np.int32).view(
+            np.float32
+        )
+        return limit
+
 
 def own_rounding(size: Array, width: int, dtype: torch.dtype) -> Array:
     """The limit that storing a result in `dtype` gives alone, for whole rows of those absolute values."""
@@ -58,58 +59,72 @@ def own_rounding(size: Array, width: int, dtype: torch.dtype) -> Array:
     return limit
 
 
-class SpreadEstimate:
+def quick_spread(
+    expected: torch.Tensor,
+    noisy: torch.Tensor,
+    dtype: torch.dtype,
+    run: Run,
+    earlier: Spread | None,
+    runs: int,
+) -> Spread:
+    """From the last of `runs` quick runs, and what the earlier ones gave."""
+    true, disturbed, width = flat(expected), flat(noisy), row_width(expected)
+
+    def limits(block: slice) -> Array:
+        size = magnitude(true[block])
+        moved = _finite(distance(disturbed[block], true[block]))
+        noise = _pooled(moved, size, width, _MEDIAN_TO_SIGMA, run.amplitude)
+        noise *= SIGMAS / run.amplitude
+        limit = _hypot(noise, own_rounding(size, width, dtype))
+        if earlier:
+            limit = _hypot(limit, earlier.of(block) * (runs - 1) ** 0.5) / runs**0.5
+        return limit
+
+    return Spread(_gathered(limits, expected))
+
+
+class FinalEstimate:
     def __init__(self, expected: torch.Tensor, dtype: torch.dtype) -> None:
-        self._expected = flat(expected)
-        self._width = row_width(expected)
+        self._expected = expected
         self._dtype = dtype
-        self._first: tuple[Array, Run] | None = None
-        self._samples: list[Array] = []
+        self._root_sum = torch.zeros(expected.numel())
+        self._largest = torch.zeros(expected.numel())
+        self._samples: list[torch.Tensor] = []
         self._sampled = slice(None, None, max(1, expected.numel() // _RMS_SAMPLE) | 1)
 
     def add(self, noisy: torch.Tensor, run: Run) -> None:
-        if run.quick:
-            # The only run of its stage: `finish` takes it a block at a time.
-            self._first = flat(noisy), run
-            return
         with np.errstate(all="ignore"):
-            moved = torch.from_numpy(_finite(distance(flat(noisy), self._expected)))
-        scaled = moved / max(1.0, run.amplitude)
-        if self._samples:
-            # hypot, because the squares would leave float32's range.
-            self._root_sum.hypot_(scaled)
-            torch.maximum(self._largest, moved, out=self._largest)
-        else:
-            self._root_sum: torch.Tensor = scaled
-            self._largest: torch.Tensor = moved
-        self._samples.append(scaled.numpy()[self._sampled].copy())
+            moved = torch.from_numpy(_finite(distance(flat(noisy), flat(self._expected))))
+        torch.maximum(self._largest, moved, out=self._largest)
+        moved /= max(1.0, run.amplitude)
+        # hypot, because the squares would leave float32's range.
+        self._root_sum.hypot_(moved)
+        self._samples.append(moved[self._sampled].clone())
 
     def finish(self) -> Spread:
-        limit = torch.empty(self._expected.size, dtype=torch.bfloat16)
+        true, width = flat(self._expected), row_width(self._expected)
 
-        def fill(block: slice) -> None:
-            size = magnitude(self._expected[block])
-            noise = self._noise_limit(block, size)
-            own = own_rounding(size, self._width, self._dtype)
-            limit[block] = torch.from_numpy(_hypot(noise, own))
+        def limits(block: slice) -> Array:
+            size = magnitude(true[block])
+            sigma = self._root_sum.numpy()[block] / len(self._samples) ** 0.5
+            noise = _pooled(sigma, size, width, 1.0, 1.0) * SIGMAS
+            np.maximum(noise, self._largest.numpy()[block] * _ENVELOPE, out=noise)
+            return _hypot(noise, own_rounding(size, width, self._dtype))
 
-        for_blocks(fill, self._expected.size, self._width)
-        if not self._samples:
-            return Spread(limit)
-        scores = torch.from_numpy(np.stack(self._samples)) / limit[self._sampled] * SIGMAS
+        limit = _gathered(limits, self._expected)
+        scores = torch.stack(self._samples) / limit[self._sampled] * SIGMAS
         return Spread(limit, float(scores.square_().mean(1).sqrt_().std()))
 
-    def _noise_limit(self, block: slice, size: Array) -> Array:
-        if self._first:
-            noisy, run = self._first
-            moved = _finite(distance(noisy[block], self._expected[block]))
-            limit = _pooled(moved, size, self._width, _MEDIAN_TO_SIGMA, run.amplitude)
-            limit *= SIGMAS / run.amplitude
-            return limit
-        sigma = self._root_sum.numpy()[block] / np.float32(len(self._samples) ** 0.5)
-        limit = _pooled(sigma, size, self._width, 1.0, 1.0)
-        limit *= SIGMAS
-        return np.maximum(limit, self._largest.numpy()[block] * np.float32(_ENVELOPE), out=limit)
+
+def _gathered(limits: Callable[[slice], Array], expected: torch.Tensor) -> torch.Tensor:
+    # bfloat16 is the top half of float32. Converting in numpy keeps torch's threads out of ours.
+    halves = np.empty(expected.numel(), np.int16)
+
+    def fill(block: slice) -> None:
+        halves[block] = (limits(block).astype(np.float32, copy=False).view(np.int32) + 0x8000) >> 16
+
+    for_blocks(fill, expected.numel(), row_width(expected))
+    return torch.from_numpy(halves).view(torch.bfloat16)
 
 
 def _finite(values: Array) -> Array:

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The tests start many short processes, which do better with one thread each.
+TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest tests -n 2 --dist worksteal -q
+
+.PHONY: conformance test test-libraries test-slow lint libraries
+
+# For example: make conformance ARGS="--level smoke"
+conformance: $(VENV)/.base
+	$(BIN)/kconform run $(ARGS)
+
+test: $(VENV)/.dev
+	$(TESTS) -m "not libraries and not slow" $(ARGS)
+
+# Also needs chromium and actionlint on PATH.
+test-libraries: libraries
+	$(TESTS) -m "libraries and not slow" $(ARGS)
+
+test-slow: libraries
+	$(TESTS) -m slow $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+libraries: $(VENV)/.libraries
+
+$(VENV)/.base: pyproject.toml requirements/base.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --requirement requirements/base.txt
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.base requirements/dev.txt
+	$(BIN)/pip install --quiet --requirement requirements/dev.txt
+	touch $@
+
+$(VENV)/.libraries: $(VENV)/.dev scripts/install-libraries $(wildcard requirements/libraries*.txt)
+	scripts/install-libraries $(VENV)
+	touch $@

@@ -1,0 +1,183 @@
+import pytest
+import torch
+
+from kconform import Unsupported, assume
+from kconform.inputs.layouts import LAYOUTS
+from verdict.one_case import NORM, check, make_case, rms_norm, then
+
+
+def assert_fails(result, name, *phrases):
+    assert (result["status"], result["check"]) == ("failed", name), result["message"]
+    for phrase in phrases:
+        assert phrase in result["message"]
+
+
+def test_a_right_kernel_passes_with_figures_for_each_output_and_gradient():
+    result = check(rms_norm)
+    assert (result["status"], result["check"], result["repeat_identical"]) == ("passed", None, True)
+    assert [each["name"] for each in result["outputs"]] == ["y", "grad x", "grad weight"]
+    assert all(0 < each["ratio"] < 1 and 0 < each["diff1"] < 1e-6 for each in result["outputs"])
+
+
+def test_vendor_figures_of_a_known_error():
+    (figures,) = check(then(lambda y: y * 1.01), make_case(backward=False))["outputs"]
+    assert [figures[name] for name in ("diff1", "diff2", "mare", "mere")] == pytest.approx(
+        [0.01] * 4, rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "phrase"),
+    [
+        (lambda y: None, "got NoneType"),
+        (lambda y: (y, y), "expected one tensor"),
+        (lambda y: y[0], "expected shape [2, 5, 64]"),
+        (lambda y: y.double(), "expected dtype torch.float32"),
+        (lambda y: y.to("meta"), "expected on cpu"),
+    ],
+)
+def test_signature(change, phrase):
+    assert_fails(check(then(change)), "signature", phrase)
+
+
+@pytest.mark.parametrize("error", [0.001, float("nan"), float("inf")])
+def test_one_wrong_element_is_found_and_placed(error):
+    spike = torch.zeros(2, 5, 64)
+    spike[1, 3, 17] = error
+    assert_fails(check(then(lambda y: y + spike)), "values", "y: 1 of 640", "at [1, 3, 17] got", "expected")
+
+
+def test_a_small_error_everywhere_fails_on_its_rms():
+    def slightly_large(x, weight, eps):
+        return (rms_norm(x.float(), weight, eps) * 1.0018).to(x.dtype)
+
+    assert_fails(check(slightly_large, make_case(dtype="float16")), "values", "a small error throughout")
+
+
+def test_truncation_is_told_from_rounding():
+    def truncating(x, weight, eps):
+        return (rms_norm(x.float(), weight, eps).view(torch.int32) & -65536).view(torch.float32).to(x.dtype)
+
+    assert_fails(check(truncating, make_case(dtype="bfloat16", backward=False)), "values", "toward zero")
+
+
+def test_wrong_and_missing_gradients():
+    assert_fails(check(then(lambda y: y + 0.01 * (y - y.detach()))), "gradients", "grad x")
+    assert_fails(
+        check(lambda x, weight, eps: rms_norm(x, weight.detach(), eps)), "gradients", "grad weight: no"
+    )
+    result = check(then(torch.detach), backward=False)
+    assert (result["status"], result["forward_only"]) == ("passed", True)
+
+
+def test_an_overwritten_input_must_be_declared():
+    def in_place(x, weight, eps):
+        return x.copy_(rms_norm(x.clone(), weight, eps))
+
+    assert_fails(check(in_place), "intact", "x was overwritten")
+    assert check(in_place, overwrites=["x"])["status"] == "passed"
+    assert check(in_place, make_case(layouts={"x": "expanded"}), overwrites=["x"])["status"] == "passed"
+
+
+def test_an_overwritten_upstream_gradient_must_be_declared():
+    def spoil(upstream):
+        kept = upstream.clone()
+        upstream.zero_()
+        return kept
+
+    def kernel(x, weight, eps):
+        (y := rms_norm(x, weight, eps)).register_hook(spoil)
+        return y
+
+    assert_fails(check(kernel), "intact", "the upstream gradient of y")
+    assert check(kernel, overwrites=["grad"])["status"] == "passed"
+
+
+@pytest.mark.parametrize(
+    ("layout", "position", "where"),
+    [("contiguous", 64, "past its end"), ("contiguous", -1, "before its start"), ("stepped", 1, "in a gap")],
+)
+def test_a_write_outside_an_operand(layout, position, where):
+    def kernel(x, weight, eps):
+        weight.data.as_strided([1], [1], weight.storage_offset() + position).fill_(float("nan"))
+        return rms_norm(x, weight, eps)
+
+    assert_fails(check(kernel, make_case(layouts={"weight": layout})), "bounds", "outside weight", where)
+
+
+def test_a_second_call_must_pass_but_need_not_be_identical():
+    def drifting(step):
+        factors = iter([1, 1 + step])
+        return then(lambda y: y * next(factors))
+
+    assert_fails(check(drifting(0.01)), "repeat", "a second one failed values")
+    result = check(drifting(2**-23))
+    assert (result["status"], result["repeat_identical"]) == ("passed", False)
+
+
+def test_an_unwritten_element_cannot_pass_for_a_zero():
+    def skips_zero_rows(x, weight, eps):
+        y, rows = torch.empty_like(x), x.any(-1)
+        y[rows] = rms_norm(x[rows], weight, eps)
+        return y
+
+    assert_fails(check(skips_zero_rows, make_case(values="zero_rows", backward=False)), "values", "got nan")
+
+
+def test_other_calls_show_a_stale_option_and_a_reused_buffer():
+    first_eps, buffer = {}, torch.empty(2, 5, 64)
+
+    def stale(x, weight, eps):
+        return rms_norm(x, weight, first_eps.setdefault(x.shape, eps))
+
+    assert_fails(check(stale, make_case(after={"eps": 0.1})), "values", "other inputs")
+    assert check(then(buffer.copy_), make_case(backward=False))["status"] == "passed"
+    assert_fails(check(then(buffer.copy_), make_case(backward=False, after={})), "values")
+
+
+@pytest.mark.parametrize("layout", LAYOUTS[1:])
+def test_a_layout_reaches_the_kernel_and_the_backward(layout):
+    seen = []
+
+    def kernel(x, weight, eps):
+        (y := rms_norm(x, weight, eps)).register_hook(seen.append)
+        seen.append(x)
+        return y
+
+    assert check(kernel, make_case(layouts={"x": layout, "grad": layout}))["status"] == "passed"
+    assert len(seen) == 4
+    assert all(each.data_ptr() % 16 if layout == "offset" else not each.is_contiguous() for each in seen)
+
+
+def test_one_wrong_copy_among_many_is_named():
+    def wraps_round(x, weight, eps):
+        return rms_norm(x[torch.arange(len(x)) % 95], weight, eps)
+
+    case = make_case(copies=50)
+    assert check(rms_norm, case)["status"] == "passed"
+    assert_fails(check(wraps_round, case), "values", "of 50")
+
+
+def test_what_is_unsupported_says_why():
+    def refuses(x, weight, eps):
+        raise Unsupported("too odd")
+
+    biased = make_case(
+        "linear", shapes={"batch": 1, "seq": 2, "in_features": 3, "out_features": 4}, params={"bias": True}
+    )
+    results = {
+        "too odd": check(refuses),
+        "not float32": check(rms_norm, dtypes=["half"]),
+        "does not take bias": check(lambda x, weight: x @ weight.T, biased),
+        "too large for the host": check(rms_norm, make_case(shapes={**NORM, "seq": 1 << 28})),
+    }
+    for phrase, result in results.items():
+        assert result["status"] == "unsupported" and phrase in result["message"]
+
+
+def test_an_exception_is_a_failure_that_repeats_the_adapters_assumptions():
+    def kernel(x, weight, eps):
+        assume("eps comes last")
+        raise SystemExit("no")
+
+    assert_fails(check(kernel), "raised", "SystemExit: no", "eps comes last")
