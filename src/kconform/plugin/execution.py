@@ -21,7 +21,7 @@ from kconform.suite.expectations import (
     expectation_files,
     read_known_failures,
 )
-from kconform.worker.runner import BackendRunner, RunnerOptions
+from kconform.worker.runner import DEFAULT_TIMEOUT, BackendRunner, RunnerOptions
 
 # A scout only has to show that the backend is alive.
 _SCOUT_SECONDS = 30.0
@@ -153,10 +153,17 @@ class Execution:
         return f"{label}-{backend}" if label and len(self.backends) > 1 else label or backend
 
     def rerun_command(self, backend: str) -> list[str]:
-        command = ["kconform", "run", *map(str, self._request.selection.paths), "--backend", backend]
-        for suite in self._request.suites.given:
+        request, command = self._request, ["kconform", "repro", "--backend", backend]
+        for suite in request.suites.given:
             command += ["--suite", str(suite)]
-        return [*command, *(["--device", self._options.device] if self._options.device else []), "--case"]
+        if request.devices:
+            # This process's device first. A case across ranks takes the others too.
+            command += ["--device", ",".join(dict.fromkeys([self._options.device or "", *request.devices]))]
+        if request.timeout != DEFAULT_TIMEOUT:
+            command += ["--timeout", f"{request.timeout:g}"]
+        for path in request.selection.paths:
+            command += ["--cases", str(path)]
+        return command
 
     def close(self) -> None:
         for runner in (*self._runners.values(), *self._scouts.values()):
