@@ -20,7 +20,7 @@ from kconform.errors import InputError, Place, unknown
 if TYPE_CHECKING:
     from kconform.contract.op import Op
 
-_PARTS = ("cases", "references", "backends", "selfcheck")
+_PARTS = ("cases", "references", "backends", "models", "selfcheck")
 SUITE_PACKAGE = "_kconform_suite_"
 _YAML = (".yaml", ".yml")
 
