@@ -28,6 +28,13 @@ _OWN_WORK_SECONDS = 3600
 _LOG_LIMIT = 1 << 20
 _LOG_TAIL = 4000
 
+# By default glibc returns each large block at once and faults the next one in page by page, which
+# costs more than the arithmetic on it. Keep some, and ask for huge pages for the rest.
+MALLOC_TUNING = ":".join(
+    f"glibc.malloc.{setting}"
+    for setting in ("hugetlb=1", f"mmap_threshold={32 << 20}", f"trim_threshold={256 << 20}")
+)
+
 _LAUNCH = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
     "from kconform.worker.supervisor import main; main(int(sys.argv[2]))"
@@ -46,6 +53,7 @@ class Supervisor:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
+                env={"GLIBC_TUNABLES": MALLOC_TUNING, **os.environ},
             )
         self._asked = False
         atexit.register(self.close)
