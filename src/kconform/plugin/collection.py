@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import shlex
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -94,6 +95,8 @@ class Collection:
         items = [item for item in session.items if isinstance(item, CaseItem)]
         for backend in self.execution.backends:
             self.execution.plan(backend, [item.case for item in items if item.backend == backend])
+        gc.freeze()
+        gc.enable()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import shlex
 from collections.abc import Generator, Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -170,10 +171,13 @@ class Recording:
 
     def _close_file(self, backend: str) -> None:
         writer = self._writers[backend]
-        stopped = outcome("not_run", "the run was stopped before this case finished; --resume goes on")
+        stopped = outcome("not_run", "the run was stopped before this case finished")
+        hint = f"The run was stopped. To finish it, add to its command: --resume --out {shlex.quote(str(self._out))}"
         for case_id in self._planned[backend]:
             if case_id not in writer.written:
                 writer.write(result_line(backend, self._collection.cases[case_id], stopped))
+                if hint not in self._terminal.notes:
+                    self._terminal.notes.append(hint)
         writer.close()
 
     def _write_reports(self) -> None:

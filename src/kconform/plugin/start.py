@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
 from contextlib import suppress
@@ -17,6 +18,9 @@ from kconform.worker.supervisor import die_with_parent
 
 def start_run(config: pytest.Config, request: Request) -> None:
     runs_cases = not config.option.collectonly
+    # Until collection ends, nearly every object is made to last, and searching them for garbage is a waste.
+    gc.disable()
+    config.add_cleanup(gc.enable)
     in_xdist_worker = hasattr(config, "workerinput")
     processes = getattr(config.option, "numprocesses", None) or 0
     if not in_xdist_worker and len(request.devices) > 1 and processes != len(request.devices):

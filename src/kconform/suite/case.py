@@ -64,8 +64,8 @@ class Case:
         return Axes({**self.shapes, **self.params}, self.dtype, self.values, self.seed)
 
     def changed(self, op: Op, **changes: Any) -> Case:
-        """A copy with those fields changed, and the id that follows from them."""
-        case = dataclasses.replace(self, **changes)
+        """The case with those fields changed, and with the id that follows from its fields."""
+        case = dataclasses.replace(self, **changes) if changes else self
         object.__setattr__(case, "id", _case_id(op, case))
         return case
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from kconform.contract.fields import Scalar, means_nothing, read_choice, read_flag, read_integer, read_real
 from kconform.contract.op import Op
@@ -20,8 +21,12 @@ from kconform.suite.sizes import MAX_ELEMENTS
 from kconform.suite.sweeps import EVERY_OPERAND, SWEEPS
 from kconform.suite.yaml_tree import MAX_NODES, Node, load_documents, too_many_values
 
+T = TypeVar("T")
 MAX_EXCLUSIONS = 200
 DEFAULT_DTYPES = ["float32", "float16", "bfloat16"]
+_AUTOMATIC: dict[str, Tolerance | None] = dict.fromkeys(DTYPES)
+_read_level = partial(read_choice, "level", choices=LEVELS)
+_read_way = partial(read_choice, "way", choices=("product", "pairwise"))
 _ENTRY_KEYS = (
     *("name", "level", "tags", "shapes", "dtypes", "params", "values", "layouts", "seeds", "backward"),
     *("after", "copies", "tolerance", "exclude", "expand", "sweep"),
@@ -110,38 +115,38 @@ def read_dtype(text: str) -> str:
 def _read_entry(op: Op, entry: Node, fields: dict[str, Node]) -> Entry:
     fields = {key: node for key, node in fields.items() if not node.is_empty}
 
-    def field(key: str, default: str | list[str] = "") -> Node:
-        if key in fields:
-            return fields[key]
-        value = (
-            default if isinstance(default, str) else [Node(text, entry.file, entry.line) for text in default]
-        )
-        return Node(value, entry.file, entry.line)
+    nothing = Node("", entry.file, entry.line)
+    shapes = fields.get("shapes", nothing)
 
-    layouts, single_layouts = _layouts(op, field("layouts"))
-    sweeps = _names(field("sweep"), "sweep", tuple(SWEEPS)) if "sweep" in fields else []
-    expand = field("expand", "pairwise" if sweeps else "product")
+    def one(key: str, convert: Callable[[str], T], default: T) -> T:
+        return fields[key].read(key, convert) if key in fields else default
+
+    def axis(key: str, convert: Callable[[str], T], default: list[T]) -> list[T]:
+        return fields[key].read_all(key, convert) if key in fields else default
+
+    layouts, single_layouts = _layouts(op, fields["layouts"]) if "layouts" in fields else ({}, [])
+    sweeps = _names(fields["sweep"], "sweep", tuple(SWEEPS)) if "sweep" in fields else []
+    expand = one("expand", _read_way, "pairwise" if sweeps else "product")
     return Entry(
         op=op,
         place=entry.place,
-        name=field("name", "case").text("name").strip(),
-        level=field("level", "standard").read("level", partial(read_choice, "level", choices=LEVELS)),
-        tags=tuple(split_names(field("tags").read_all("tags", str))) if field("tags").value else (),
-        shapes=[_shapes(op, node) for node in field("shapes").items("shapes")],
-        shapes_place=field("shapes").place,
-        dtypes=field("dtypes", DEFAULT_DTYPES).read_all("dtypes", read_dtype),
-        params=_params(op, field("params")),
-        values=_names(field("values", "normal"), "value profile", PROFILES),
+        name=one("name", str.strip, "case"),
+        level=one("level", _read_level, "standard"),
+        tags=tuple(split_names(axis("tags", str, []))) if fields.get("tags", nothing).value else (),
+        shapes=[_shapes(op, node) for node in shapes.items("shapes")],
+        shapes_place=shapes.place,
+        dtypes=axis("dtypes", read_dtype, DEFAULT_DTYPES),
+        params=_params(op, fields.get("params", nothing)),
+        values=_names(fields["values"], "value profile", PROFILES) if "values" in fields else ["normal"],
         layouts=layouts,
         single_layouts=single_layouts,
-        seeds=field("seeds", "0").read_all("seeds", partial(_at_least, 0)),
+        seeds=axis("seeds", partial(_at_least, 0), [0]),
         backward=_backward(op, fields.get("backward")),
         after=[_after(op, node) for node in fields["after"].items("after")] if "after" in fields else [None],
-        copies=_copies(op, field("copies", "1")),
-        tolerances=_tolerances(field("tolerance")),
-        exclude=_rules(op, field("exclude")),
-        pairwise=expand.read("expand", partial(read_choice, "way", choices=("product", "pairwise")))
-        != "product",
+        copies=_copies(op, fields["copies"]) if "copies" in fields else 1,
+        tolerances=_tolerances(fields["tolerance"]) if "tolerance" in fields else _AUTOMATIC,
+        exclude=_rules(op, fields.get("exclude", nothing)),
+        pairwise=expand == "pairwise",
         sweeps=sweeps,
     )
 

@@ -185,7 +185,7 @@ class _Grid:
         layouts = _layouts(op, case, tensors, {**picked["layouts"], **variation.layouts})
         if any(name not in layouts for name in variation.layouts if name != EVERY_OPERAND):
             return None
-        return case.changed(op, layouts=layouts)
+        return case.changed(op, layouts=layouts) if layouts else case.changed(op)
 
 
 def _layouts(op: Op, case: Case, tensors: Mapping[str, Operand], wanted: Mapping[str, str]) -> dict[str, str]:
