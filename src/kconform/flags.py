@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from kconform.errors import InputError
 
+DEFAULT_TIMEOUT = 300.0
 _MOST_SHARDS = 10_000
 
 

@@ -89,7 +89,7 @@ def test_pairwise_needs_few_rows():
 @QUICK
 @given(
     names=st.lists(
-        st.text(st.characters(categories=["L", "N", "P", "S"])).map("n{} $".format),
+        st.text("aA_-.:*[]'\"/\\é归;").map("n{} $".format),
         min_size=2,
         max_size=5,
         unique=True,

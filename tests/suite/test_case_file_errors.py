@@ -50,6 +50,7 @@ MANY = str(list(range(1, 1001)))
         ("float32", "float32\n    tags: &loop [*loop]", 6, "names no anchor"),
         ("float32", "float32\x00", 5, "not allowed"),
         ("    dtypes", "\tdtypes", 5, "spaces, not tabs"),
+        ("op:", "```yaml\nop:", 1, "Markdown"),
         (GOOD, "# nothing yet\n", 1, "the file is empty"),
         (GOOD, GOOD + GOOD.partition("cases:\n")[2], 6, "also made at"),
     ],

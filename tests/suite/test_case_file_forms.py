@@ -60,6 +60,8 @@ def test_encodings_and_line_ends(files, encoding, newline):
         ("float16, bfloat16", "Half, torch.bfloat16"),
         ("float16, bfloat16", "FP16, BF16"),
         ("false", "No"),
+        ("ö", "o\u0308"),
+        ("rms_norm", "\uff52ms_norm"),
         ("rms_norm", "RMS-Norm"),
         ("    ", "\u00a0   "),
         ("op:", "%YAML 1.2\n---\nop:"),

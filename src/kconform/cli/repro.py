@@ -9,10 +9,10 @@ import click
 
 from kconform.cli.options import run_options
 from kconform.errors import InputError
-from kconform.flags import read_devices, read_seconds, split_names
+from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_seconds, split_names
 from kconform.suite.discovery import Suites
 from kconform.worker.process import supervisor
-from kconform.worker.runner import DEFAULT_TIMEOUT, RunnerOptions
+from kconform.worker.runner import RunnerOptions
 
 _PATH = click.Path(path_type=Path)
 _BUDGET = 120

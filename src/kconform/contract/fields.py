@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -52,7 +53,7 @@ def read_flag(text: str) -> bool:
 
 
 def read_choice(what: str, text: str, choices: tuple[str, ...]) -> str:
-    spelling = text.strip().lower().replace("-", "_").removeprefix("torch.")
+    spelling = unicodedata.normalize("NFKC", text).strip().lower().replace("-", "_").removeprefix("torch.")
     for choice in choices:
         if spelling == choice.lower():
             return choice

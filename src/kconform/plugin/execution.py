@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from kconform import __version__
+from kconform.flags import DEFAULT_TIMEOUT
 from kconform.plugin.giving_up import GivingUp
 from kconform.plugin.options import Request
 from kconform.results.records import FORMAT, Outcome, Result, Run, outcome
@@ -21,7 +22,7 @@ from kconform.suite.expectations import (
     expectation_files,
     read_known_failures,
 )
-from kconform.worker.runner import DEFAULT_TIMEOUT, BackendRunner, RunnerOptions
+from kconform.worker.runner import BackendRunner, RunnerOptions
 
 # A scout only has to show that the backend is alive.
 _SCOUT_SECONDS = 30.0

@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 from kconform.errors import InputError
-from kconform.flags import FLAGS, read_devices, read_seconds, read_shard, split_names
+from kconform.flags import DEFAULT_TIMEOUT, FLAGS, read_devices, read_seconds, read_shard, split_names
 from kconform.suite.discovery import Suites, is_case_file, is_suite
 from kconform.suite.selection import Selection, level_for
-from kconform.worker.runner import DEFAULT_TIMEOUT
 
 
 def add_options(parser: pytest.Parser, timeout_is_taken: bool) -> None:

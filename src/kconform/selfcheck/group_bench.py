@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kconform.contract.group import GroupOp
+from kconform.flags import DEFAULT_TIMEOUT
 from kconform.ranks.group import Group
 from kconform.ranks.share import share_case, share_op
 from kconform.results.records import Outcome, outcome
@@ -15,7 +16,7 @@ from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
 from kconform.worker.channel import Message
 from kconform.worker.process import WorkerLost
-from kconform.worker.runner import DEFAULT_TIMEOUT, lost_outcome
+from kconform.worker.runner import lost_outcome
 from kconform.worker.serve import Server
 
 # A planted deadlock costs this long.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -134,6 +135,8 @@ def load_documents(path: Path) -> list[Node]:
     """The file's documents, less the empty ones."""
     # A no-break space looks like any other, and arrives with text pasted from a web page.
     text = read_text(path).replace("\u00a0", " ").removesuffix("\x1a")
+    # An accent may be saved as part of its letter or after it, and ids must not tell the two apart.
+    text = unicodedata.normalize("NFC", text)
     # Each of these stands for a value at least, and counting them takes no time.
     if sum(map(text.count, (",", ": ", "- "))) > MAX_NODES:
         raise too_many_values(Place(path))
@@ -163,6 +166,8 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputEr
         cause += f", {error.context} that starts on line {error.context_mark.line + 1}"
     if re.match(r" *\t", lines[line - 1]):
         cause += "; indent with spaces, not tabs"
+    elif lines[line - 1].startswith("```"):
+        cause = "this line is Markdown's fence, not YAML: remove it"
     return InputError(cause, Place(path, line))
 
 

@@ -6,6 +6,7 @@ import atexit
 import fcntl
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -27,6 +28,12 @@ _START_SECONDS = 60
 _OWN_WORK_SECONDS = 3600
 _LOG_LIMIT = 1 << 20
 _LOG_TAIL = 4000
+# The lines of a stack dump that would crowd out the kernel's own.
+_CLUTTER = re.compile(
+    r'^(  File ".*/kconform/(worker|checks|ranks)/\w+\.py", line \d+ in .*'
+    r'|  File "<string>", line 1 in <module>|\nExtension modules: .*)\n',
+    re.MULTILINE,
+)
 
 # By default glibc returns each large block at once and faults the next one in page by page, which
 # costs more than the arithmetic on it. Keep some, and ask for huge pages for the rest.
@@ -161,7 +168,8 @@ class Worker:
     def output(self) -> str:
         """The end of what the worker has printed since the last request."""
         size = os.fstat(self._log.fileno()).st_size
-        return os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL)).decode(errors="replace")
+        tail = os.pread(self._log.fileno(), 8 * _LOG_TAIL, max(0, size - 8 * _LOG_TAIL))
+        return _CLUTTER.sub("", tail.decode(errors="replace"))[-_LOG_TAIL:]
 
     def close(self) -> None:
         if self.connection.closed:

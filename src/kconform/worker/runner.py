@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kconform.contract.group import GroupOp
+from kconform.flags import DEFAULT_TIMEOUT
 from kconform.ranks.blame import GroupLost
 from kconform.ranks.devices import device_pool, too_few
 from kconform.ranks.group import Group
@@ -17,7 +18,6 @@ from kconform.suite.discovery import Suites
 from kconform.worker.channel import KERNEL_PHASES, Message
 from kconform.worker.process import Worker, WorkerLost
 
-DEFAULT_TIMEOUT = 300.0
 _QUICK_CASE_SECONDS = 1.0
 # Restarts that are made on suspicion alone: at least this many for each op, and more while they are cheap.
 _CERTAIN_RESTARTS = 8

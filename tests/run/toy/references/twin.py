@@ -1,0 +1,3 @@
+from .gate import make
+
+op = make("twin")
