@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 def dense(tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else tensor.contiguous()
+    return None if tensor is None else unit_last_stride(tensor.contiguous())
 
 
 def unit_last_stride(tensor: Tensor) -> Tensor:

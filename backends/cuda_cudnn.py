@@ -6,5 +6,10 @@ from kconform import Backend
 
 from ._forced_attention import add_attention
 
-backend = Backend("cuda_cudnn", "cuda", description="cuDNN's attention through torch, forced")
+backend = Backend(
+    "cuda_cudnn",
+    "cuda",
+    description="cuDNN's attention through torch, forced",
+    env={"TORCH_CUDNN_SDPA_ENABLED": "1"},  # torch 2.4 hides the kernel without it
+)
 add_attention(backend, SDPBackend.CUDNN_ATTENTION)

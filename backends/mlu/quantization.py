@@ -26,7 +26,7 @@ def quantize(x: Tensor, to: torch.dtype) -> tuple[Tensor, Tensor]:
         codes, scale = function(dense_rows(rows), quant_type=to, quant_mode="dynamic_per_token")
     else:
         require(to == torch.int8, "per_token_smooth_quantize gives int8 only")
-        codes, scale = function(rows.contiguous(), x.new_ones(x.shape[-1], dtype=torch.float32))
+        codes, scale = function(dense(rows), x.new_ones(x.shape[-1], dtype=torch.float32))
     return codes.reshape(x.shape), scale.reshape(x.shape[:-1])
 
 

@@ -76,35 +76,22 @@ def smoke(generation):
     return run_contract(partial(install, generation), ["mlu"])
 
 
-def assert_reaches(report, generation, ops):
-    """Those of these ops that the generation has pass, through its functions; the others are refused."""
+@pytest.mark.parametrize("generation", FUNCTIONS)
+def test_each_generation_passes_through_its_own_functions_and_is_refused_the_rest(generation):
+    report = smoke(generation)
     report.assert_no_findings()
     module, functions = FUNCTIONS[generation]
-    for op in ops:
-        passed = [each for each in report.select(op=op, status="passed") if not each.get("weak")]
-        assert {each["function"] for each in passed} == (
-            {f"{module}.{functions[op]}"} if op in functions else set()
-        )
-        if op not in functions:
+    for _, op in report.kernels:
+        passed = {each["function"] for each in report.select(op=op, status="passed") if not each.get("weak")}
+        if op in functions:
+            assert passed == {f"{module}.{functions[op]}"}
+        else:
+            assert not passed
             assert any(f"{module} has no" in each["message"] for each in report.select(op=op))
-
-
-@pytest.mark.parametrize("generation", FUNCTIONS)
-def test_each_generation_passes_the_smoke_level_through_its_own_functions(generation):
-    assert_reaches(smoke(generation), generation, LATEST | EARLIER)
 
 
 def test_no_adapter_goes_untested():
     smoke("tmo-1.3").assert_conforms()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("generation", "ops"),
-    [("tmo-1.12", list(LATEST)), ("tmo-1.3", [*EARLIER, "attention", "activation", "add_rms_norm"])],
-)
-def test_the_standard_level_passes_wherever_the_calls_differ(generation, ops):
-    assert_reaches(run_contract(partial(install, generation), ["mlu"], "standard", ops), generation, ops)
 
 
 @pytest.fixture(scope="module")

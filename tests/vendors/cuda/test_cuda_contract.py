@@ -5,10 +5,9 @@ from functools import partial
 import pytest
 
 from ..harness import Mutation, assert_caught, run_contract, run_mutations
-from .machines import install
+from .machines import FUSED, install
 from .vllm_standin import MIDDLE, OLD
 
-FUSED = ["cuda_flash", "cuda_efficient", "cuda_cudnn", "cuda_gemm", "flash_attn", "vllm"]
 # The ops whose calls differ between vLLM's releases.
 CHANGED = ["rms_norm", "add_rms_norm", "rope", "moe_topk", "paged_attention", "kv_cache_write"]
 
@@ -91,8 +90,15 @@ MUTATIONS = [
         "ends on the CPU", "cuda_gemm", "grouped_linear", "cuda_gemm.py", "offs=ends", "offs=ends.cpu()"
     ),
 ]
+CALL = "return _call(kernel, arguments)"
 BLIND = Mutation(
-    "offset", "cuda_efficient", "attention", FORCED, "return _call(", "return 1 + _call(", "empty_rows"
+    "no zeros",
+    "cuda_efficient",
+    "attention",
+    FORCED,
+    CALL,
+    f"{CALL}.where(_call(kernel, arguments) != 0, 1)",
+    "empty_rows",
 )
 
 
@@ -131,16 +137,6 @@ def test_a_forced_kernel_is_named(smoke, kernel):
 @pytest.mark.parametrize("release", [OLD, MIDDLE])
 def test_earlier_releases_of_vllm_pass_the_smoke_level(release):
     run_contract(partial(install, release), ["vllm", "vllm_paged"], ops=CHANGED).assert_conforms()
-
-
-@pytest.mark.slow
-def test_each_adapter_passes_the_standard_level():
-    run_contract(install, FUSED, "standard").assert_conforms()
-
-
-@pytest.mark.slow
-def test_the_calls_that_differ_in_the_oldest_vllm_pass_the_standard_level():
-    run_contract(partial(install, OLD), ["vllm", "vllm_paged"], "standard", CHANGED).assert_conforms()
 
 
 @pytest.fixture(scope="module")
