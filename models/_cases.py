@@ -75,8 +75,16 @@ class _Cases:
 
     def attention(self) -> None:
         attention, plan, context = self._model.attention, self._plan, self._model.context
-        heads = {"heads": self._heads, "kv_heads": self._kv_heads, "head_dim": attention.head_dim}
-        scores = {"scale": attention.scales, "softcap": attention.softcap, "alibi": attention.alibi}
+        heads: dict[str, Any] = {
+            "heads": self._heads,
+            "kv_heads": self._kv_heads,
+            "head_dim": attention.head_dim,
+        }
+        scores: dict[str, Any] = {
+            "scale": attention.scales,
+            "softcap": attention.softcap,
+            "alibi": attention.alibi,
+        }
         if attention.alibi and plan.ranks > 1:
             plan.note(
                 f"The ALiBi slopes are those of {self._heads} heads, not a rank's slice of the model's."
@@ -98,7 +106,12 @@ class _Cases:
                 {"sequences": 3, **heads, "seq_q": prompt},
                 params=prefill,
             )
-            paged = {"batch": 2 if window else _SEQUENCES, **heads, "seq": cached, "block": _PAGES}
+            paged: dict[str, Any] = {
+                "batch": 2 if window else _SEQUENCES,
+                **heads,
+                "seq": cached,
+                "block": _PAGES,
+            }
             plan.add("paged_attention", f"{kind}decode", paged, params=decode)
 
             long = {**chunk, "seq_q": min(_LONG_PROMPT, context)}

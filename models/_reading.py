@@ -133,6 +133,7 @@ def read_attention_bias(config: Config, model: Decoder) -> None:
 
 def quantisation(config: Config, plan: Plan) -> str | None:
     """The format of the codes, if weights have a scale per output channel and inputs one per token."""
+    config = config if config.has("quantization_config") else config.outermost()
     if not config.has("quantization_config"):
         return None
     settings = config.section("quantization_config")

@@ -25,6 +25,7 @@ _TOKEN = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}\n]')
 @dataclass
 class _File:
     path: Path
+    values: Mapping[str, Any]
     lines: dict[Keys, int]
     read: set[Keys] = field(default_factory=set)
     assumed: dict[str, str] = field(default_factory=dict)
@@ -76,6 +77,10 @@ class Config:
         if values is not None and not isinstance(values, dict):
             raise self.error(name, f"expected an object in braces, got {_shown(values)}")
         return Config(values or {}, self._file, (*self._keys, name))
+
+    def outermost(self) -> Config:
+        """The whole file, of which this may be a nested part."""
+        return Config(self._file.values, self._file)
 
     def keys(self) -> list[str]:
         return list(self._values)
@@ -171,7 +176,7 @@ def read_config(path: Path) -> Config:
         ) from None
     if not isinstance(values, dict):
         raise InputError("a model's config is one JSON object, in braces", Place(path, 1))
-    return Config(values, _File(path, _key_lines(path, text)))
+    return Config(values, _File(path, values, _key_lines(path, text)))
 
 
 def _hint(text: str, error: json.JSONDecodeError) -> str:

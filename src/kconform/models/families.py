@@ -47,8 +47,6 @@ def plan_model(
     if family and (own := text.text("model_type")) not in ("", name):
         plan.note(f"The config's model_type is {own}; --family has it read as {name}.")
     families[name](text, plan)
-    if config.has("quantization_config") and text is not config:
-        plan.lacks("quantised weights (quantization_config): the cases are of the model before quantisation")
     for tower in filter(config.has, _OTHER_TOWERS):
         plan.lacks(f"the encoder under {tower}: only the language model is read")
     for each in (config, text):

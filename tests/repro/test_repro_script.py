@@ -1,0 +1,120 @@
+import ast
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from repro.planted import ROWS, BareEnvironment
+
+FLOAT32, BFLOAT16 = (f"rms_norm-a-{dtype}-{ROWS}" for dtype in ("float32", "bfloat16"))
+QUICK = ("strides", "routes")
+FAULTS = {
+    "strides": (f"{FLOAT32}-x:transposed-grad:expanded", "(values) y: "),
+    "routes": ("moe_topk-a-float16-tokens:9-experts:6-k:2-values:flat_rows", "(values) weights: "),
+    "raises": (FLOAT32, "(raised) the forward raised RuntimeError: no tile fits 200"),
+    "widens": (FLOAT32, "(signature) y: expected dtype torch.float32"),
+    "drifts": (f"{BFLOAT16}-forward", "a small error throughout"),
+    "truncates": (f"{BFLOAT16}-forward", "rounded toward zero"),
+    "detaches": (FLOAT32, "(gradients) grad weight: "),
+    "overwrites": (f"{FLOAT32}-forward", "(intact) x was overwritten"),
+    "overruns": (f"{FLOAT32}-forward", "(bounds) the kernel wrote outside weight"),
+    "tires": (FLOAT32, "(repeat) the first call passed"),
+    "remembers": (f"{FLOAT32}-after+eps:0.1-forward", "also calls the kernel on other inputs"),
+    "wraps": (f"{FLOAT32}-copies:3-forward", "in copy 3 of 3"),
+    "crashes": (FLOAT32, "was killed by signal 11"),
+    "hangs": (FLOAT32, "the kernel's forward did not finish within 5 s"),
+    "sums": ("all_reduce-a-float32-ranks:3-rows:4-x:offset", "(values) y in step 1: "),
+}
+
+
+@pytest.mark.parametrize(
+    "fault", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in FAULTS]
+)
+def test_the_script_fails_until_the_library_is_mended(vendor, torch_alone, fault):
+    case_id, complaint = FAULTS[fault]
+    script = vendor.root / "bug.py"
+    timeout = ["--timeout", 5] if fault == "hangs" else []
+    vendor.repro(fault, case_id, "--script", script, *timeout).expect(1, "it exits 1, as it should")
+    shutil.rmtree(vendor.suite)
+
+    broken = torch_alone.run(script)
+    assert (broken.code, complaint in broken.text) == (1, True), broken.text
+    torch_alone.run(script, library=vendor.mended).expect(0, "PASSES")
+
+
+@pytest.mark.slow
+def test_a_script_that_cannot_run_says_so(vendor, torch_alone):
+    script = vendor.root / "bug.py"
+    vendor.repro("tail", FLOAT32, "--shrink", "--script", script).expect(1)
+    heading = script.read_text().partition("\n\n")[0]
+    assert "fails at hidden 65, passes at 64" in heading and "strides [65, 65, 1]" in heading
+    torch_alone.run(script, "--in-process").expect(1, "at [0, 0, 64] got 0")
+
+    runs = [torch_alone.run(script, "--device", "npu:0"), torch_alone.run("-S", script)]
+    shutil.rmtree(vendor.broken)
+    for ran in [*runs, torch_alone.run(script)]:
+        assert (ran.code, "CANNOT RUN" in ran.text) == (2, True), ran.text
+
+
+@pytest.mark.slow
+def test_an_explicit_tolerance_goes_into_the_script(vendor, torch_alone):
+    entry = "{name: a, shapes: {batch: 2, seq: 5, hidden: 200}, dtypes: float32, tolerance: {atol: 1000}}"
+    file = vendor.write("mine.yaml", f"op: rms_norm\ncases: [{entry}]")
+    vendor.repro("tail", FLOAT32, file, "--script", vendor.root / "bug.py").expect(0, "it exits 0")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "case_id",
+    [
+        "quantize-a-float16-batch:1-seq:3-hidden:70-to:float8_e4m3fn-values:zero_rows",
+        "softmax-a-float16-batch:1-seq:3-hidden:9-mask:scattered-infinities:scattered",
+        "paged_attention-a-bfloat16-batch:2-heads:2-seq:5-head_dim:4-window_left:2",
+        "rms_norm-a-float64-batch:0-seq:3-hidden:5",
+        "pipeline_exchange-*",
+    ],
+)
+def test_a_right_kernel_passes_its_script(workspace, torch_alone, case_id):
+    if case_id.endswith("*"):
+        listed = workspace.kconform("list", "cases", "--op", case_id[:-2], "--level", "smoke")
+        case_id = re.search(rf"{case_id[:-1]}\S+", listed.text)[0]
+    workspace.kconform("repro", "--backend", "cpu", case_id, "--script", "fine.py").expect(0, "it exits 0")
+    torch_alone.run(workspace.root / "fine.py").expect(0, "PASSES")
+
+
+@pytest.mark.slow
+def test_a_kernel_s_words_stay_text(vendor):
+    script = vendor.root / "bug.py"
+    ran = vendor.repro("raises", FLOAT32, "--script", script)
+    assert "\x1b" not in ran.text and "\r" not in ran.text
+    imports = [node for node in ast.parse(script.read_bytes()).body if isinstance(node, ast.Import)]
+    assert "import os" in script.read_text().partition("\n\n")[0] and not imports
+
+
+def test_no_file_is_overwritten_and_none_is_made_in_vain(vendor):
+    precious = vendor.write("bug.py", "mine")
+    vendor.repro("tail", FLOAT32, "--script", precious).expect(2, "exists already")
+    assert precious.read_text() == "mine"
+
+    script = vendor.root / "new.py"
+    vendor.repro("aligned", FLOAT32.replace("200", "9"), "--script", script).expect(
+        3, "No script was written"
+    )
+    large = "rms_norm-a-float16-batch:1-seq:4097-hidden:4096-forward"
+    vendor.repro("raises", large, "--script", script).expect(2, "beyond the limit", "--shrink")
+    assert not script.exists()
+
+
+@pytest.mark.libraries
+def test_torchembed_s_gradient_bug_is_reproduced_without_kconform(workspace):
+    old, new = (Path(sys.prefix, "releases", f"torchembed-{version}") for version in ("0.3.0", "0.3.1"))
+    workspace.env["PYTHONPATH"] = str(old)
+    case_id = "rope-basic-float32-batch:2-seq:5-heads:3-head_dim:64"
+    workspace.kconform("repro", "--backend", "torchembed", case_id, "--shrink", "--script", "bug.py")
+
+    environment = BareEnvironment(workspace.root / "bare", "triton", "numpy")
+    script = workspace.root / "bug.py"
+    environment.run(script, library=old).expect(1, "torchembed 0.3.0", "FAILS: (gradients) grad x")
+    environment.run(script, library=new).expect(0, "torchembed 0.3.1", "PASSES")
