@@ -132,7 +132,8 @@ def headline(devices: list[Device]) -> str:
         return f"{devices[0].name}: {devices[0].verdict.word.lower()}"
     tones = Counter(device.verdict.tone for device in devices)
     text = f"{tones['good']} of {len(devices)} devices conform{'s' if tones['good'] == 1 else ''}"
-    return text + (f", and {tones['known']} more but for known failures" if tones["known"] else "")
+    known = tones["known"]
+    return f"{text}; {known} {'has' if known == 1 else 'have'} only known failures" if known else text
 
 
 def exit_code(devices: list[Device]) -> int:
