@@ -10,6 +10,7 @@ below runs it in a fresh process, since stand-ins change torch and sys.modules f
 import dataclasses
 import functools
 import multiprocessing
+import os
 import shutil
 import tempfile
 from collections import Counter
@@ -29,6 +30,7 @@ from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection
 from kconform.verdict.recent import RecentProblems
 from kconform.worker import loading
+from kconform.worker.process import MALLOC_TUNING
 
 from .device import SimulatedDevice, on_device, put_on_device, tensors_in
 
@@ -39,6 +41,7 @@ PROCESSES.set_forkserver_preload(["kconform.checks.examine", "torch._dynamo"])  
 
 def isolated(function, *args, **kwargs):
     """Call a module-level function in a fresh process."""
+    os.environ.setdefault("GLIBC_TUNABLES", MALLOC_TUNING)  # as in a worker: page faults would dominate
     with ProcessPoolExecutor(1, PROCESSES, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         return pool.submit(function, *args, **kwargs).result()
 

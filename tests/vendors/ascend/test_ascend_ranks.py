@@ -21,8 +21,15 @@ MUTATIONS = [
 ]
 
 
-@pytest.mark.parametrize("level", ["smoke", pytest.param("standard", marks=pytest.mark.slow)])
-@pytest.mark.parametrize(("backend", "ops"), [("npu", 5), ("mindspeed", 1)])
+# npu inherits these five from cpu, whose own runs cover the standard level.
+@pytest.mark.parametrize(
+    ("backend", "ops", "level"),
+    [
+        ("npu", 5, "smoke"),
+        ("mindspeed", 1, "smoke"),
+        pytest.param("mindspeed", 1, "standard", marks=pytest.mark.slow),
+    ],
+)
 def test_the_ops_across_ranks_pass(backend, ops, level):
     report = run_group_contract(install, backend, level)
     report.assert_conforms()
