@@ -12,3 +12,91 @@ known_failures:
   - <<: *crosswise
     where: {ranks: 2, ring: true, direction: [both, mixed]}
     sometimes: true
+
+  - &no_visible_key
+    case: attention-*
+    where: {causal: true, seq_q: "> seq_k"}
+    check: values
+    versions: &tested {megatron-core: 0.16.1}
+    reason: >-
+      A hidden score is set to -10000, so a query that sees no key weighs all keys equally and gives the
+      mean of the values, not zeros.
+  - <<: *no_visible_key
+    where: {window_right: "< -1"}
+  # Whether these leave a query with no key depends on the mask drawn, or on the window's width.
+  - <<: *no_visible_key
+    case: [attention-*, self_attention-*]
+    where: {empty_rows: true}
+    sometimes: true
+  - <<: *no_visible_key
+    where: {window_right: ">= 0", seq_q: "> seq_k"}
+    sometimes: true
+
+  - &unlimited_window
+    case: attention-*
+    where: {window_left: -1, seq_k: "> 1"}
+    check: values
+    versions: *tested
+    reason: >-
+      TransformerConfig documents a window bound of -1 as unlimited, but get_sliding_window_causal_mask
+      takes it as a distance, which hides the query's own key and every key on that side.
+  - <<: *unlimited_window
+    where: {window_left: none, window_right: "!= none", seq_k: "> 1"}
+  - <<: *unlimited_window
+    where: {causal: false, window_right: -1, seq_k: "> 1"}
+  - <<: *unlimited_window
+    where: {causal: false, window_right: none, window_left: "!= none", seq_k: "> 1"}
+
+  - case: attention-*
+    where: {window_left: "!= none", mask: "!= none"}
+    check: values
+    sometimes: true
+    versions: *tested
+    reason: With a window, FusedScaleMaskSoftmax replaces the caller's mask with the window's own.
+
+  - &finite_mask
+    case: [attention-*, self_attention-*]
+    where: {sharpness: ">= 5000"}
+    check: values
+    sometimes: true
+    versions: *tested
+    reason: >-
+      A hidden score is set to -10000, so hidden keys take the weight wherever the visible scores are
+      lower. In float16, scores past 65504 overflow as well.
+  - <<: *finite_mask
+    case: [attention-*, softmax-*]
+    where: {shift: "<= -1e4", mask: "!= none"}
+  - <<: *finite_mask
+    where: {shift: "<= -1e4", causal: true}
+
+  - case: attention-*
+    where: {dtype: float16, values: huge}
+    check: gradients
+    message: inf, expected
+    sometimes: true
+    versions: *tested
+    reason: >-
+      The scale is baddbmm's alpha, which the backward applies after rounding the product to float16, so a
+      gradient that fits can overflow on the way.
+
+  - case: cross_entropy-*
+    where: {label_smoothing: "> 0", values: "!= normal"}
+    check: values
+    message: got inf
+    sometimes: true
+    versions: *tested
+    reason: >-
+      With label smoothing the loss takes the logarithm of the softmax, so it is infinite once any logit
+      is about 104 below its row's largest.
+
+  - &empty
+    case: [attention-*, self_attention-*, rope-*]
+    where: {batch: 0}
+    check: raised
+    message: cannot reshape tensor of 0 elements
+    sometimes: true # rope fails only when interleaved
+    versions: *tested
+    reason: An empty tensor is reshaped with a size of -1, which torch refuses as ambiguous.
+  - {<<: *empty, where: {seq: 0}}
+  - {<<: *empty, where: {seq_q: 0}, sometimes: false}
+  - {<<: *empty, where: {seq_k: 0}, sometimes: false}
