@@ -85,7 +85,7 @@ cases:
     params: {direction: [both, forward, backward, mixed], ring: [false, true], lengths: [varied, some_empty, equal, fixed]}
     exclude: {ranks: 1, ring: true}
     seeds: [1, 2]
-    sweep: all
+    sweep: [edges, odd, long, equal, values, layouts, mixed]
 
   - name: models_full
     level: full

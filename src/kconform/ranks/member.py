@@ -60,9 +60,9 @@ class Member:
         torch.set_num_threads(max(1, torch.get_num_threads() // self._size))
         store = dist.FileStore(self._rendezvous, -1)  # type: ignore[attr-defined]
         store.set_timeout(_NEVER)
-        seat = {"rank": self._rank, "world_size": self._size}
+        rank, size = self._rank, self._size
         try:
-            dist.init_process_group(library, store=store, timeout=_NEVER, **seat)
+            dist.init_process_group(library, store=store, rank=rank, world_size=size, timeout=_NEVER)
         except (RuntimeError, ValueError) as error:
             raise Unavailable(f"{library} cannot form a group: {error}") from error
 
