@@ -58,6 +58,8 @@ _LIBRARY: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor | float]
     "erf": lambda x, y: 6.0,
     "tanh": lambda x, y: 4.0,
     "sigmoid": lambda x, y: 3.0,
+    # Each hides a sigmoid or an erf, times its first argument.
+    **dict.fromkeys(("silu", "silu_backward", "gelu", "gelu_backward"), lambda x, y: x.abs() * 4),
     "sin": lambda x, y: 6 + x.abs(),
     "cos": lambda x, y: 6 + x.abs(),
     "rsqrt": lambda x, y: y * 3,
