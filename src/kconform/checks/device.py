@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,10 @@ import torch
 
 _BUSY_WIDTH = 2048
 _BUSY_PRODUCTS = 16
+
+# glibc fills each new block with the complement of this value's low byte. All ones is NaN in every dtype.
+_M_PERTURB, _FILL_WITH_ONES = -6, 0x100
+_mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda option, value: 0)
 
 
 class Device:
@@ -59,13 +64,11 @@ class Device:
             del blocks
             yield
             return
-        # In deterministic mode torch fills what torch.empty returns.
-        mode = torch.get_deterministic_debug_mode()
-        torch.set_deterministic_debug_mode("warn")
+        _mallopt(_M_PERTURB, _FILL_WITH_ONES)
         try:
             yield
         finally:
-            torch.set_deterministic_debug_mode(mode)
+            _mallopt(_M_PERTURB, 0)
 
     @contextmanager
     def side_stream(self) -> Iterator[None]:
