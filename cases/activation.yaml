@@ -23,6 +23,11 @@ cases:
     params: {kind: relu, gated: [false, true]}
     sweep: [edges, mixed]
 
+  # More rows than a launch grid's 65,535.
+  - name: many_rows
+    shapes: {batch: 1, seq: 66000, hidden: 8}
+    params: {kind: silu, gated: true}
+
   - name: models
     tags: models
     # GPT-2, Qwen2.5 VL's vision tower, Llama 2 7B, Llama 3 8B, Qwen2.5 7B

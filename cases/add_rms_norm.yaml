@@ -8,16 +8,21 @@ cases:
     shapes: {batch: 2, seq: 5, hidden: 64}
     values: [normal, small]
 
+  # A usual eps is too small to show in 16 bits, on a path that loses it.
   - name: general
     shapes: *small
-    params: {eps: [1e-6, 1e-5], rank: [3, 2, 4]}
+    params: {eps: [1e-6, 0.1], rank: [3, 2, 4]}
     sweep: all
 
   # The statistic is far below eps, near it, and far above it.
   - name: eps
     shapes: *small
     params: {eps: [1e-8, 1e-5, 0.1]}
-    values: [normal, small]
+    values: [normal, small, tiny]
+
+  # More rows than a launch grid's 65,535.
+  - name: many_rows
+    shapes: {batch: 1, seq: 66000, hidden: 8}
 
   - name: models
     tags: models

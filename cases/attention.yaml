@@ -104,6 +104,26 @@ cases:
     expand: pairwise
     params: {causal: [false, true], window_left: [none, 9], window_right: [none, 4], alibi: [false, true], softcap: [none, 2.5]}
 
+  # Every set of options in every dtype, on each path: a kernel may have code of its own for any of them.
+  - name: option_sets
+    shapes:
+      - {batch: 2, heads: 3, kv_heads: 1, seq_q: 1, seq_k: 21, head_dim: 16}
+      - {batch: 1, heads: 2, seq_q: 19, seq_k: 12, head_dim: 16}
+      - {batch: 1, heads: 2, kv_heads: 1, seq_q: 2, seq_k: 1100, head_dim: 8}
+    params: {causal: [false, true], window_left: [none, 5], alibi: [false, true], softcap: [none, 1.5]}
+    exclude: [{seq_q: 1, causal: false}, {seq_q: 2, causal: false, window_left: 5}]
+
+  - name: option_sets_with_tensors
+    shapes: {batch: 2, heads: 3, kv_heads: 1, seq_q: 7, seq_k: 12, head_dim: 8}
+    params:
+      causal: [false, true]
+      window_left: [none, 5]
+      alibi: [false, true]
+      softcap: [none, 1.5]
+      mask: [none, per_batch]
+      bias: [none, full]
+    exclude: [{mask: none, bias: none}, {causal: true, window_left: 5}, {alibi: true, softcap: 1.5}]
+
   - name: mask
     shapes: *small
     params: {causal: [false, true], mask: [per_batch, keys, row], empty_rows: [false, true]}

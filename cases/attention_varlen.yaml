@@ -58,6 +58,13 @@ cases:
       lengths: [ragged, no_queries, no_keys]
     expand: pairwise
 
+  # Every set of options in every dtype: a kernel may have code of its own for any of them.
+  - name: option_sets
+    shapes:
+      - {sequences: 2, heads: 3, kv_heads: 1, seq_q: 9, seq_k: 14, head_dim: 16}
+      - {sequences: 2, heads: 1, seq_q: 3, seq_k: 600, head_dim: 8}
+    params: {causal: [false, true], window_left: [none, 5], alibi: [false, true], softcap: [none, 1.5]}
+
   - name: option_changes
     shapes: *small
     params: {window_left: [none, 5], alibi: [false, true], softcap: [none, 2.5], lengths: [ragged, unrelated]}

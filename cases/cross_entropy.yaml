@@ -25,16 +25,24 @@ cases:
     after: {ignore_index: -100}
 
   - name: infinities
-    shapes: {tokens: 7, vocab: [2, 48, 1031, 40000]}
+    shapes: {tokens: 7, vocab: [2, 48, 1031]}
     params: {infinities: [scattered, leading], ignored: [none, some]}
     expand: pairwise
+
+  - name: long_infinities
+    shapes: {tokens: 4, vocab: 40000}
+    params: {infinities: leading}
+
+  # Like terms, whose sum is beyond float16.
+  - name: long_sums
+    shapes: {tokens: 2, vocab: 70000}
+    values: small
 
   # So far out that max + log(sum) is max.
   - name: shifted
     shapes: {tokens: 7, vocab: [48, 2500]}
     params: {shift: [-200, -3e4, -1e7], label_smoothing: [0, 0.1]}
     exclude: {dtype: float16, shift: -1e7}
-    expand: pairwise
 
   - name: models
     tags: models

@@ -41,6 +41,15 @@ cases:
     shapes: {batch: 2, seq: 35, hidden: 40, inter: 136}
     params: {activation: [relu, silu, gelu, gelu_tanh], gated: [false, true]}
 
+  - name: saturated
+    shapes: *small
+    params: {activation: [silu, gelu, gelu_tanh]}
+    values: huge
+
+  - name: bias_sets
+    shapes: *small
+    params: {activation: silu, gated: true, up_bias: [false, true], gate_bias: [false, true], down_bias: [false, true]}
+
   - name: all_biases
     shapes: *small
     params: {activation: [relu, gelu_tanh], gated: true, up_bias: true, gate_bias: true, down_bias: true}

@@ -13,9 +13,11 @@ cases:
 
   # Products with one row, or one term, take paths of their own.
   - name: vectors
-    shapes: {batch: 1, seq: [1, 130], in_features: [1, 1030], out_features: [1, 128]}
+    shapes:
+      - {batch: 1, seq: [1, 130], in_features: 1, out_features: [1, 128]}
+      - {batch: 1, seq: [1, 34], in_features: 1030, out_features: 1}
+      - {batch: 1, seq: 1, in_features: 1030, out_features: 40}
     params: {bias: [false, true], rank: 2}
-    expand: pairwise
 
   # A long sum of like terms, in the forward and in each gradient.
   - name: long_sums

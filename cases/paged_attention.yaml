@@ -26,6 +26,17 @@ cases:
     params: {window_left: [none, 0, 20], alibi: [false, true], softcap: [none, 2.5]}
     sweep: [edges, long, calls]
 
+  # Every set of options in every dtype: a kernel may have code of its own for any of them.
+  - name: option_sets
+    shapes:
+      - {batch: 3, heads: 3, kv_heads: 1, seq: 43, head_dim: 32}
+      - {batch: 2, heads: 2, kv_heads: 1, seq: 1100, head_dim: 16}
+    params: {window_left: [none, 20], alibi: [false, true], softcap: [none, 1.5]}
+
+  - name: softcap
+    shapes: {batch: 3, heads: 2, seq: 43, head_dim: 32}
+    params: {softcap: [2, 30], sharpness: [12, 100]}
+
   - name: one_option
     shapes: [*small, {batch: 3, heads: 12, kv_heads: 4, seq: 600, head_dim: 16, block: [16, 128, 256]}]
     params: {window_left: [none, 100, 15], window_right: [none, 0], alibi: [false, true], softcap: [none, 2.5]}

@@ -8,16 +8,17 @@ cases:
     shapes: {batch: 2, seq: 5, hidden: 64}
     values: [normal, small]
 
+  # A usual eps is too small to show in 16 bits, on a path that loses it.
   - name: general
     shapes: *small
-    params: {eps: [1e-6, 1e-5], rank: [3, 2, 4]}
+    params: {eps: [1e-6, 0.1], rank: [3, 2, 4]}
     sweep: all
 
   # The statistic is far below eps, near it, and far above it.
   - name: eps
     shapes: *small
     params: {eps: [1e-8, 1e-5, 0.1]}
-    values: [normal, small]
+    values: [normal, small, tiny]
 
   - name: models
     tags: models

@@ -44,6 +44,19 @@ cases:
     params: {shift: [-3e4, 3e4, -1e7, -1e10], mask: [none, scattered]}
     exclude: {dtype: float16, shift: [-1e7, -1e10]}
 
+  - name: long_infinities
+    shapes: {batch: 1, seq: 4, hidden: 40000}
+    params: {infinities: leading}
+
+  # Like terms, whose sum is beyond float16.
+  - name: long_sums
+    shapes: {batch: 1, seq: 2, hidden: 70000}
+    values: small
+
+  # More rows than a launch grid's 65,535.
+  - name: many_rows
+    shapes: {batch: 1, seq: 66000, hidden: 8}
+
   - name: models
     tags: models
     # The vocabularies of Llama 2, GPT-2, Llama 3 and Qwen2.5

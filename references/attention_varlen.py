@@ -91,7 +91,7 @@ def attention_varlen(
     v, _ = _padded(v, cu_seqlens_k)
     lead = (cu_seqlens_k.diff() - cu_seqlens_q.diff())[:, None, None, None]
     mixed = attend(
-        q, k, v, scale, torch.arange(q.shape[2])[:, None] + lead,
-        causal=causal, window=window, alibi_slopes=alibi_slopes, softcap=softcap, mask=real_keys[:, None, None],
+        q, k, v, scale, torch.arange(q.shape[2])[:, None] + lead, mask=real_keys[:, None, None],
+        causal=causal, window=window, alibi_slopes=alibi_slopes, softcap=softcap,
     )  # fmt: skip
     return mixed.transpose(1, 2)[real_queries]

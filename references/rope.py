@@ -11,7 +11,7 @@ op = Op(
         "batch": Rows(longest=2051),
         "seq": Rows(),
         "heads": Size(longest=256),
-        "head_dim": Size(minimum=2, multiple=2, longest=777, common=(80, 128, 192)),
+        "head_dim": Size(minimum=2, multiple=2, longest=777, common=(80, 96, 128, 192)),
         "rotary_dim": Size("head_dim", minimum=2, multiple=2, at_most="head_dim", longest=256),
     },
     params={"interleaved": Flag(), "batched_tables": Flag(), "float32_tables": Flag()},

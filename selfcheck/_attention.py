@@ -99,9 +99,8 @@ def varlen(attend: Kernel) -> Kernel:
             packed.transpose(0, 1)[None].split(ends.diff().tolist(), 2)
             for packed, ends in ((q, cu_seqlens_q), (k, cu_seqlens_k), (v, cu_seqlens_k))
         ]
-        return torch.cat([attend(*each, **options) for each in zip(*split, strict=True)], 2)[0].transpose(
-            0, 1
-        )
+        parts = [attend(q=q, k=k, v=v, **options) for q, k, v in zip(*split, strict=True)]
+        return torch.cat(parts, 2)[0].transpose(0, 1)
 
     return kernel
 
@@ -115,7 +114,8 @@ def paged(attend: Kernel) -> Kernel:
         real, token, block = token >= 0, token.clamp_min(0), k_cache.shape[1]
         slot = (block_table.gather(1, token // block), token % block)
         k, v = k_cache[slot].transpose(1, 2), v_cache[slot].transpose(1, 2)
-        return attend(q[:, :, None], k, v, mask=real[:, None, None], **options)[:, :, 0]  # type: ignore[no-any-return]
+        y: Tensor = attend(q=q[:, :, None], k=k, v=v, mask=real[:, None, None], **options)
+        return y[:, :, 0]
 
     return kernel
 
@@ -139,7 +139,7 @@ def layer(attend: Kernel, project: Kernel = linear) -> Kernel:
         rows = project(x, qkv_weight, qkv_bias).unflatten(-1, (-1, width)).permute(1, 2, 0, 3)
         group = torch.arange(heads + 2 * kv_heads).view(kv_heads, -1)
         q, k, v = rows[:, group[:, :-2].flatten()], rows[:, group[:, -2]], rows[:, group[:, -1]]
-        context = attend(q, k, v, scale=width**-0.5, causal=causal, mask=mask)
+        context = attend(q=q, k=k, v=v, scale=width**-0.5, causal=causal, mask=mask)
         return project(context.permute(2, 0, 1, 3).flatten(2), out_weight, None), out_bias
 
     return kernel

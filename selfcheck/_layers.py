@@ -76,7 +76,7 @@ def ffn(
 def grouped_linear(
     x: Tensor, weight: Tensor, group_sizes: Tensor, project: Callable[[Tensor, Tensor], Tensor] = linear
 ) -> Tensor:
-    return torch.cat(list(map(project, x.split(group_sizes.tolist()), weight.unbind())))
+    return torch.cat(list(map(project, x.tensor_split(group_sizes.cumsum(0)[:-1].tolist()), weight.unbind())))
 
 
 def _norm(x: Tensor, weight: Tensor, bias: Tensor | None, eps: float, ops: Arithmetic) -> Tensor:

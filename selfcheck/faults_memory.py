@@ -73,7 +73,7 @@ def _misaddressing(op: str, operand: str, view: Change) -> Kernel:
 
 
 def _scribble(x: Tensor) -> Tensor:
-    x.data.mul_(0) if x.dtype != torch.float8_e4m3fn else x.data.view(torch.int8).zero_()
+    x.data.zero_()
     return x
 
 

@@ -223,9 +223,12 @@ _misled(
     "the scales are stored in float16",
     lambda true: {name: stored(getattr(true, name), torch.float16) for name in ("x_scale", "weight_scale")},
 )
-catalogue.fault("scaled_linear", "-128 is read as -127", when=lambda case: case.format == "int8")(
-    misreading(CORRECT["scaled_linear"], "x", lambda x: x.clamp_min(-127))
-)
+catalogue.fault(
+    "scaled_linear",
+    "-128 is read as -127",
+    dtypes=["float32", "float16"],
+    when=lambda case: case.format == "int8",
+)(misreading(CORRECT["scaled_linear"], "x", lambda x: x.clamp_min(-127)))
 catalogue.fault("scaled_linear", "float8 codes saturate at 240", when=lambda case: case.format != "int8")(
     misreading(CORRECT["scaled_linear"], "weight", lambda x: x.float().clamp(-240, 240))
 )

@@ -174,10 +174,10 @@ catalogue.fault(
 
 catalogue.fault(
     "softmax",
-    "rows that start off alignment leave their first entry out of the sum",
+    "rows that start off alignment leave their first entries out of the sum",
     when=lambda case: 512 < case.hidden < 1024 and case.hidden % 2 and case.batch * case.seq > 1,
     report=GITHUB + "pytorch/pytorch/issues/143644",
-)(writing(CORRECT["softmax"], lambda y: (y / (1 - y[..., :1].float())).to(y.dtype)))
+)(writing(CORRECT["softmax"], lambda y: (y / (1 - y[..., :7].float().sum(-1, True))).to(y.dtype)))
 
 catalogue.fault(
     "rope",

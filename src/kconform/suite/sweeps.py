@@ -32,7 +32,9 @@ _ODD_VALUES = ("negative", "tiny", "zero_rows")
 _TILED_SIZES = (70, 136, 33)
 # The elements that a swept case aims for, and how far beyond that it may go before it is left out.
 _BUDGET = {"smoke": 1 << 16, "standard": 1 << 17, "full": 1 << 22}
-_OVERDRAFT = 12
+_OVERDRAFT = 10
+# An axis of 1 hides a wrong stride, so the other axes stay at 2 up to this overdraft.
+_PLURAL_OVERDRAFT = 3
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ class Base:
         sizes = resized(self.op, self.sizes, changes)
         stuck = set(kept)
         while sizes and (cost := footprint(self.op, self.axes(sizes))) > _BUDGET[self.level]:
-            shrinkable = [name for name, size in sizes.items() if size > 2 and name not in stuck]
+            least = 2 if cost <= _PLURAL_OVERDRAFT * _BUDGET[self.level] else 1
+            shrinkable = [name for name, size in sizes.items() if size > least and name not in stuck]
             if not shrinkable:
                 return sizes if cost <= _OVERDRAFT * _BUDGET[self.level] else None
             name = max(shrinkable, key=sizes.__getitem__)
