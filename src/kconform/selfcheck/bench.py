@@ -15,8 +15,8 @@ from kconform.contract.op import Op
 from kconform.results.records import Outcome, outcome
 from kconform.selfcheck.catalogue import Specimen
 from kconform.selfcheck.rules import RULES, SUITE, Rivals
+from kconform.selfcheck.scores import EMPTY, TOO_LOOSE, TRULY_ZERO
 from kconform.suite.case import Case, Tolerance
-from kconform.suite.discovery import Suites
 from kconform.verdict.compare import compare, flat
 from kconform.verdict.evaluation import Tensors, restated
 from kconform.verdict.judge import judge, limits_at
@@ -42,10 +42,6 @@ class Bench(Protocol):
     def why_zeros_pass(self, case: Case) -> str | None: ...
 
     def close(self) -> None: ...
-
-
-def bench_for(suites: Suites, op: Op) -> Bench:
-    return LocalBench(op)
 
 
 def trial_of(result: Outcome, rivals: set[str]) -> Trial:
@@ -109,16 +105,16 @@ class LocalBench:
         compared = restated(problem.op, zeros, problem.arguments)
         expected = {name: problem.truth.expected[name] for name in compared}
         if not any(each.numel() for each in expected.values()):
-            return "the result is empty"
+            return EMPTY
         if all(torch.equal(compared[name].double(), each.double()) for name, each in expected.items()):
-            return "the true result is zero"
+            return TRULY_ZERO
         if not case.tolerance and any(
             compare(flat(got), flat(expected[name]), limits_at(problem, name, 1)).ratio > _CLEARLY_FAILED
             for name, got in compared.items()
         ):
             return None
         if all(judge(problem, name, got, case.tolerance).passed for name, got in compared.items()):
-            return "the limits exceed the result"
+            return TOO_LOOSE
         return None
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from kconform.backend import Backend, Function, Kernel
+from kconform.errors import InputError
 from kconform.suite.case import Case
 
 if TYPE_CHECKING:
@@ -70,11 +71,15 @@ class Catalogue:
         `report` is the address of the bug that it re-enacts. `reset` clears its state before each case.
         """
 
+        def triggers(case: Case) -> bool:
+            try:
+                return bool(when(case.axes()))
+            except Exception as error:
+                raise InputError(f"the `when` of {op}'s fault {name!r} raised {error!r}") from error
+
         def register(function: Function) -> Function:
             kernel = _kernel(op, function, dtypes, declared)
-            self.specimens.append(
-                Specimen(name, kernel, True, lambda case: bool(when(case.axes())), report=report, reset=reset)
-            )
+            self.specimens.append(Specimen(name, kernel, True, triggers, report=report, reset=reset))
             return function
 
         return register

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 from functools import cache
 from pathlib import Path
 
 import torch
 
+from kconform.errors import InputError
 from kconform.selfcheck.catalogue import Specimen
 from kconform.selfcheck.loading import load_specimens
 from kconform.selfcheck.scores import Score
 from kconform.selfcheck.scoring import score_cases
 from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
+from kconform.worker.process import MALLOC_TUNING
 
 
 def run_jobs(suites: Suites, cases: Sequence[Case], seeds: int, processes: int) -> Iterator[Score]:
@@ -27,14 +31,14 @@ def run_jobs(suites: Suites, cases: Sequence[Case], seeds: int, processes: int) 
     private = tuple(suites.private)
     # Here first, so that a bad file is reported once, and before any work.
     _loaded(private)
-    if min(processes, len(groups)) == 1:
-        yield from (_job(private, group, seeds) for group in groups.values())
-        return
+    os.environ.setdefault("GLIBC_TUNABLES", MALLOC_TUNING)
     pool = ProcessPoolExecutor(min(processes, len(groups)), multiprocessing.get_context("spawn"))
     try:
         longest_first = sorted(groups.values(), key=len, reverse=True)
         futures = [pool.submit(_job, private, group, seeds) for group in longest_first]
         yield from (future.result() for future in as_completed(futures))
+    except BrokenProcessPool:
+        raise InputError("a process died: it ran out of memory, or a selfcheck/ kernel crashed it") from None
     finally:
         pool.shutdown(cancel_futures=True)
 

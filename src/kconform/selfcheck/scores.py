@@ -6,6 +6,13 @@ from dataclasses import dataclass, field
 
 from kconform.selfcheck.rules import RULES, SUITE
 
+EMPTY, TRULY_ZERO, TOO_LOOSE = (
+    "the result is empty",
+    "the true result is zero",
+    "the limits exceed the result",
+)
+"""Why an all-zero output would pass a case."""
+
 
 @dataclass
 class FaultScore:

@@ -6,9 +6,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
+from kconform.contract.group import GroupOp
 from kconform.contract.op import Op
-from kconform.selfcheck.bench import Bench, bench_for
+from kconform.selfcheck.bench import Bench, LocalBench
 from kconform.selfcheck.catalogue import Specimen
+from kconform.selfcheck.group_bench import GroupBench
 from kconform.selfcheck.rules import RULES, SUITE
 from kconform.selfcheck.scores import Alarm, FaultScore, Score
 from kconform.suite.case import Case
@@ -32,7 +34,8 @@ def score_cases(suites: Suites, specimens: Sequence[Specimen], cases: Sequence[C
 
     # Cheap cases first, since a fault is dropped once it is caught; and those that share inputs together.
     ordered = sorted(cases, key=lambda case: (footprint(op, case.axes()) * case.copies, case.problem_key))
-    with closing(bench_for(suites, op)) as bench:
+    bench: Bench = GroupBench(suites, op) if isinstance(op, GroupOp) else LocalBench(op)
+    with closing(bench):
         for case in ordered:
             _try_correct(bench, correct, case, score)
             for specimen, fault in faults:

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from kconform.selfcheck.rules import RULES, SUITE
-from kconform.selfcheck.scores import Score
+from kconform.selfcheck.scores import EMPTY, TRULY_ZERO, Score
 
 _LISTED = 20
 
@@ -95,7 +95,7 @@ def _by_rule(scores: Sequence[Score]) -> Table:
 def _zero_lines(scores: Sequence[Score], verbose: bool) -> Iterator[str]:
     """A case whose true result is nothing is no weakness, so those are only counted."""
     cases = {case: reason for score in scores for case, reason in score.zeros_pass.items()}
-    harmless = Counter(reason for reason in cases.values() if "result is" in reason and not verbose)
+    harmless = Counter(reason for reason in cases.values() if reason in (EMPTY, TRULY_ZERO) and not verbose)
     yield from (f"{count} where {reason}" for reason, count in harmless.items())
     yield from (f"{case}: {reason}" for case, reason in cases.items() if reason not in harmless)
 
