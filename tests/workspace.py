@@ -50,7 +50,7 @@ class Workspace:
         path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
         return path
 
-    def start(self, program, *arguments, cwd=None):
+    def start(self, program, *arguments, cwd=None, stdout=subprocess.PIPE):
         """`python -m PROGRAM`, in a process group of its own as under a shell."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
         return subprocess.Popen(
@@ -58,7 +58,7 @@ class Workspace:
             cwd=cwd or self.root,
             env=inherited | self.env,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdout=stdout,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",

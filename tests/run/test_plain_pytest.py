@@ -22,9 +22,7 @@ def project(workspace):
 
 def test_junitxml_and_last_failed(project):
     first = project.pytest(*OPTIONS, "toy/cases", "--junitxml=own.xml", "-rs", "--out=first")
-    first.expect(
-        1, "2 failed, 2 passed, 1 skipped", "not on this chip", "SIGSEGV", "unruly.py", "Run it again"
-    )
+    first.expect(1, "2 failed, 2 passed, 1 skipped", "not on this chip", "SIGSEGV", "unruly.py")
     suite = ElementTree.parse(project.root / "own.xml").find("testsuite")
     assert [suite.get(count) for count in ("tests", "failures", "skipped")] == ["5", "2", "1"]
 

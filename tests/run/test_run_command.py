@@ -1,6 +1,9 @@
 """`kconform run`: exit codes, results files, shards and devices."""
 
 import csv
+import os
+import pty
+from contextlib import suppress
 
 import pytest
 from toy_suite import RUN, install, sibling, statuses
@@ -131,3 +134,18 @@ def test_known_failures_run_are_inherited_and_go_stale(workspace):
             "failed",
             "xpassed",
         ]
+
+
+def test_a_terminal_gets_a_progress_bar(workspace):
+    install(workspace, ["slow"], widths=(1, 2, 3))
+    workspace.env["TERM"] = "xterm"
+    ours, theirs = pty.openpty()
+    process = workspace.start("kconform", *RUN, "--backend", "unruly", stdout=theirs)
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+        while chunk := terminal.read(4096):
+            shown += chunk
+    assert process.wait() == 0
+    assert b"2/3" in shown and b"0 findings" in shown and b"[100%]" not in shown
+    assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l"), "the cursor is left hidden"

@@ -106,6 +106,7 @@ PAST_A_LIMIT = {
         lambda: GOOD.replace("h: 1", f"h: {MANY[:-1]}, 1e10]").replace(" 8}", f" {list(range(1, 900))}}}"),
         "beyond the limit",
     ),
+    "name": (lambda: GOOD.replace("name: a", "name: " + "a" * 1001), "1000 characters"),
     "exclusions": (lambda: GOOD + "    exclude:\n" + "      - {seq: 9}\n" * 201, "at most 200"),
 }
 

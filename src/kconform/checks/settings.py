@@ -143,11 +143,11 @@ def settings_restored() -> Iterator[None]:
     try:
         yield
     finally:
-        imported = len(sys.modules) > modules
+        imported = list(sys.modules)[modules:] if len(sys.modules) > modules else []
         for owner, before in zip(_PATCHABLE, namespaces, strict=True):
-            _unpatch(owner, before, imported)
+            _unpatch(owner, before, bool(imported))
         _restore(_SETTINGS, settings)
-        if not imported:
+        if all(name.partition(".")[0] in ("torch", *sys.stdlib_module_names) for name in imported):
             # A library may set variables as it is imported, and then depends on them.
             _restore(_ENVIRONMENT, environment)
         if _open_modes() != (function_modes, dispatch_modes, inference):

@@ -38,7 +38,12 @@ class _WithPytestArguments(click.Command):
 @click.option("-n", "processes", metavar="COUNT", help="Run in this many processes, with pytest-xdist.")
 @click.pass_context
 def command(
-    context: click.Context, paths: tuple[str, ...], keyword: str | None, processes: str | None, **options: Any
+    context: click.Context,
+    /,
+    paths: tuple[str, ...],
+    keyword: str | None,
+    processes: str | None,
+    **options: Any,
 ) -> None:
     """Run cases on backends, and write the reports.
 

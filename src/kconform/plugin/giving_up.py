@@ -6,7 +6,9 @@ sent: cases from all over what is left of it. If one of them survives, the run g
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
 from kconform.results.records import Result
 from kconform.suite.case import Case
@@ -27,6 +29,7 @@ class GivingUp:
         hangs = max(_ENOUGH_HANGS, _ENOUGH_SECONDS / timeout)
         self._weights = {"crashed": 1.0, "timeout": max(1.0, _ENOUGH_DEATHS / hangs)}
         self._in_a_row = 0.0
+        self._dead: deque[Case] = deque(maxlen=_ENOUGH_DEATHS)
         self._patience = _ENOUGH_DEATHS
         self._alive = False
         self.reasons: dict[str, str] = {}
@@ -37,6 +40,7 @@ class GivingUp:
             self._in_a_row = 0
             self._alive = True
         elif result["status"] in self._weights:
+            self._dead.append(case)
             self._in_a_row += self._weights[result["status"]]
             if self._in_a_row >= self._patience:
                 self._consider(case, result)
@@ -50,13 +54,15 @@ class GivingUp:
         # With few cases left, it is as quick to run them as to scout.
         few = _ENOUGH_DEATHS / self._weights[death["status"]]
         if not self._alive and len(later) > few:
-            scouts = [*(cases[len(cases) // 2] for cases in by_op.values()), *_spread(later, case)]
+            scouts = list(islice(_spread(later, self._dead), _ENOUGH_DEATHS))
+            scouts += [cases[len(cases) // 2] for cases in by_op.values()]
+            scouts += islice(_spread(later, self._dead), _ENOUGH_DEATHS, None)
             # A crash is quick, so after crashes every op gets its chance.
             if self._all_die(scouts, _ENOUGH_DEATHS + len(by_op) * (death["status"] == "crashed")):
                 self.reasons = dict.fromkeys(by_op, f"{stopped} case that was tried: {death['message']}")
                 return
         same_op = by_op.get(case.op, [])
-        if len(same_op) > few and self._all_die(_spread(same_op, case), _ENOUGH_DEATHS):
+        if len(same_op) > few and self._all_die(_spread(same_op, self._dead), _ENOUGH_DEATHS):
             self.reasons[case.op] = f"{stopped} {case.op} case that was tried: {death['message']}"
         elif len(same_op) > few:
             self._patience *= 2
@@ -74,12 +80,12 @@ class GivingUp:
         return lost >= _ENOUGH_DEATHS
 
 
-def _spread(cases: Sequence[Case], dead: Case) -> Iterator[Case]:
+def _spread(cases: Sequence[Case], dead: Iterable[Case]) -> Iterator[Case]:
     """Cases from all over the list, each as unlike as can be to those that have died before it."""
     # The golden ratio falls in step with no axis of a grid.
     places = dict.fromkeys(int(step * 0.6180339887 % 1 * len(cases)) for step in range(_MOST_SCOUTS))
     candidates = [cases[-1 - place] for place in places]
-    seen = _traits(dead)
+    seen = {trait for case in dead for trait in _traits(case)}
     while candidates:
         scout = max(candidates, key=lambda case: len(_traits(case) - seen))
         candidates.remove(scout)

@@ -147,7 +147,7 @@ class Recording:
                 self.exit_code = self._finish(session)
         if self._terminal.totals:
             self._write_reports()
-        if self.exit_code or not self._request.other_args:
+        if self.exit_code is not None and (self.exit_code or not self._request.other_args):
             session.exitstatus = self.exit_code
 
     def _finish(self, session: pytest.Session) -> int:
@@ -172,7 +172,8 @@ class Recording:
     def _close_file(self, backend: str) -> None:
         writer = self._writers[backend]
         stopped = outcome("not_run", "the run was stopped before this case finished")
-        hint = f"The run was stopped. To finish it, add to its command: --resume --out {shlex.quote(str(self._out))}"
+        out = shlex.quote(str(self._out))
+        hint = f"The run was stopped. To finish it, add to its command: --resume --out {out}"
         for case_id in self._planned[backend]:
             if case_id not in writer.written:
                 writer.write(result_line(backend, self._collection.cases[case_id], stopped))

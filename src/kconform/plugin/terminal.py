@@ -62,6 +62,9 @@ class Terminal:
             )
             self._task = self._bar.add_task("", total=total)
             self._drawn = 0.0
+            if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
+                # A file's name would start a new line under the bar.
+                reporter.showfspath = False
             self._bar.start()
 
     def advance(self, result: Result, rerun: Sequence[str]) -> None:

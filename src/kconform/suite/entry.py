@@ -22,6 +22,7 @@ from kconform.suite.sweeps import EVERY_OPERAND, SWEEPS
 from kconform.suite.yaml_tree import MAX_NODES, Node, load_documents, too_many_values
 
 T = TypeVar("T")
+MAX_NAME = 1000
 MAX_EXCLUSIONS = 200
 DEFAULT_DTYPES = ["float32", "float16", "bfloat16"]
 _AUTOMATIC: dict[str, Tolerance | None] = dict.fromkeys(DTYPES)
@@ -33,7 +34,7 @@ _ENTRY_KEYS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entry:
     """Each list is an axis."""
 
@@ -95,6 +96,12 @@ def _node_of(value: object) -> Node:
     return Node(list(map(_node_of, value)) if isinstance(value, list) else str(value), Path(), 0)
 
 
+def _read_name(text: str) -> str:
+    if len(text) > MAX_NAME:
+        raise ValueError(f"longer than the limit of {MAX_NAME} characters")
+    return text.strip()
+
+
 def _read_op(names: tuple[str, ...], text: str) -> str:
     try:
         return read_choice("op", text, names)
@@ -130,9 +137,9 @@ def _read_entry(op: Op, entry: Node, fields: dict[str, Node]) -> Entry:
     return Entry(
         op=op,
         place=entry.place,
-        name=one("name", str.strip, "case"),
+        name=one("name", _read_name, "case"),
         level=one("level", _read_level, "standard"),
-        tags=tuple(split_names(axis("tags", str, []))) if fields.get("tags", nothing).value else (),
+        tags=tuple(split_names(axis("tags", _read_name, []))) if fields.get("tags", nothing).value else (),
         shapes=[_shapes(op, node) for node in shapes.items("shapes")],
         shapes_place=shapes.place,
         dtypes=axis("dtypes", read_dtype, DEFAULT_DTYPES),

@@ -91,10 +91,16 @@ def _grids(entry: Entry, shapes: Mapping[str, Sequence[int]]) -> Iterator[_Grid]
         sizes = completed(entry.op, dict(zip(shapes, point, strict=True)))
         if cause := broken_constraint(entry.op, sizes):
             raise InputError(cause, entry.shapes_place)
-        base = Base(entry.op, sizes, entry.params, entry.level)
-        variations = list(single_layouts(base, entry.single_layouts))
-        variations += [variation for sweep in entry.sweeps for variation in SWEEPS[sweep](base)]
+        variations = _variations(entry, tuple(sizes.items()))
         yield _Grid(entry, {name: [size] for name, size in sizes.items()}, variations)
+
+
+# Counting an entry's cases and making them both need these.
+@lru_cache(maxsize=1024)
+def _variations(entry: Entry, sizes: tuple[tuple[str, int], ...]) -> list[Variation]:
+    base = Base(entry.op, dict(sizes), entry.params, entry.level)
+    swept = [variation for sweep in entry.sweeps for variation in SWEEPS[sweep](base)]
+    return [*single_layouts(base, entry.single_layouts), *swept]
 
 
 class _Grid:

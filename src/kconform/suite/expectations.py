@@ -28,7 +28,7 @@ from kconform.suite.yaml_tree import Node, load_documents
 _KEYS = ("case", "where", "check", "message", "reason", "versions", "devices", "sometimes")
 _CASE_FIELDS = ("op", "name", "dtype", "values", "seed", "backward")
 _COMPARISON = re.compile(r"(?:%\s*([1-9]\d*)\s*)?(<=|>=|==|!=|<|>)\s*(\S+)")
-_OPERATORS = {
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,

@@ -138,7 +138,7 @@ def load_documents(path: Path) -> list[Node]:
     # An accent may be saved as part of its letter or after it, and ids must not tell the two apart.
     text = unicodedata.normalize("NFC", text)
     # Each of these stands for a value at least, and counting them takes no time.
-    if sum(map(text.count, (",", ": ", "- "))) > MAX_NODES:
+    if sum(map(text.count, (",", ": ", ":\n", ":\r", "- ", "-\n", "-\r"))) > MAX_NODES:
         raise too_many_values(Place(path))
     try:
         documents = _TreeBuilder(path).build(yaml.parse(text, _Loader))
@@ -188,7 +188,7 @@ class _TreeBuilder:
         if depth > MAX_DEPTH:
             raise node.error(f"nested deeper than the limit of {MAX_DEPTH} levels")
         if isinstance(event, yaml.AliasEvent):
-            if (target := self._anchors.get(event.anchor)) is None:
+            if (target := self._anchors.get(str(event.anchor))) is None:
                 raise node.error(
                     f"the alias *{event.anchor} names no anchor that ends before it; "
                     "text that starts with * needs quotes"
@@ -219,7 +219,7 @@ class _TreeBuilder:
                     f"'{items[-1].value},{node.value}' is ambiguous: write numbers without commas"
                 )
             items.append(node)
-            previous_end = event.end_mark.index if isinstance(event, yaml.ScalarEvent) else -2
+            previous_end = event.end_mark.index if isinstance(node.value, str) else -2
         return items
 
     def _mapping(self, depth: int) -> dict[str, Node]:

@@ -75,6 +75,7 @@ def _answer(parent: socket.socket) -> None:
         if not data:
             return
         action, pid = json.loads(data)
+        reply: int | None
         if action == "fork":
             if (reply := os.fork()) == 0:
                 parent.close()

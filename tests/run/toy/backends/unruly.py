@@ -166,7 +166,8 @@ def gate(x, weight, trick):
     if trick.startswith("check_"):
         check_surroundings()
     BEFORE.get(trick, int)()
-    y = (x.double() * torch.sigmoid(x.double()) * weight).to(x.dtype)
+    wide = x.double()
+    y = (wide * torch.sigmoid(wide) * weight).to(x.dtype)
     if trick.startswith("backward_"):
         y = Backward.apply(y, BEFORE[trick.removeprefix("backward_")])
     if trick == "wrong" or state.get("poison") == "values":
