@@ -18,6 +18,7 @@ from kconform.reports.text import listed
 _MULTIPLES = (256, 128, 64, 32, 16, 8, 4, 2)
 _COMPARISONS = {"≠": "!=", "=": "=="}
 _FEW_VALUES = 6
+_MOST_PAIRS = 20_000
 _MOST_VALUES = 48
 """An axis with more values than this is sampled for thresholds, and not tried for equality."""
 
@@ -150,11 +151,12 @@ def _layouts(layouts: Mapping[str, Mapping[Any, int]], everything: int) -> Itera
 
 
 def _relations(sizes: Mapping[str, Mapping[Any, int]]) -> Iterator[Condition]:
-    """Between sizes that are equal in many cases, as two lengths or two numbers of heads are."""
+    """Between sizes of one kind: their names share a word, or they are equal in many cases."""
     for (left, lefts), (right, rights) in combinations(list(sizes.items())[:16], 2):
         both = _union(lefts.values()) & _union(rights.values())
         same = _union(held & rights.get(value, 0) for value, held in lefts.items())
-        if same.bit_count() * 5 < both.bit_count() or len(lefts) * len(rights) > _MOST_VALUES**2:
+        akin = set(left.split("_")) & set(right.split("_")) or same.bit_count() * 5 >= both.bit_count()
+        if not akin or len(lefts) * len(rights) > _MOST_PAIRS:
             continue
         more = _union(lefts[a] & rights[b] for a in lefts for b in rights if a > b)
         for sign, held in (("≠", both ^ same), ("=", same), (">", more), ("<", both ^ same ^ more)):
