@@ -39,6 +39,14 @@ def test_a_worker_that_leaks_is_replaced(workspace, start):
         assert memory_of_children() - before < 1200 << 20
 
 
+def test_a_case_that_passes_but_poisons_others_is_named_and_costs_one_case(workspace, start):
+    install(workspace, ["none", "poison_others", "none", "none"])
+    runner, cases = start("unruly")
+    results = [runner.run(case) for case in cases]
+    assert [result["status"] for result in results] == ["passed", "passed", "failed", "passed"]
+    assert f"the one before it was {cases[1].id}" in results[2]["message"]
+
+
 def test_a_backend_that_hangs_at_import_cannot_start(workspace, start, monkeypatch):
     monkeypatch.setattr(process, "_START_SECONDS", 1)
     install(workspace)

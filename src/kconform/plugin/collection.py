@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import shlex
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -95,8 +94,6 @@ class Collection:
         items = [item for item in session.items if isinstance(item, CaseItem)]
         for backend in self.execution.backends:
             self.execution.plan(backend, [item.case for item in items if item.backend == backend])
-        gc.freeze()
-        gc.enable()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -137,7 +134,9 @@ class CaseFile(pytest.File):
 
 class CaseItem(pytest.Item):
     def __init__(self, *, case: Case, backend: str, execution: Execution, **node: Any) -> None:
-        super().__init__(item_name(case, backend), **node)
+        name = item_name(case, backend)
+        # Spelt out, so that pytest splits the backend off just as when it reads the id back for --lf.
+        super().__init__(name, nodeid=f"{node['parent'].nodeid}::{name}", **node)
         self.case = case
         self.backend = backend
         self.execution = execution

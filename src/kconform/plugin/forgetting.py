@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Generator
 from typing import Any
 
@@ -16,6 +17,13 @@ _LISTED_BY = {"passed": "pP", "skipped": "s", "xfailed": "x", "failed": "f"}
 class Forgetting:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        # Garbage collection has been off while the cases were collected.
+        gc.freeze()
+        gc.enable()
+        return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:

@@ -91,7 +91,8 @@ class Recording:
 
     def _stop(self, cause: str, exit_code: int) -> NoReturn:
         self.exit_code = exit_code
-        pytest.exit(cause, exit_code)
+        self._terminal.error(cause)
+        pytest.exit("kconform stopped", exit_code)
 
     def _open_file(self, backend: str, ids: list[str]) -> None:
         run = self._execution.header(backend)

@@ -84,6 +84,10 @@ class Terminal:
                 self._drawn = now
                 self._bar.refresh()
 
+    def error(self, cause: str) -> None:
+        self.end()
+        self._line(f"error: {cause}", red=True)
+
     def end(self) -> None:
         if self._bar:
             self._bar.stop()

@@ -55,7 +55,7 @@ class BackendRunner:
         self._worker: Worker | Group | None = None
         self._previous: Case | None = None
         self._known_good: dict[str, Case] = {}
-        self._unexplained: Counter[str] = Counter()
+        self._failures: Counter[str] = Counter()
         self._seconds_starting = 0.0
         self._stopped: str | None = None
         self.info = self._start()
@@ -139,21 +139,28 @@ class BackendRunner:
 
     def _replace_if_harmed(self, case: Case, result: Outcome, previous: Case | None) -> None:
         """A library can be left broken while its device works. A case that passed before shows that."""
+        self._failures[case.op] += 1
+        count = self._failures[case.op]
+        # Suspicion fades if it keeps coming to nothing.
+        due = count <= _CERTAIN_RESTARTS or count.bit_count() == 1
+        cheap = self._seconds_starting < _RESTART_SECONDS
         if (known_good := self._known_good.get(case.op)) is None:
-            # With nothing to probe with, start afresh; but less and less often if that never helps.
-            self._unexplained[case.op] += 1
-            count = self._unexplained[case.op]
-            cheap = self._seconds_starting < _RESTART_SECONDS
-            if cheap or count <= _CERTAIN_RESTARTS or count.bit_count() == 1:
+            if due or cheap:
                 self._retire()
-            return
-        if self._attempt(known_good)["status"] == "passed":
-            return
+        elif self._attempt(known_good)["status"] != "passed":
+            result["message"] += (
+                "\nAfter this, a case that had passed failed too, so the worker was replaced."
+            )
+            self._try_afresh(case, result, previous)
+            self._retire()
+        elif previous and due and cheap and not self._ranks:
+            # The case that passed may itself be what did the harm.
+            self._try_afresh(case, result, previous)
+
+    def _try_afresh(self, case: Case, result: Outcome, previous: Case | None) -> None:
         self._retire()
-        result["message"] += "\nAfter this, a case that had passed failed too, so the worker was replaced."
         if previous and self._attempt(case)["status"] == "passed":
-            result["message"] += f" This case passes in a fresh worker; the one before it was {previous.id}."
-        self._retire()
+            result["message"] += f"\nThis case passes in a fresh worker; the one before it was {previous.id}."
 
 
 def _who(lost: WorkerLost, otherwise: str) -> str:

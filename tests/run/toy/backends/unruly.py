@@ -130,6 +130,7 @@ AFTER = {
     "meddle": meddle,
     "monkeypatch": monkeypatch,
     "poison": lambda: poison("raise"),
+    "poison_others": lambda: poison("others"),
     "poison_values": lambda: poison("values"),
     "inference_mode": lambda: leave_open(torch.inference_mode()),
     "dispatch_mode": lambda: leave_open(Doubling()),
@@ -161,7 +162,7 @@ def check_surroundings():
 @backend.kernel("gate")
 @backend.kernel("twin")
 def gate(x, weight, trick):
-    if state.get("poison") == "raise":
+    if state.get("poison") == "raise" or (state.get("poison") == "others" and trick != "poison_others"):
         raise RuntimeError("an earlier error is sticky")
     if trick.startswith("check_"):
         check_surroundings()
