@@ -7,6 +7,7 @@ known_failures:
     reason: >-
       With 16-bit weights, torch's CPU kernel saves the mean and rstd in 16 bits, so rows with a large mean
       get a wrong grad x, and it keeps the running sums of grad weight and grad bias in 16 bits.
+
   # torch 2.4, which vendors' images still carry. Each was seen on 2.4.1.
   - case: ["rms_norm-*", "add_rms_norm-*"]
     where: {dtype: float16}
@@ -21,15 +22,6 @@ known_failures:
     sometimes: true
     versions: {torch: "<2.5"}
     reason: scaled_dot_product_attention gives NaN for a query that sees no key.
-
-  - case: "layer_norm-*"
-    where: {dtype: [float16, bfloat16]}
-    check: gradients
-    message: grad weight
-    sometimes: true
-    versions: {torch: "<2.5"}
-    devices: cpu
-    reason: layer_norm's backward sums the weight's gradient over the rows in 16 bits.
 
   - case: "reduce_scatter-*"
     where: {reduce: max, ranks: "> 1"}
