@@ -30,8 +30,7 @@ def attend(
     bias: Tensor | None = None,
 ) -> Tensor:
     """q is [B,Hq,Sq,D], and k and v [B,Hkv,Sk,D]. `position` places each query among the keys: [...,Sq,1]."""
-    group = q.shape[1] // k.shape[1]
-    k, v = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1)
+    k, v = (_shared_out(each, q.shape[1] // each.shape[1]) for each in (k, v))
     key = torch.arange(k.shape[2])
 
     scores = q @ k.mT * scale
@@ -57,6 +56,14 @@ def attend(
             scores = scores.where(visible, -math.inf)
     mixed: Tensor = _WeightedValues.apply(scores, v, q.detach(), k.detach(), scale)
     return mixed
+
+
+def _shared_out(cached: Tensor, group: int) -> Tensor:
+    copies = cached.repeat_interleave(group, 1)
+    if group > 2 and copies.requires_grad:
+        # A kernel may add each query head's share to the stored gradient in turn.
+        copies.register_hook(lambda share: share + rounding_error(share * math.sqrt(group / 2)))
+    return copies
 
 
 class _WeightedValues(torch.autograd.Function):

@@ -78,7 +78,11 @@ def cross_entropy(
         log_total = (for_total - top).exp().sum(-1).log()
         # A log-sum-exp that is rounded at the logits' size moves the loss, and scales the probabilities.
         slack = rounding_error(top[:, 0].abs().clamp_max(_scores.ROUNDABLE_LOGIT) + log_total)
-        log_total = log_total + slack + slack * (log_total - log_total.detach())
+        scaling = slack
+        if label_smoothing:
+            # A log-softmax's backward adds up the smoothed targets, and like terms all round the same way.
+            scaling = slack + rounding_error(torch.full_like(slack, logits.shape[1] / 32))
+        log_total = log_total + slack + scaling * (log_total - log_total.detach())
         shifted = for_target - top
         picked = shifted.gather(1, target.where(counted, 0)[:, None])[:, 0]
         if label_smoothing:

@@ -30,7 +30,9 @@ def inputs(case: Axes) -> Arguments:
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     with in_float32():
         # A kernel may scale first, as x * rstd - mean * rstd, and so round at the size of x.
-        centred = x - x.mean(-1, keepdim=True) + rounding_error(x)
+        # A backward that takes sum(dy * x) - sum(dy) * mean does so several times.
+        mean = x.mean(-1, keepdim=True)
+        centred = x - mean + rounding_error(x.detach() + 2 * mean.detach())
         # A backward of the form a * dy + b * x + c rounds b's own error again, at the size of x.
         variance = centred.detach().square().mean(-1, keepdim=True) + eps
         second_order = rounding_error(x.detach().square() * (2.0**-22 / variance))
