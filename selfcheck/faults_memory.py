@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform import Unsupported
 from kconform.selfcheck import Catalogue
 
 from ._attention import Kernel
@@ -59,17 +58,13 @@ def _aligned_down(x: Tensor) -> Tensor:
     return x.as_strided(x.shape, x.stride(), offset - offset % (_VECTOR_BYTES // x.element_size()))
 
 
-def _misaddressing(op: str, operand: str, view: Change) -> Kernel:
-    def misread(x: Tensor) -> Tensor:
-        return view(x).clone()
+def _plant_misaddressing(op: str, operand: str, name: str, view: Change, report: str = "") -> None:
+    kernel = misreading(CORRECT[op], operand, lambda x: view(x).clone())
+    catalogue.fault(op, name, when=lambda case: operand in case.layouts, report=report)(kernel)
 
-    def kernel(**arguments: Any) -> Any:
-        x = arguments[operand]
-        if x is None or (x.is_contiguous() and not x.storage_offset() % _VECTOR_BYTES):
-            raise Unsupported("the fault needs a view")
-        return misreading(CORRECT[op], operand, misread)(**arguments)
 
-    return kernel
+def _among_other_calls(case: Any) -> bool:
+    return case.after is not None
 
 
 def _scribble(x: Tensor) -> Tensor:
@@ -97,7 +92,9 @@ def _plant_stale_copy(op: str, operand: str) -> None:
         return kept.setdefault((x.data_ptr(), x.shape), x.detach().clone())
 
     name = f"{operand} is cached by its address"
-    catalogue.fault(op, name, reset=kept.clear)(misreading(CORRECT[op], operand, prepared))
+    catalogue.fault(op, name, when=_among_other_calls, reset=kept.clear)(
+        misreading(CORRECT[op], operand, prepared)
+    )
 
 
 def _plant_shared_output(op: str) -> None:
@@ -107,7 +104,7 @@ def _plant_shared_output(op: str) -> None:
         return kept.setdefault(y.shape, torch.empty_like(y)).data.copy_(y)
 
     name = "every call returns the same buffer"
-    catalogue.fault(op, name, reset=kept.clear)(writing(CORRECT[op], into_workspace))
+    catalogue.fault(op, name, when=_among_other_calls, reset=kept.clear)(writing(CORRECT[op], into_workspace))
 
 
 def _plant_stale_options(op: str, *options: str) -> None:
@@ -118,7 +115,7 @@ def _plant_stale_options(op: str, *options: str) -> None:
         return plans.setdefault(shape, {name: getattr(true, name) for name in options})
 
     name = f"a plan cached by shape keeps its first {' and '.join(options)}"
-    catalogue.fault(op, name, reset=plans.clear)(given(CORRECT[op], planned))
+    catalogue.fault(op, name, when=_among_other_calls, reset=plans.clear)(given(CORRECT[op], planned))
 
 
 def _plant_uncleared_gradient(op: str, operand: str) -> None:
@@ -142,20 +139,15 @@ def _consume(upstream: Tensor) -> Tensor:
 
 
 for op, names in _OPERANDS.items():
-    main, *others = operands = names.split()
+    operands = names.split()
+    main = operands[0]
     for operand in operands:
         report = GITHUB + _REPORTS[op, operand] if (op, operand) in _REPORTS else ""
-        catalogue.fault(op, f"the strides of {operand} are ignored", report=report)(
-            _misaddressing(op, operand, _as_if_contiguous)
-        )
+        _plant_misaddressing(op, operand, f"the strides of {operand} are ignored", _as_if_contiguous, report)
     if op != "rope_table":
-        catalogue.fault(op, f"the outer stride of {main} is derived from the next")(
-            _misaddressing(op, main, _outer_stride_derived)
-        )
+        _plant_misaddressing(op, main, f"the outer stride of {main} is derived", _outer_stride_derived)
     report = GITHUB + "NVIDIA/TransformerEngine/pull/886" if op == "rms_norm" else ""
-    catalogue.fault(op, f"vector loads take {main} to be aligned", report=report)(
-        _misaddressing(op, main, _aligned_down)
-    )
+    _plant_misaddressing(op, main, f"vector loads take {main} to be aligned", _aligned_down, report)
     catalogue.fault(op, f"{main} is padded to whole vectors in place")(
         misreading(CORRECT[op], main, _pad_in_place)
     )
@@ -163,7 +155,7 @@ for op, names in _OPERANDS.items():
     _plant_shared_output(op)
     _plant_stale_copy(op, operands[-1])
     if op not in _FORWARD_ONLY:
-        catalogue.fault(op, "the strides of the upstream gradient are ignored")(
+        catalogue.fault(op, "the upstream strides are ignored", when=lambda case: "grad" in case.layouts)(
             _upstream(op, _as_if_contiguous)
         )
         report = GITHUB + "linkedin/Liger-Kernel/pull/376" if op == "rms_norm" else ""

@@ -67,13 +67,15 @@ class Catalogue:
     ) -> Callable[[Function], Function]:
         """Register a kernel that some case must fail, in each of `dtypes`.
 
-        `when` is the fault's trigger, on a case's sizes and options: other cases cannot catch it.
+        `when` is the fault's trigger, on a case's sizes, options, `layouts` and `after`.
         `report` is the address of the bug that it re-enacts. `reset` clears its state before each case.
         """
 
         def triggers(case: Case) -> bool:
+            axes = case.axes()
+            vars(axes).update(layouts=case.layouts, after=case.after)
             try:
-                return bool(when(case.axes()))
+                return bool(when(axes))
             except Exception as error:
                 raise InputError(f"the `when` of {op}'s fault {name!r} raised {error!r}") from error
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
+import torch
+
 from kconform.errors import InputError, Place, unknown
+from kconform.results.records import Run
 from kconform.selfcheck.catalogue import Catalogue, Specimen
 from kconform.suite.case import Case
 from kconform.suite.discovery import Suites, failure_in
@@ -40,7 +43,8 @@ def _specimens_in(suites: Suites, path: Path) -> Iterator[Specimen]:
 
 def _kernels_of(suites: Suites, backend: str, name: str) -> Iterator[Specimen]:
     files = expectation_files(suites, backend)
-    known = [entry for file in files for entry in read_known_failures(file, suites)]
+    run: Run = {"device": "cpu", "device_name": "", "versions": {"torch": str(torch.__version__)}}
+    known = [entry for file in files for entry in read_known_failures(file, suites) if entry.applies_to(run)]
 
     def is_right_on(case: Case) -> bool:
         return not any(entry.matches(case) for entry in known)
