@@ -35,17 +35,20 @@ known_failures:
   - &unlimited_window
     case: attention-*
     where: {window_left: -1, seq_k: "> 1"}
-    check: values
+    check: [values, gradients]
     versions: *tested
     reason: >-
       TransformerConfig documents a window bound of -1 as unlimited, but get_sliding_window_causal_mask
       takes it as a distance, which hides the query's own key and every key on that side.
   - <<: *unlimited_window
     where: {window_left: none, window_right: "!= none", seq_k: "> 1"}
+  # On the right, a last query loses one key only, which 16 bits may not resolve.
   - <<: *unlimited_window
-    where: {causal: false, window_right: -1, seq_k: "> 1"}
+    where: {causal: false, window_right: -1}
+    sometimes: true
   - <<: *unlimited_window
-    where: {causal: false, window_right: none, window_left: "!= none", seq_k: "> 1"}
+    where: {causal: false, window_right: none, window_left: "!= none"}
+    sometimes: true
 
   - case: attention-*
     where: {window_left: "!= none", mask: "!= none"}

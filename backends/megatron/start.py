@@ -22,8 +22,8 @@ def start(session: Session) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # One for each optional package that is missing.
         core = import_library("megatron.core")
-    # Each configuration warns about one of its own defaults.
-    warnings.filterwarnings("ignore", "full scope is deprecated")
+    # Each configuration warns about its own defaults, and about a package that is not in use.
+    warnings.filterwarnings("ignore", module="megatron.core.transformer.transformer_config")
     if not dist.is_initialized():
         _start_group_of_one(session)
     # Kernels across ranks are given their group, and use none of Megatron's.

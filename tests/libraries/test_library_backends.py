@@ -1,0 +1,98 @@
+"""At its pinned release, each library passes the shipped cases, and the run says how it was run."""
+
+import pytest
+from library_runs import each_as, run_backend, with_status
+
+pytestmark = pytest.mark.libraries
+
+OPS = {
+    "megatron": "activation attention cross_entropy ffn linear moe_topk rope rope_table "
+    "self_attention softmax",
+    "liger": "activation add_rms_norm cross_entropy layer_norm rms_norm rope softmax",
+    "onnxruntime": "activation add_rms_norm attention layer_norm linear rms_norm rope softmax",
+    "onnxruntime_contrib": "attention layer_norm rope",
+    "torchembed": "rope",
+    "deepspeed": "rope",
+    "deepspeed_unfused": "rope",
+}
+
+
+@pytest.fixture(scope="module")
+def smoke(module_workspace):
+    runs = {}
+
+    def run(backend):
+        if backend not in runs:
+            ops = each_as("--op", OPS[backend].split())
+            runs[backend] = run_backend(module_workspace, backend, "--level", "smoke", *ops)
+        return runs[backend]
+
+    return run
+
+
+@pytest.mark.parametrize("backend", OPS)
+def test_every_op_of_the_library_has_smoke_cases_that_pass(smoke, backend):
+    _, results = smoke(backend)
+    assert {each["op"] for each in with_status(results, "passed").values()} == set(OPS[backend].split())
+
+
+@pytest.mark.parametrize("backend", ["torchembed", "deepspeed", "liger"])
+def test_a_dtype_that_the_interpreter_gets_wrong_is_unsupported(smoke, backend):
+    header, results = smoke(backend)
+    assert "interpreter" in header["emulation"][0] and header["patches"]
+    assert {each["dtype"] for each in with_status(results, "passed").values()} == {"float16", "float32"}
+    refusals = {each["message"] for each in results.values() if each["dtype"] == "bfloat16"}
+    assert refusals and all("bfloat16 self-test" in message for message in refusals)
+
+
+def test_deepspeed_records_which_of_its_paths_ran(smoke):
+    header, results = smoke("deepspeed")
+    assert header["versions"]["torchembed"] == "0.3.2"
+    assert all("torchembed" in each["function"] for each in with_status(results, "passed").values())
+
+    header, results = smoke("deepspeed_unfused")
+    passed = with_status(results, "passed").values()
+    assert not header["emulation"] and "_torchembed_available" in header["patches"][0]
+    assert "bfloat16" in {each["dtype"] for each in passed}
+    assert not any("torchembed" in each["function"] for each in passed)
+
+
+def test_megatron_records_its_patches(smoke):
+    header, _ = smoke("megatron")
+    assert any("torch.cuda.current_device" in patch for patch in header["patches"])
+
+
+def test_onnxruntime_says_that_gradients_were_not_checked(smoke):
+    _, results = smoke("onnxruntime")
+    assert all(each["forward_only"] for each in with_status(results, "passed").values())
+
+
+@pytest.mark.parametrize(
+    ("backend", "ops"),
+    [("megatron", ["ffn", "rope", "self_attention"]), ("deepspeed", ["rope"]), ("torchembed", ["rope"])],
+)
+def test_the_upstream_grids_pass_whole(workspace, backend, ops):
+    _, results = run_backend(workspace, backend, "--tag", "upstream", *each_as("--op", ops))
+    assert with_status(results, "passed") == results
+    assert {each["op"] for each in results.values()} == set(ops)
+    assert all(any(out["name"] == "grad x" for out in each["outputs"]) for each in results.values())
+
+
+def test_a_grid_too_large_for_the_interpreter_is_unsupported(workspace):
+    shapes = "{batch: 1, seq: [2, 4096], heads: 2, head_dim: 8}"
+    workspace.write("rope.yaml", f"op: rope\ncases: [{{name: rows, shapes: {shapes}, dtypes: float32}}]")
+    _, results = run_backend(workspace, "torchembed", "rope.yaml")
+    by_length = {each["shapes"]["seq"]: each for each in results.values()}
+    assert by_length[2]["status"] == "passed"
+    assert by_length[4096]["status"] == "unsupported"
+    assert "too large for Triton's interpreter" in by_length[4096]["message"]
+
+
+def test_onnxruntime_is_imported_with_telemetry_off(workspace):
+    """A module in its place sees the environment that the import would."""
+    workspace.write(
+        "shadow/onnxruntime.py", "import os\nraise OSError(os.environ['ORT_DISABLE_TELEMETRY'] + '!')"
+    )
+    workspace.env |= {"PYTHONPATH": str(workspace.root / "shadow"), "ORT_DISABLE_TELEMETRY": "0"}
+    run = workspace.kconform("run", "--backend", "onnxruntime", "--level", "smoke", "--op", "linear")
+    run.expect(3, "OSError: 1!")
