@@ -72,7 +72,7 @@ def even_heads(config: Config, key: str, hidden: int, heads: int) -> int:
 
 def activation(plan: Plan, name: str) -> str | None:
     if (kind := _ACTIVATIONS.get(name.lower())) is None:
-        plan.lacks(f"the activation {name}: the MLP has only its matrix products here")
+        plan.lacks(f"the activation {name!r}: the MLP has only its matrix products here")
     return kind
 
 

@@ -121,6 +121,8 @@ def test_a_file_from_windows_reads_alike(tmp_path, encoding):
         (": 96", ": [96]", [], ":3: hidden_size: expected a single value"),
         (": 96", ": 97", [], ":5: num_attention_heads: 8 heads do not divide"),
         (": 96,", ": 96, // wide", [], ":3: not valid JSON"),
+        ('"bfloat16"', '"bfloat16",', [], "remove the comma after the last item"),
+        ('"bfloat16"', '""', [], ":11: torch_dtype: the value is empty"),
         ('heads": 2', 'heads": 3', [], ":6: num_key_value_heads: 3 does not divide"),
         ('"vocab_size"', '"hidden_size"', [], ":9: duplicate key 'hidden_size', first given on line 3"),
         ("1e-05", "NaN", [], ":10: rms_norm_eps: expected a finite number"),

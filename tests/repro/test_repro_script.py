@@ -50,7 +50,7 @@ def test_a_script_that_cannot_run_says_so(vendor, torch_alone):
     vendor.repro("tail", FLOAT32, "--shrink", "--script", script).expect(1)
     heading = script.read_text().partition("\n\n")[0]
     assert "fails at hidden 65, passes at 64" in heading and "strides [65, 65, 1]" in heading
-    torch_alone.run(script, "--in-process").expect(1, "at [0, 0, 64] got 0")
+    torch_alone.run(script, "--in-process").expect(1, "1 of 65 elements", "at [0, 0, 64] got")
 
     runs = [torch_alone.run(script, "--device", "npu:0"), torch_alone.run("-S", script)]
     shutil.rmtree(vendor.broken)

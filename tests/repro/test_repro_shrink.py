@@ -50,7 +50,9 @@ def test_a_hang_shrinks(vendor):
 @pytest.mark.slow
 def test_a_case_across_ranks_shrinks(vendor):
     case = "all_reduce-a-float32-ranks:4-rows:9-hidden:5"
-    vendor.repro("sums", case, "--shrink").expect(1, "ranks:3-rows:1-", "fails at ranks 3, passes at 2")
+    vendor.repro("sums", case, "--shrink").expect(
+        1, "ranks:3-rows:1\n", "step 2, every rank", "fails at ranks 3, passes at 2"
+    )
 
 
 def test_tied_sizes_keep_their_constraints(vendor):

@@ -58,7 +58,7 @@ class Config:
         return self._read(key, read_flag, default)
 
     def text(self, key: str, default: str = "") -> str:
-        return self._read(key, str.strip, default)
+        return self._read(key, _word, default)
 
     def texts(self, key: str) -> list[str]:
         return self._items(key, str.strip)
@@ -145,6 +145,12 @@ def _shown(value: object) -> str:
     return quoted(value) if isinstance(value, str) else json.dumps(value)[:80]
 
 
+def _word(text: str) -> str:
+    if not text.strip():
+        raise ValueError("the value is empty")
+    return text.strip()
+
+
 def _size(minimum: int, text: str) -> int:
     if not minimum <= (size := read_integer(text)) <= MAX_SIZE:
         raise ValueError(f"must be from {minimum} to {MAX_SIZE:,}, not {size}")
@@ -183,8 +189,10 @@ def _hint(text: str, error: json.JSONDecodeError) -> str:
     rest = text[error.pos :].lstrip(", \t\n")
     if rest.startswith(("//", "/*", "#")):
         return "; JSON has no comments"
-    if rest.startswith(("}", "]")) and "," in text[: error.pos + 1].rstrip()[-2:]:
+    if rest.startswith(("}", "]")) and re.search(r",\s*[]}]?$", text[: error.pos + 1][-200:]):
         return "; remove the comma after the last item"
+    if rest.startswith("```"):
+        return "; remove the Markdown fence"
     if text.startswith("version https://git-lfs"):
         return "; this is a Git LFS pointer, so fetch the file itself"
     return ""

@@ -18,7 +18,7 @@ from kconform.suite.expansion import expand
 from kconform.suite.sizes import footprint
 
 # The elements that a case of level `standard` may have: its reference then needs a few GB.
-STANDARD_ELEMENTS = 1 << 27
+STANDARD_ELEMENTS = 1 << 28
 _WIDTH = 108
 
 

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from kconform.contract.op import Op
+from kconform.contract.group import GroupOp
+from kconform.contract.op import Arguments, Op
 from kconform.contract.operands import Operand
 from kconform.inputs.layouts import GUARD, UPSTREAM, geometry
 from kconform.results.records import ErrorMap, Metrics, Outcome
 from kconform.suite.case import Case
 
 _FIGURES = ("ratio", "max_abs", "diff1", "diff2", "mare", "mere", "rmse")
+_STEPS_SHOWN = 3
 _NOTES = {
     "composed": "The kernel is composed from smaller ones.",
     "forward_only": "The kernel declares backward=False, so no gradient was checked.",
@@ -45,8 +47,23 @@ def environment(backend: str, info: Mapping[str, Any]) -> list[str]:
 def arguments(op: Op, case: Case, overwrites: Sequence[str] = ()) -> list[str]:
     """What the kernel is given. Strides and offsets count elements."""
     axes = case.axes()
+    if not isinstance(op, GroupOp):
+        return _call(op, case, op.describe(axes), overwrites)
+    lines = []
+    for step in range(min(axes.steps, _STEPS_SHOWN)):
+        alike: dict[tuple[str, ...], list[str]] = {}
+        for rank in range(axes.ranks):
+            call = _call(op, case, op.describe_rank(axes, rank, step), overwrites)
+            alike.setdefault(tuple(call), []).append(str(rank))
+        for rows, ranks in alike.items():
+            who = f"rank {', '.join(ranks)}" if len(alike) > 1 else "every rank"
+            lines += [f"  step {step + 1}, {who}", *(f"  {row}" for row in rows)]
+    return lines + ([f"  and so on, to step {axes.steps}"] if axes.steps > _STEPS_SHOWN else [])
+
+
+def _call(op: Op, case: Case, described: Arguments, overwrites: Sequence[str]) -> list[str]:
     rows: list[tuple[str, ...]] = []
-    for name, value in op.describe(axes).items():
+    for name, value in described.items():
         if not isinstance(value, Operand):
             if name not in op.optional or value != op.optional[name]:
                 rows.append((name, repr(value)))
@@ -56,7 +73,7 @@ def arguments(op: Op, case: Case, overwrites: Sequence[str] = ()) -> list[str]:
             layout = "contiguous"
         copies = case.copies if name in op.rowwise else 1
         place = geometry([size * (1 if axis else copies) for axis, size in enumerate(value.shape)], layout)
-        dtype = str(value.dtype or axes.dtype).removeprefix("torch.")
+        dtype = str(value.dtype or case.dtype).removeprefix("torch.")
         offset = f", {place.offset - GUARD} past an aligned address" if place.offset != GUARD else ""
         rows.append((name, dtype, str(list(place.shape)), f"strides {list(place.strides)}", layout + offset))
     if case.backward:

@@ -28,7 +28,8 @@ def record(kernel: Kernel, problem: Problem, case: Case) -> dict[str, Any]:
     """What one process needs."""
     op = problem.op
     return {
-        "arguments": _arguments(kernel, problem.arguments),
+        # An op's `restate` gets every argument, also those that the kernel does not take.
+        "arguments": _arguments(None if op.restate else kernel, problem.arguments),
         "layouts": dict(case.layouts),
         "copies": case.copies,
         "other_arguments": None
@@ -44,8 +45,8 @@ def record(kernel: Kernel, problem: Problem, case: Case) -> dict[str, Any]:
     }
 
 
-def _arguments(kernel: Kernel, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _encoded(value) for name, value in arguments.items() if kernel.takes(name)}
+def _arguments(kernel: Kernel | None, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _encoded(value) for name, value in arguments.items() if not kernel or kernel.takes(name)}
 
 
 def _expected(problem: Problem, case: Case, name: str) -> dict[str, Any]:

@@ -56,7 +56,12 @@ class Rerun:
             if "unavailable" in info:
                 _say("", f"{self._backend} cannot start: {info['unavailable']}")
                 return _NOT_VERIFIED
-            _say(account.environment(self._backend, info), "", "Arguments", self._arguments())
+            _say(
+                account.environment(self._backend, info),
+                "",
+                "Arguments",
+                account.arguments(self._op, self._case),
+            )
             self._result = runner.run(case)
         judged = self._with_known_failures()
         _say("", f"Result: {account.headline(judged)}")
@@ -77,7 +82,7 @@ class Rerun:
         effort = f"{count(trials.count, 'trial')} in {time.monotonic() - started:.0f} s"
         if not shrunk.finished:
             effort += "; the time ran out, so a larger --budget may find a smaller one"
-        _say(f"The smallest case found ({effort}):", shrunk.case.id, self._arguments())
+        _say(f"The smallest case found ({effort}):", shrunk.case.id, account.arguments(self._op, self._case))
         _say("", f"Result: {account.headline(shrunk.result)}")
         _say(f"  {line}" for line in shrunk.result["message"].splitlines())
         if shrunk.findings:
@@ -135,17 +140,12 @@ class Rerun:
         _say(f"Warning: run here, it {trouble}. Look into that before you send it:")
         _say(f"  {line}" for line in (ran.stderr + ran.stdout).splitlines()[-12:])
 
-    def _arguments(self) -> list[str]:
-        return account.arguments(self._op, self._case, self._kernel().get("overwrites", ()))
-
-    def _kernel(self) -> dict[str, str]:
-        return dict(self._info["kernels"].get(self._case.op, {}))
-
     def _with_known_failures(self) -> Result:
         """An inherited kernel brings its own backend's entries along."""
+        owner = self._info["kernels"].get(self._case.op, {}).get("backend", self._backend)
         entries = [
             entry
-            for name in dict.fromkeys([self._backend, self._kernel().get("backend", self._backend)])
+            for name in dict.fromkeys([self._backend, owner])
             for path in expectation_files(self._suites, name)
             for entry in read_known_failures(path, self._suites)
             if entry.applies_to(cast(Run, self._info))

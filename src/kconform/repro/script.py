@@ -183,7 +183,8 @@ def _within(folder: str, files: dict[str, str]) -> list[str]:
 
 def _heading(backend: LoadedBackend, op: Op, case: Case, request: Message) -> Iterator[str]:
     result, kernel = request["result"], backend.kernels[op.name]
-    yield f"A reproducer for {op.name} in {result.get('function') or kernel.calls or backend.name}"
+    called = result.get("function") or kernel.calls
+    yield f"A reproducer for {op.name} on {backend.name}" + (f" (function: {called})" if called else "")
     yield from ("", f"Result: {account.headline(result)}", textwrap.indent(result["message"], "  "))
     if request["mattered"]:
         yield from ("", "What matters", *(f"  {finding}" for finding in request["mattered"]))
