@@ -21,7 +21,7 @@ import psutil
 
 MIB = 1 << 20
 MOST_SECONDS, MOST_BYTES = 30, 10**9
-MOST_PARENT_GROWTH, MOST_WORKER_GROWTH = 32 * MIB, 1200 * MIB
+MOST_PARENT_GROWTH, MOST_WORKER_GROWTH = 16 * MIB, 1200 * MIB
 LEAKY = """
 import torch.nn.functional as F
 from kconform import Backend

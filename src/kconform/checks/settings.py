@@ -119,8 +119,10 @@ def _values(settings: list[_Setting]) -> list[Any]:
 
 def _unpatch(owner: Any, before: dict[str, Any], imported: bool) -> None:
     now = vars(owner)
-    if len(now) == len(before) and all(map(operator.is_, now.values(), before.values())):
-        return
+    # Quick, since identical values are not compared. A replacement may be an array that refuses to be.
+    with suppress(RuntimeError, ValueError):
+        if now == before:
+            return
     for name, value in list(now.items()):
         if value is before.get(name) or not callable(value):
             continue

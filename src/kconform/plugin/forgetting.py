@@ -17,6 +17,7 @@ _LISTED_BY = {"passed": "pP", "skipped": "s", "xfailed": "x", "failed": "f"}
 class Forgetting:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+        self._spent: tuple[pytest.Stash, dict[str, Any], set[str]] = pytest.Stash(), {}, set()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
@@ -29,7 +30,8 @@ class Forgetting:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         outcome = yield
         if isinstance(item, CaseItem):
-            item.stash = pytest.Stash()
+            # What this frees pays for the ids that pytest notes as each test ends.
+            item.stash, item.keywords, item.extra_keyword_matches = self._spent
         return outcome
 
     @pytest.hookimpl(wrapper=True)
