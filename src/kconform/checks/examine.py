@@ -36,6 +36,7 @@ def check_kernel(
     watch: Watch = nullcontext,
     *,
     figures: bool = True,
+    repeat: bool = True,
     observe: Observer = lambda results: None,
 ) -> Outcome:
     """Run `case` on `kernel`. Without `figures`, a pass carries no metrics, which saves time."""
@@ -45,7 +46,7 @@ def check_kernel(
     notes.clear()
     examination = _Examination(setup, figures, observe)
     try:
-        result = examination.run()
+        result = examination.run(repeat)
     except Unsupported as error:
         return outcome("unsupported", str(error) or "the kernel gave no reason")
     except CaseError as error:
@@ -92,7 +93,7 @@ class _Examination:
         self._missing: list[str] = []
         self.recorded: Outcome = {}
 
-    def run(self) -> Outcome:
+    def run(self, repeat: bool) -> Outcome:
         setup = self._setup
         if setup.case.after is None:
             call = Call(setup, setup.problem.arguments)
@@ -103,6 +104,8 @@ class _Examination:
         self._judge(first, record=True)
         if damage := call.damage():
             raise damage
+        if not repeat:
+            return outcome("passed")
         try:
             second = self._results(call)
             identical = all(map(_same, first, second)) and len(first) == len(second)
