@@ -54,7 +54,7 @@ def attend(
     ):
         if visible is not None:
             scores = scores.where(visible, -math.inf)
-    mixed: Tensor = _WeightedValues.apply(scores, v, q.detach(), k.detach(), scale)
+    mixed: Tensor = _WeightedValues.apply(scores, v, q.detach(), k.detach(), scale)  # type: ignore[no-untyped-call]
     return mixed
 
 

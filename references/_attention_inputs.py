@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Built, Choice, Flag, Integer, Normal, Real, Size, Stream
+from kconform.contract import Arguments, Axes, Built, Choice, Flag, Integer, Normal, Param, Real, Size, Stream
 
 HEADS = {
     "heads": Size(longest=127, common=(12,)),
@@ -15,7 +15,7 @@ HEADS = {
 }
 HEAD_DIM = Size(longest=256, common=(80, 96, 128, 192))
 
-SCORE_PARAMS = {
+SCORE_PARAMS: dict[str, Param] = {
     # Without it, head_dim ** -0.5.
     "scale": Real(minimum=1e-12),
     "window_left": Integer(),

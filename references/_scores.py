@@ -49,7 +49,7 @@ def finite_entries(case: Axes, shape: tuple[int, ...]) -> Tensor:
 
 def logits(case: Axes, shape: tuple[int, ...]) -> Data:
     def edit(values: Tensor, stream: Stream) -> Tensor:
-        return (values * 2 + case.shift).where(finite_entries(case, shape), -math.inf)
+        return (values * 2).add(case.shift).where(finite_entries(case, shape), -math.inf)
 
     return Data(shape, edit=edit, expandable=case.infinities == "none")
 

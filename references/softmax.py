@@ -62,7 +62,7 @@ def softmax(x: Tensor, scale: float = 1.0, mask: Tensor | None = None) -> Tensor
     # With no scale there is no product to store, though a kernel may still multiply by log2(e).
     with in_float32() if scale == 1 else nullcontext():
         scores = x * scale
-    y: Tensor = _Softmax.apply(scores if mask is None else scores.where(mask, -math.inf))
+    y: Tensor = _Softmax.apply(scores if mask is None else scores.where(mask, -math.inf))  # type: ignore[no-untyped-call]
     return y
 
 

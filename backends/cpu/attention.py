@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from itertools import pairwise
 from typing import Any
 
 import torch
@@ -53,9 +52,7 @@ def attention_varlen(
     q: Tensor, k: Tensor, v: Tensor, cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, **options: Any
 ) -> Tensor:
     def sequences(packed: Tensor, boundaries: Tensor) -> tuple[Tensor, ...]:
-        return packed.transpose(0, 1)[None].split(
-            [end - start for start, end in pairwise(boundaries.tolist())], 2
-        )
+        return packed.transpose(0, 1)[None].split_with_sizes(boundaries.diff().tolist(), 2)
 
     parts = zip(
         sequences(q, cu_seqlens_q), sequences(k, cu_seqlens_k), sequences(v, cu_seqlens_k), strict=True

@@ -3,6 +3,7 @@ import torch
 
 from kconform import Unsupported, assume
 from kconform.inputs.layouts import LAYOUTS
+from kconform.verdict.truncation import is_truncated
 from verdict.one_case import NORM, check, make_case, rms_norm, then
 
 
@@ -59,6 +60,11 @@ def test_truncation_is_told_from_rounding():
         return (rms_norm(x.float(), weight, eps).view(torch.int32) & -65536).view(torch.float32).to(x.dtype)
 
     assert_fails(check(truncating, make_case(dtype="bfloat16", backward=False)), "values", "toward zero")
+
+
+def test_one_rounded_factor_is_not_taken_for_truncation():
+    expected = torch.randn(4000, generator=torch.Generator().manual_seed(0)).half().float()
+    assert not is_truncated(expected, expected * 1.00047, torch.float16)
 
 
 def test_wrong_and_missing_gradients():

@@ -116,7 +116,7 @@ class Call:
         for name in passed.keys() & self._buffers.keys():
             buffer = self._buffers[name]
             passed[name] = (
-                _Source.apply(anchor, buffer, self._arrived[name])
+                _Source.apply(anchor, buffer, self._arrived[name])  # type: ignore[no-untyped-call]
                 if name in self._arrived
                 else buffer.tensor()
             )

@@ -1,6 +1,6 @@
 """What a reference file uses to describe an op. See docs/ops.md."""
 
-from kconform.contract.fields import Choice, Flag, Integer, Real, Rows, Size
+from kconform.contract.fields import Choice, Flag, Integer, Param, Real, Rows, Size
 from kconform.contract.group import GroupOp, Peers
 from kconform.contract.op import Arguments, Axes, Op
 from kconform.contract.operands import Built, Data, Normal, Operand, Weight
@@ -20,6 +20,7 @@ __all__ = [
     "Op",
     "Operand",
     "Peers",
+    "Param",
     "Real",
     "Rows",
     "Size",

@@ -141,7 +141,8 @@ def _write(file: BinaryIO, name: str, facts: Mapping[str, Any], tensors: Mapping
         key: [str(each.dtype).removeprefix("torch."), list(each.shape)] for key, each in tensors.items()
     }
     digest = hashlib.sha256(name.encode())
-    for part in (json.dumps([facts, layout]).encode() + b"\n", *map(_raw, tensors.values())):
+    header = memoryview(json.dumps([facts, layout]).encode() + b"\n")
+    for part in (header, *map(_raw, tensors.values())):
         digest.update(part)
         file.write(part)
     file.write(digest.digest())

@@ -74,7 +74,7 @@ def _plainly_wrong(got: Array, expected: Array, limits: Limits) -> bool:
     if expected.size < _MANY_ROWS * limits.width:
         return False
     ratios = excess(got, expected, limits.of(magnitude(expected), slice(None)))
-    return np.count_nonzero(ratios > _PLAINLY_WRONG) > expected.size / 2
+    return int(np.count_nonzero(ratios > _PLAINLY_WRONG)) > expected.size / 2
 
 
 def metrics(problem: Problem, verdict: Verdict) -> Metrics:

@@ -36,7 +36,7 @@ def error_figures(got: Array, expected: Array, dtype: torch.dtype) -> Metrics:
         relative = counted_error / np.maximum(size, small)
         squares = (np.einsum("i,i", each, each) for each in (error, size, counted_error))
         totals = (np.einsum("i->", each) for each in (error, size, relative))
-        return largest, relative.max(), *totals, *squares, np.count_nonzero(counted)
+        return largest, relative.max(), *totals, *squares, int(np.count_nonzero(counted))
 
     blocks = np.array(for_blocks(measure, expected.size), dtype=np.float64)
     largest, largest_relative = blocks[:, :2].max(0).tolist()

@@ -109,7 +109,7 @@ class Disturbance(TorchDispatchMode):
     """One noisy run. `amplitude` scales every error; `snap` also rounds stored values to their dtype."""
 
     def __init__(self, dtype: torch.dtype, seed: int, amplitude: float = 1.0, snap: bool = False) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._storage = PRECISIONS[dtype]
         self._wide = min(FLOAT32, self._storage, key=lambda precision: precision.unit)
         self._snap_to = dtype if snap else None
@@ -233,7 +233,7 @@ class Disturbance(TorchDispatchMode):
     def _sum_spread(
         self, name: str, args: Sequence[Any], result: torch.Tensor, precision: Precision
     ) -> torch.Tensor:
-        source = args[0].to(result.dtype)
+        source: torch.Tensor = args[0].to(result.dtype)
         axes = args[1] if len(args) > 1 and args[1] else tuple(range(source.dim()))
         terms = source.numel() // result.numel()
         share = 1 / max(terms, 1) if name == "mean" else 1.0

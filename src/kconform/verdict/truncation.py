@@ -16,18 +16,23 @@ _AGREEMENT = 0.97
 def is_truncated(got: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) -> bool:
     if dtype not in (torch.float16, torch.bfloat16) or got.numel() < _LEAST_DISTINCT:
         return False
-    got, expected = got.reshape(-1)[:_SAMPLE].to(dtype), expected.reshape(-1)[:_SAMPLE]
+    stride = got.numel() // _SAMPLE | 1
+    got, expected = got.reshape(-1)[::stride].to(dtype), expected.reshape(-1)[::stride]
     nearest = expected.to(got.dtype)
     rounded_up = nearest.abs() > expected.abs()
     # Float bit patterns are ordered by magnitude, so one less is the next value toward zero.
     agrees = got.view(torch.int16) == nearest.view(torch.int16) - rounded_up.to(torch.int16)
     if int(agrees.sum()) < _AGREEMENT * got.numel():
         return False
-    # Only values that rounding would have raised tell the two apart. They must span several binades,
-    # since close values can all be lowered alike by one legitimately rounded factor.
-    telling = expected[rounded_up & (got.abs() >= torch.finfo(got.dtype).tiny)].abs()
-    return (
-        telling.unique().numel() >= _LEAST_DISTINCT
-        and float(agrees[rounded_up].float().mean()) >= _AGREEMENT
-        and float(telling.quantile(0.9) / telling.quantile(0.1)) > 4
-    )
+    # Only values that rounding would have raised tell the two apart.
+    normal = got.abs() >= torch.finfo(dtype).tiny
+    telling = expected[rounded_up & normal]
+    if telling.unique().numel() < _LEAST_DISTINCT or float(agrees[rounded_up].float().mean()) < _AGREEMENT:
+        return False
+    # One legitimately rounded factor can lower all values alike. Truncation takes a different share
+    # from each, and does so at every magnitude.
+    return _varies(telling) and _varies(1 - got[normal] / expected[normal])
+
+
+def _varies(values: torch.Tensor) -> bool:
+    return bool(values.abs().quantile(0.9) > 4 * values.abs().quantile(0.1))
