@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from kconform.contract.fields import Scalar, means_nothing, read_choice, read_flag, read_integer, read_real
+from kconform.contract.fields import Scalar, read_choice, read_flag, read_integer
 from kconform.contract.op import Op
 from kconform.dtypes import DTYPES, dtype_name
 from kconform.errors import InputError, Place, unknown
@@ -19,6 +19,7 @@ from kconform.suite.case import LEVELS, Tolerance
 from kconform.suite.discovery import Suites
 from kconform.suite.sizes import MAX_ELEMENTS
 from kconform.suite.sweeps import EVERY_OPERAND, SWEEPS
+from kconform.suite.tolerances import read_tolerances
 from kconform.suite.yaml_tree import MAX_NODES, Node, load_documents, too_many_values
 
 T = TypeVar("T")
@@ -151,7 +152,7 @@ def _read_entry(op: Op, entry: Node, fields: dict[str, Node]) -> Entry:
         backward=_backward(op, fields.get("backward")),
         after=[_after(op, node) for node in fields["after"].items("after")] if "after" in fields else [None],
         copies=_copies(op, fields["copies"]) if "copies" in fields else 1,
-        tolerances=_tolerances(fields["tolerance"]) if "tolerance" in fields else _AUTOMATIC,
+        tolerances=read_tolerances(fields["tolerance"]) if "tolerance" in fields else _AUTOMATIC,
         exclude=_rules(op, fields.get("exclude", nothing)),
         pairwise=expand == "pairwise",
         sweeps=sweeps,
@@ -244,32 +245,3 @@ def _rule(op: Op, node: Node) -> dict[str, frozenset[Scalar]]:
     if not given:
         raise node.error("an exclusion needs at least one name and value")
     return {name: frozenset(values.read_all(name, readers[name])) for name, values in given.items()}
-
-
-def _tolerances(node: Node) -> dict[str, Tolerance | None]:
-    if isinstance(node.value, str):
-        return dict.fromkeys(DTYPES, _tolerance(node))
-    given = node.mapping("tolerance")
-    shared = Node({key: each for key, each in given.items() if not dtype_name(key)}, node.file, node.line)
-    shared.mapping("tolerance", ("atol", "rtol", *DTYPES))
-    by_dtype: dict[str, Tolerance | None] = {}
-    for key, each in given.items():
-        if dtype := dtype_name(key):
-            if dtype in by_dtype:
-                raise InputError(f"tolerance: {dtype} is given twice", Place(node.file, each.key_line))
-            by_dtype[dtype] = _tolerance(each)
-    return dict.fromkeys(DTYPES, _tolerance(shared)) | by_dtype
-
-
-def _tolerance(node: Node) -> Tolerance | None:
-    if isinstance(node.value, str) and not means_nothing(node.value):
-        raise node.error("tolerance must be `auto`, or a mapping such as {atol: 1e-3, rtol: 1e-2}")
-    given = {} if isinstance(node.value, str) else node.mapping("tolerance", ("atol", "rtol"))
-    bounds = {name: each.read(name, _not_negative) for name, each in given.items()}
-    return Tolerance(bounds.get("atol", 0.0), bounds.get("rtol", 0.0)) if bounds else None
-
-
-def _not_negative(text: str) -> float:
-    if (value := read_real(text)) < 0:
-        raise ValueError(f"must not be negative, got {value:g}")
-    return value
