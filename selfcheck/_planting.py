@@ -26,6 +26,11 @@ CORRECT: dict[str, Kernel] = {
 }
 
 
+def is_short(case: Any) -> bool:
+    """The trigger of a small error that no size makes worse, which loose rules would chase through all."""
+    return bool(max(case.shapes.values()) <= 64)
+
+
 def given(kernel: Kernel, change: Callable[[Any], Mapping[str, Any]]) -> Kernel:
     """`kernel` on other arguments. `change` has the true ones as attributes."""
     return lambda **arguments: kernel(**{**arguments, **change(SimpleNamespace(**arguments))})

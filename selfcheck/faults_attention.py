@@ -13,7 +13,7 @@ from kconform.selfcheck import Catalogue
 
 from ._arithmetic import stored
 from ._attention import Attention, Kernel, Options, attention, family, keys_ahead
-from ._planting import GITHUB, HALVES, backward_only, given, gradient_of, with_values
+from ._planting import GITHUB, HALVES, backward_only, given, gradient_of, is_short, with_values
 
 catalogue = Catalogue()
 _DENSE, _VARLEN, _PAGED, _LAYER = "attention", "attention_varlen", "paged_attention", "self_attention"
@@ -223,7 +223,7 @@ def _late_tiles_unscaled(scores: Tensor) -> Tensor:
 
 _plant("the maximum is not subtracted", _from_maximum(torch.zeros_like))
 _plant("the running maximum starts at zero", _from_maximum(lambda top: top.clamp_min(0)))
-_plant("1e-4 is added to the sum", _from_maximum(lambda top: top, 1e-4), dtypes=["float32"])
+_plant("1e-4 is added to the sum", _from_maximum(lambda top: top, 1e-4), dtypes=["float32"], when=is_short)
 _plant(
     "a first tile with no visible key gives NaN",
     _with(softmax=_nan_after_hidden_tile),
@@ -258,6 +258,7 @@ _plant(
     "the weights are rounded to float8",
     _with(mix=lambda weights, v: with_values(weights, lambda x: stored(x, torch.float8_e4m3fn)) @ v),
     dtypes=HALVES,
+    when=is_short,
 )
 
 

@@ -15,7 +15,17 @@ from kconform.selfcheck import Catalogue
 
 from . import _layers
 from ._arithmetic import Arithmetic, stored
-from ._planting import CORRECT, GITHUB, HALVES, backward_only, given, gradient_of, then, with_gradient
+from ._planting import (
+    CORRECT,
+    GITHUB,
+    HALVES,
+    backward_only,
+    given,
+    gradient_of,
+    is_short,
+    then,
+    with_gradient,
+)
 
 catalogue = Catalogue()
 Change = Callable[[Any], dict[str, Any]]
@@ -50,6 +60,7 @@ _misled(
     "the tables are stored in bfloat16",
     lambda true: {"cos": true.cos.bfloat16(), "sin": true.sin.bfloat16()},
     dtypes=["float32", "float16"],
+    when=is_short,
 )
 
 
@@ -80,7 +91,7 @@ for op, option in (("activation", "kind"), ("ffn", "activation")):
         swap: Change = partial(lambda changed, true: changed, {option: other})
         details: dict[str, Any] = {
             "dtypes": ["float32"],
-            "when": lambda case, option=option, kind=kind: getattr(case, option) == kind,
+            "when": lambda case, option=option, kind=kind: getattr(case, option) == kind and is_short(case),
         }
         _misled(op, f"{other} stands in for {kind}", swap, **details)
         _backward_misled(op, f"the backward of {other} stands in for that of {kind}", swap, **details)
@@ -245,7 +256,7 @@ _misled(
     lambda true: {"target": true.target.where(true.target < 0, true.target % 65536)},
     when=lambda case: case.vocab > 65536,
 )
-catalogue.fault("cross_entropy", "the loss is stored in the logits' dtype", dtypes=HALVES)(
+catalogue.fault("cross_entropy", "the loss is stored in the logits' dtype", dtypes=HALVES, when=is_short)(
     lambda **true: stored(_layers.cross_entropy(**true), true["logits"].dtype)
 )
 catalogue.fault("cross_entropy", "the first row's upstream gradient serves all")(

@@ -21,6 +21,7 @@ from ._planting import (
     NarrowSums,
     backward_only,
     gradient_of,
+    is_short,
     misreading,
     with_values,
     without_low_bits,
@@ -28,6 +29,7 @@ from ._planting import (
 )
 
 catalogue = Catalogue()
+at_any_size = partial(catalogue.fault, when=is_short)
 _FIRST_OPERANDS = {"attention": "v", "paged_attention": "v_cache", "kv_cache_write": "k"}
 _FIRST_OPERANDS |= {"cross_entropy": "logits", "moe_topk": "logits"}
 
@@ -43,7 +45,7 @@ def _truncating(op: str, **arguments: Any) -> Tensor:
 
 
 for op in ("activation", "attention", "layer_norm", "linear", "rms_norm", "rope", "softmax"):
-    catalogue.fault(op, "the result is truncated, not rounded", dtypes=HALVES)(partial(_truncating, op))
+    at_any_size(op, "the result is truncated, not rounded", dtypes=HALVES)(partial(_truncating, op))
 
 
 def _through(dtype: torch.dtype, x: Tensor) -> Tensor:
@@ -55,17 +57,17 @@ for op in (
     *("linear", "moe_topk", "paged_attention", "quantize", "rope"),
 ):
     operand = _FIRST_OPERANDS.get(op, "x")
-    catalogue.fault(op, f"{operand} passes through float16", dtypes=["float32", "bfloat16"])(
+    at_any_size(op, f"{operand} passes through float16", dtypes=["float32", "bfloat16"])(
         misreading(CORRECT[op], operand, partial(_through, torch.float16))
     )
 
 for op in ("attention_varlen", "ffn", "layer_norm", "rope_table", "scaled_linear", "softmax"):
-    catalogue.fault(op, "the result passes through bfloat16", dtypes=["float32", "float16"])(
+    at_any_size(op, "the result passes through bfloat16", dtypes=["float32", "float16"])(
         writing(CORRECT[op], partial(_through, torch.bfloat16))
     )
 
 for op, operand in (("attention", "k"), ("linear", "weight"), ("rms_norm", "x"), ("cross_entropy", "logits")):
-    catalogue.fault(op, f"grad {operand} passes through float16", dtypes=["float32", "bfloat16"])(
+    at_any_size(op, f"grad {operand} passes through float16", dtypes=["float32", "bfloat16"])(
         gradient_of(CORRECT[op], operand, partial(_through, torch.float16))
     )
 
@@ -84,8 +86,8 @@ class Tf32(Arithmetic):
 
 
 for op in ("attention", "ffn", "grouped_linear", "linear", "paged_attention", "self_attention"):
-    catalogue.fault(op, "products run in TF32", dtypes=["float32"])(_in_style(op, Tf32()))
-catalogue.fault("linear", "the backward's products run in TF32", dtypes=["float32"])(
+    at_any_size(op, "products run in TF32", dtypes=["float32"])(_in_style(op, Tf32()))
+at_any_size("linear", "the backward's products run in TF32", dtypes=["float32"])(
     backward_only(CORRECT["linear"], _in_style("linear", Tf32()))
 )
 
@@ -137,9 +139,7 @@ catalogue.fault("layer_norm", "the variance is E[x²] - E[x]²", dtypes=["float3
     _in_style("layer_norm", OnePass())
 )
 catalogue.fault("layer_norm", "the mean is stored in bfloat16")(_in_style("layer_norm", NarrowMean()))
-catalogue.fault("rms_norm", "rsqrt is good to 14 bits", dtypes=["float32"])(
-    _in_style("rms_norm", RoughRoot())
-)
+at_any_size("rms_norm", "rsqrt is good to 14 bits", dtypes=["float32"])(_in_style("rms_norm", RoughRoot()))
 for kind, function in (("silu", "sigmoid"), ("gelu_tanh", "tanh")):
     overflowing = _in_style("activation", Overflowing())
     catalogue.fault(

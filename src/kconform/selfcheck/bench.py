@@ -24,6 +24,8 @@ from kconform.verdict.problem import CaseError, Problem
 
 # Zeros this far beyond a first estimate of the limits are beyond the final ones too.
 _CLEARLY_FAILED = 20.0
+# Correct kernels keep no state, so only small cases call them twice.
+_REPEATED_ELEMENTS = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,10 @@ class LocalBench:
         specimen.reset()
         result = outcome("not_run")
         with suppress(_Seen):
-            result = check_kernel(specimen.kernel, problem, case, figures=False, observe=observe)
+            repeat = specimen.faulty or problem.footprint <= _REPEATED_ELEMENTS
+            result = check_kernel(
+                specimen.kernel, problem, case, figures=False, repeat=repeat, observe=observe
+            )
         if result["check"] == "repeat":
             self._stateful.add(specimen.name)
         return trial_of(result, failing)

@@ -67,13 +67,13 @@ class Catalogue:
     ) -> Callable[[Function], Function]:
         """Register a kernel that some case must fail, in each of `dtypes`.
 
-        `when` is the fault's trigger, on a case's sizes, options, `layouts` and `after`.
+        `when` is the fault's trigger, on a case's sizes, options, `shapes`, `layouts` and `after`.
         `report` is the address of the bug that it re-enacts. `reset` clears its state before each case.
         """
 
         def triggers(case: Case) -> bool:
             axes = case.axes()
-            vars(axes).update(layouts=case.layouts, after=case.after)
+            vars(axes).update(shapes=case.shapes, layouts=case.layouts, after=case.after)
             try:
                 return bool(when(axes))
             except Exception as error:

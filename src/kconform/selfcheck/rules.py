@@ -37,7 +37,7 @@ class Rivals:
             expected = self._problem.truth.expected[name]
             if not expected.numel():
                 continue
-            error = (got.double() - expected).abs_()
+            error = (got.to(torch.promote_types(expected.dtype, torch.float32)) - expected).abs_()
             if not math.isfinite(largest := float(error.max())):
                 same = (got == expected) | (got.isnan() & expected.isnan())
                 error = error.nan_to_num_(math.inf, math.inf).masked_fill_(same, 0)
