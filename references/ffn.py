@@ -32,7 +32,8 @@ def inputs(case: Axes) -> Arguments:
     return {
         "x": Data((case.batch, case.seq, case.hidden), power=0.4 if case.gated else 0.8),
         "up_weight": Weight((case.inter, case.hidden)),
-        "down_weight": Weight((case.hidden, case.inter)),
+        # Halved, since a gated product has long tails: results stay within a few units.
+        "down_weight": Weight((case.hidden, case.inter), edit=lambda values, stream: values / 2),
         "activation": case.activation,
         "gate_weight": Weight((case.inter, case.hidden)) if case.gated else None,
         "up_bias": Normal((case.inter,), 0.5) if case.up_bias else None,

@@ -96,7 +96,7 @@ def test_each_worker_takes_one_of_the_devices(workspace):
     options = ("--backend", "unruly", "--out", "out", "--shard", "1/1", "--device", "cpu:0,1", "-n", 2)
     workspace.kconform(*RUN, *options).expect(1, "4 passed, 4 crashed")
     assert {file.name.partition("-")[0] for file in workspace.root.glob("*.seen")} == {"cpu:0", "cpu:1"}
-    results = workspace.results("out/unruly-1of1.jsonl").values()
+    results = workspace.results("out/unruly.jsonl").values()
     assert {result["device"] for result in results} == {"cpu:0", "cpu:1"}
     assert not workspace.processes()
 
@@ -149,3 +149,12 @@ def test_a_terminal_gets_a_progress_bar(workspace):
     assert process.wait() == 0
     assert b"2/3" in shown and b"0 findings" in shown and b"[100%]" not in shown
     assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l"), "the cursor is left hidden"
+
+
+def test_shards_may_share_a_folder(workspace):
+    for shard in ("2/2", "1/2"):
+        options = ("--backend", "cpu", "--op", "linear", "--level", "smoke", "--out", "out", "--shard", shard)
+        workspace.kconform("run", *options).expect(0)
+    assert workspace.header("out/cpu.jsonl")["shard"] == [2, 2]
+    assert workspace.header("out/cpu-1of2.jsonl")["shard"] == [1, 2]
+    workspace.kconform("run", *options).expect(2, "holds an earlier run")

@@ -60,7 +60,7 @@ def check_kernel(
         for assumption in notes.assumptions:
             result["message"] += f"\nThis rests on an assumption not yet confirmed on hardware: {assumption}"
     result.update(examination.recorded)
-    adapter = getattr(kernel.function, "__name__", kernel.op)
+    adapter = f"{kernel.backend}.{getattr(kernel.function, '__name__', kernel.op)}"
     result["function"] = ", ".join(notes.functions) or kernel.calls or adapter
     if kernel.composed or notes.composed:
         result["composed"] = True

@@ -42,7 +42,11 @@ def make_upstream(
         rows = max(1, math.prod(shape[:-1]))
         growth = axes.profile.peak() * (rows if expanded else math.sqrt(rows))
         exponent = min(exponent, math.frexp(_FLOAT16_GRADIENT_ROOM / growth)[1] - 1)
-    values = axes.stream(f"grad {name}").normal(shape).mul_(2.0**exponent).to(dtype)
+    values = axes.stream(f"grad {name}").normal(shape).mul_(2.0**exponent)
+    if shape and shape[-1] < max(shape):
+        # For the sums over rows that make a weight's gradient.
+        axes.profile.weigh_end(values)
+    values = values.to(dtype)
     return _repeat_first_slice(values) if expanded else values
 
 

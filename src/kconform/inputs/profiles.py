@@ -22,6 +22,7 @@ class Profile:
     offset_exponent: int = 0
     outlier_exponent: int = 0
     row_exponent: int = 0
+    end_exponent: int = 0
     sign: int = 0
     special_rows: Literal["zero", "flat"] | None = None
     upstream_exponent: int = 0
@@ -32,9 +33,14 @@ class Profile:
 
     def peak(self, power: float = 1.0) -> float:
         """About how large the larger values are."""
-        return _two_to(
-            max(0, self.exponent, self.offset_exponent, self.outlier_exponent, self.row_exponent), power
-        )
+        exponents = (self.offset_exponent, self.outlier_exponent, self.row_exponent, self.end_exponent)
+        return _two_to(max(0, self.exponent, *exponents), power)
+
+    def weigh_end(self, values: torch.Tensor, power: float = 1.0) -> None:
+        """Magnify the last slice along the longest axis."""
+        if self.end_exponent and values.numel():
+            axis = values.shape.index(max(values.shape))
+            values.select(axis, -1).mul_(_two_to(self.end_exponent, power))
 
     def shape_data(self, values: torch.Tensor, stream: Stream, power: float) -> torch.Tensor:
         rows = (*values.shape[:-1], 1)
@@ -50,6 +56,7 @@ class Profile:
         if self.row_exponent:
             steps = torch.tensor([_two_to(self.row_exponent, power * step / 4) for step in range(-4, 5)])
             values.mul_(steps[stream.integers(len(steps), rows)])
+        self.weigh_end(values, power)
         if self.special_rows:
             ordinary = (torch.arange(math.prod(rows)) % 3 != 1).view(rows)
             values = values.where(
@@ -84,6 +91,8 @@ def _profiles(dtype: str) -> dict[str, Profile]:
         "outliers": Profile(outlier_exponent=10),
         # A statistic shared between rows ruins the small ones.
         "uneven_rows": Profile(row_exponent=8),
+        # Losing the last of thousands of terms is otherwise within 16-bit rounding.
+        "heavy_end": Profile(end_exponent=6),
         "zero_rows": Profile(special_rows="zero"),
         # No variance, and every comparison is a tie.
         "flat_rows": Profile(special_rows="flat"),

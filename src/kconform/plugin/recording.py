@@ -21,7 +21,7 @@ from kconform.plugin.options import Request
 from kconform.plugin.terminal import Terminal
 from kconform.reports import write_reports
 from kconform.results.records import FINDINGS, Result, outcome
-from kconform.results.writer import ResultsWriter, already_there, finished_ids
+from kconform.results.writer import ResultsWriter, already_there, finished_ids, results_path
 from kconform.suite.case import slug
 
 CONFORMS, FINDINGS_MADE, BAD_INPUT, NOT_VERIFIED = range(4)
@@ -107,9 +107,7 @@ class Recording:
         if self._out is None:
             self._out = _new_folder()
         name = slug(self._execution.label(backend))
-        if shard := self._request.shard:
-            name += f"-{shard[0]}of{shard[1]}"
-        return self._out / f"{name}.jsonl"
+        return results_path(self._out, name, self._request.shard)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:

@@ -37,6 +37,16 @@ def has_started(path: Path) -> bool:
     return False
 
 
+def results_path(folder: Path, name: str, shard: tuple[int, int] | None) -> Path:
+    """`name`.jsonl, unless another shard of the run has taken that."""
+    path = folder / f"{name}.jsonl"
+    if shard is None:
+        return path
+    own = folder / f"{name}-{shard[0]}of{shard[1]}.jsonl"
+    taken_by = read_run(path).get("shard") if has_started(path) else None
+    return own if own.exists() or taken_by not in (None, list(shard)) else path
+
+
 def finished_ids(path: Path) -> set[str]:
     if not has_started(path):
         return set()

@@ -24,6 +24,7 @@ _ODD_SIZES = (3, 8, 17, 36, 64, 127)
 # One in each range between the sizes at which kernels change path, odd and aligned by turns.
 _LONG_SIZES = (256, 385, 777, 1160, 2051, 6144, 12289, 33000, 70001)
 _LONG_IN_PAIRS = 4104
+_ONE_PAST_TILES = 4097
 # Several tiles each, for two axes at once.
 _TWO_LONG_SIZES = (261, 328)
 # What the padding of a part-filled vector could outweigh, or be mistaken for.
@@ -170,6 +171,9 @@ def _mixed(base: Base) -> Iterator[Variation]:
         if sizes := base.with_sizes({name: min(_LONG_IN_PAIRS, base.op.shapes[name].longest)}):
             yield Variation(sizes, "large", {EVERY_OPERAND: "padded"})
             yield Variation(sizes, "offset")
+        # One past a whole number of tiles, whatever their size.
+        if sizes := base.with_sizes({name: _ONE_PAST_TILES}):
+            yield Variation(sizes, "heavy_end")
     for pair in itertools.combinations(names, 2):
         if sizes := base.with_sizes(dict(zip(pair, _TWO_LONG_SIZES, strict=True))):
             yield Variation(sizes)
