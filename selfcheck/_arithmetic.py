@@ -31,7 +31,7 @@ class _Fused(torch.autograd.Function):
 
 def fused(run: Callable[..., tuple[Tensor, Backward]], *inputs: Tensor) -> Tensor:
     """A kernel with a backward of its own: `run` gives its result, and a function for its gradients."""
-    result: Tensor = _Fused.apply(run, *inputs)
+    result: Tensor = _Fused.apply(run, *inputs)  # type: ignore[no-untyped-call]
     return result
 
 
@@ -50,7 +50,7 @@ def one_by_one(x: Tensor, axis: int) -> Tensor:
 def in_blocks(x: Tensor, size: int) -> Tensor:
     """The last axis as [blocks, size], padded with zeros."""
     padded = F.pad(x, (0, -x.shape[-1] % size))
-    return padded.unflatten(-1, (padded.shape[-1] // size, size))
+    return padded.reshape(*x.shape[:-1], padded.shape[-1] // size, size)
 
 
 class Arithmetic:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -68,7 +68,7 @@ class Flash:
         def backward(dy: Tensor) -> list[Tensor]:
             if self.prescaled:
                 keys = stored(k.float() * (options.scale * LOG2_E), k.dtype)
-                unscaled = Options(**{**vars(options), "scale": 1 / LOG2_E})
+                unscaled = replace(options, scale=1 / LOG2_E)
                 scores, slope = self._scores(q, keys, unscaled, ahead)
             else:
                 scores, slope = self._scores(q, k, options, ahead)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -57,11 +58,16 @@ _plant(
     (_DENSE, _VARLEN),
     when=lambda case: case.causal and case.seq_q > case.seq_k,
 )
+_LEAK = "one key too many is seen at the start of each later tile"
+_leaking = _with(ahead=lambda q, k: keys_ahead(q, k) - (torch.arange(k.shape[2]) % 256 == 0).long())
+_plant(_LEAK, _leaking, (_DENSE, _VARLEN), when=lambda case: case.causal and case.seq_q > 256)
+# Behind the layer's projections, one key in 257 is within bfloat16's rounding.
 _plant(
-    "one key too many is seen at the start of each later tile",
-    _with(ahead=lambda q, k: keys_ahead(q, k) - ((torch.arange(k.shape[2]) + 256) % 256 == 0).long()),
-    _WITH_BACKWARD,
-    when=lambda case: case.causal and vars(case).get("seq_q", vars(case).get("seq")) > 256,
+    _LEAK,
+    _leaking,
+    (_LAYER,),
+    dtypes=["float32", "float16"],
+    when=lambda case: case.causal and case.seq > 256,
 )
 _plant("the window is a key short", _window(lambda a, b: (a - (a > 0), b)), when=_has("window_left"))
 _plant("a long window is a key too long", _window(lambda a, b: (a + (a >= 64), b)), when=_has("window_left"))
@@ -151,7 +157,7 @@ _plant(
 
 
 def _cap_last(scores: Tensor, ahead: Tensor, options: Options) -> Tensor:
-    uncapped = Options(**{**vars(options), "softcap": None})
+    uncapped = replace(options, softcap=None)
     return attention.cap(attention.adjust(scores, ahead, uncapped), options.softcap or 1)
 
 
