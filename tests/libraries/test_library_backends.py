@@ -69,7 +69,11 @@ def test_onnxruntime_says_that_gradients_were_not_checked(smoke):
 
 @pytest.mark.parametrize(
     ("backend", "ops"),
-    [("megatron", ["ffn", "rope", "self_attention"]), ("deepspeed", ["rope"]), ("torchembed", ["rope"])],
+    [
+        ("megatron", ["ffn", "rope", "self_attention"]),
+        ("deepspeed_unfused", ["rope"]),
+        ("torchembed", ["rope"]),
+    ],
 )
 def test_the_upstream_grids_pass_whole(workspace, backend, ops):
     _, results = run_backend(workspace, backend, "--tag", "upstream", *each_as("--op", ops))
