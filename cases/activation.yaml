@@ -28,6 +28,12 @@ cases:
     shapes: {batch: 1, seq: 66000, hidden: 8}
     params: {kind: silu, gated: true}
 
+  # More batch entries than the 65,535 of a launch grid's outer axes.
+  - name: many_batches
+    shapes: {batch: 301, seq: 1, hidden: 8}
+    params: {kind: silu, gated: true}
+    copies: 220
+
   - name: models
     tags: models
     # GPT-2, Qwen2.5 VL's vision tower, Llama 2 7B, Llama 3 8B, Qwen2.5 7B

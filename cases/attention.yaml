@@ -192,6 +192,18 @@ cases:
     dtypes: float32
     params: {causal: [false, true], shift: -2e4, mask: [none, shared]}
 
+  # More batch entries than the 65,535 of a launch grid's outer axes.
+  - name: many_batches
+    shapes: {batch: 301, heads: 1, seq_q: 2, head_dim: 8}
+    copies: 220
+
+  # Past the sweeps' ends: latent attention's head sizes, very many heads, a very long context.
+  - name: far
+    shapes:
+      - {batch: 1, heads: 2, kv_heads: 1, seq_q: 5, seq_k: 19, head_dim: [320, 576]}
+      - {batch: 1, heads: 272, kv_heads: [1, 136], seq_q: 3, head_dim: 8}
+      - {batch: 1, heads: 1, seq_q: 1, seq_k: 66001, head_dim: 8}
+
   - name: models
     tags: models
     shapes:

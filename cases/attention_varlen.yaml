@@ -21,6 +21,16 @@ cases:
     params: {causal: [false, true], lengths: [ragged, unrelated, equal, no_queries, no_keys, empty]}
     expand: pairwise
 
+  # Empty sequences beside the sizes that select a decode path.
+  - name: empty_edges
+    shapes: {sequences: [2, 5], heads: 4, kv_heads: [1, 2, 4], seq_q: [1, 2], seq_k: [1, 21], head_dim: 16}
+    params: {causal: [false, true], lengths: [no_queries, no_keys, empty]}
+    expand: pairwise
+
+  - name: empty_decode
+    shapes: {sequences: 5, heads: 4, kv_heads: [2, 4], seq_q: 1, seq_k: 21, head_dim: 16}
+    params: {causal: [false, true], lengths: no_queries}
+
   - name: both_long
     shapes: {sequences: 2, heads: 1, seq_q: [128, 390], head_dim: 16}
     params: {causal: [false, true]}
@@ -84,6 +94,10 @@ cases:
     params: {causal: true, sharpness: [60, 2e5, 1e10]}
     exclude: {dtype: float16, sharpness: 1e10}
     backward: false
+
+  # Past the sweeps' ends: very many sequences, latent attention's head size.
+  - name: far
+    shapes: [{sequences: 1030, heads: 1, seq_q: 3, head_dim: 8}, {sequences: 2, heads: 1, seq_q: 9, head_dim: 576}]
 
   - name: models
     tags: models

@@ -60,6 +60,20 @@ cases:
     params: {activation: silu, gated: true, up_bias: true, gate_bias: true, down_bias: true}
     layouts: {gate_bias: [stepped, offset, expanded]}
 
+  # More batch entries than the 65,535 of a launch grid's outer axes.
+  - name: many_batches
+    shapes: {batch: 301, seq: 1, hidden: 8, inter: 8}
+    params: {activation: silu, gated: true}
+    copies: 220
+
+  # One axis of a model at a time.
+  - name: model_widths
+    tags: models
+    shapes:
+      - {batch: 1, seq: 3, hidden: [4096, 8192], inter: 8}
+      - {batch: 1, seq: 3, hidden: 8, inter: [11008, 14336]}
+    params: {activation: silu, gated: true}
+
   - name: models
     tags: models
     shapes: {batch: 1, seq: 3, hidden: 768, inter: 3072} # GPT-2

@@ -16,6 +16,9 @@ cases:
     params: {groups: [ragged, even, some_empty, one]}
     expand: pairwise
 
+  - name: many_experts
+    shapes: {tokens: 900, experts: 384, in_features: 16, out_features: 8}
+
   - name: models
     tags: models
     shapes: {tokens: 6, experts: 2, in_features: 2048, out_features: 768} # two experts of Qwen3 30B-A3B

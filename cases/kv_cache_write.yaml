@@ -11,6 +11,9 @@ cases:
     params: {skipped: [false, true]}
     sweep: all
 
+  - name: large_pages
+    shapes: {tokens: 700, kv_heads: 2, head_dim: 8, block: [512, 1024]}
+
   - name: models
     tags: models
     shapes: {tokens: [1, 70], kv_heads: 8, head_dim: 128} # Llama 3 8B

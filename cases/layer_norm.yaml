@@ -20,6 +20,11 @@ cases:
     params: {eps: [1e-8, 1e-5, 0.1]}
     values: [normal, small, tiny]
 
+  # More batch entries than the 65,535 of a launch grid's outer axes.
+  - name: many_batches
+    shapes: {batch: 301, seq: 1, hidden: 8}
+    copies: 220
+
   - name: models
     tags: models
     # GPT-2, Qwen2.5 0.5B, Gemma 2 2B, Qwen2.5 7B, Llama 3 8B, Llama 2 13B, DeepSeek-V3, Llama 3 70B

@@ -27,6 +27,12 @@ cases:
     params: {bias: true}
     values: positive
 
+  # More batch entries than the 65,535 of a launch grid's outer axes.
+  - name: many_batches
+    shapes: {batch: 301, seq: 2, in_features: 8, out_features: 8}
+    params: {bias: [false, true]}
+    copies: 220
+
   - name: models
     tags: models
     shapes: {batch: 1, seq: [1, 4], in_features: 4096, out_features: 1024} # Llama 3 8B's key projection

@@ -60,6 +60,14 @@ cases:
     params: {sharpness: [2e5, 1e10], window_left: [none, 1]}
     exclude: {dtype: float16, sharpness: 1e10}
 
+  # Past the sweeps' ends: large pages, latent attention's head size, a very long context.
+  - name: far
+    shapes:
+      - {batch: 2, heads: 2, kv_heads: 1, seq: 2300, head_dim: 16, block: [512, 1024]}
+      - {batch: 2, heads: 2, kv_heads: 1, seq: 43, head_dim: 576}
+      - {batch: 1, heads: 1, seq: 66001, head_dim: 8}
+      - {batch: 2100, heads: 1, seq: 5, head_dim: 8}
+
   - name: models
     tags: models
     shapes:

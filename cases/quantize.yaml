@@ -18,6 +18,12 @@ cases:
     params: {to: [int8, float8_e4m3fn]}
     values: [tiny, huge, negative, outliers, zero_rows]
 
+  # More batch entries than the 65,535 of a launch grid's outer axes.
+  - name: many_batches
+    shapes: {batch: 301, seq: 1, hidden: 8}
+    params: {to: int8}
+    copies: 220
+
   - name: models
     tags: models
     # Llama 3 8B, DeepSeek-V3

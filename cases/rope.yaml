@@ -31,6 +31,11 @@ cases:
     params: *options
     sweep: [edges, equal, layouts, calls]
 
+  # More batch entries than the 65,535 of a launch grid's outer axes.
+  - name: many_batches
+    shapes: {batch: 301, seq: 2, heads: 1, head_dim: 8}
+    copies: 220
+
   - name: models
     tags: models
     shapes:

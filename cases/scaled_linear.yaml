@@ -20,6 +20,12 @@ cases:
     values: [small, tiny, huge, positive]
     expand: pairwise
 
+  # More rows than the 65,535 of a launch grid's outer axes.
+  - name: many_batches
+    shapes: {tokens: 301, in_features: 16, out_features: 16}
+    params: {format: int8}
+    copies: 220
+
   - name: models
     tags: models
     shapes: {tokens: 4, in_features: 4096, out_features: 1024} # Llama 3 8B's key projection

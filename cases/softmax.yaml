@@ -57,6 +57,11 @@ cases:
   - name: many_rows
     shapes: {batch: 1, seq: 66000, hidden: 8}
 
+  # More batch entries than the 65,535 of a launch grid's outer axes.
+  - name: many_batches
+    shapes: {batch: 301, seq: 1, hidden: 8}
+    copies: 220
+
   - name: models
     tags: models
     # The vocabularies of Llama 2, GPT-2, Llama 3 and Qwen2.5

@@ -25,7 +25,7 @@ import torch
 from kconform.errors import InputError
 from kconform.suite.discovery import Suites, hash_files
 
-DEFAULT_GIB = 4.0
+DEFAULT_GIB = 8.0
 # The engine's packages that have a say in a reference's result.
 _ENGINE = ("contract", "inputs", "verdict", "ranks")
 _SUFFIX = ".reference"

@@ -150,8 +150,9 @@ class Problem:
                 for name, expected in inexact.items()
             }
         estimates = {name: FinalEstimate(expected, self.dtype_of(name)) for name, expected in inexact.items()}
+        dtype = torch.float32 if self.axes.dtype.itemsize < 4 else torch.float64
         for seed, run in enumerate(FINAL_RUNS, FINAL):
-            noisy = self._noisy_results(run, seed, torch.float64)
+            noisy = self._noisy_results(run, seed, dtype)
             for name, estimate in estimates.items():
                 estimate.add(noisy.pop(name), run)
         return {name: estimates.pop(name).finish() for name in inexact}
