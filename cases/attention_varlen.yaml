@@ -31,6 +31,14 @@ cases:
     shapes: {sequences: 5, heads: 4, kv_heads: [2, 4], seq_q: 1, seq_k: 21, head_dim: 16}
     params: {causal: [false, true], lengths: no_queries}
 
+  - name: equal_totals
+    shapes: *square
+    params: {causal: [false, true], lengths: rotated}
+
+  - name: causal_window
+    shapes: *small
+    params: {causal: true, window_left: 7, window_right: 3}
+
   - name: both_long
     shapes: {sequences: 2, heads: 1, seq_q: [128, 390], head_dim: 16}
     params: {causal: [false, true]}

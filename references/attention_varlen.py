@@ -25,7 +25,9 @@ op = Op(
         "causal": Flag(),
         **shared.SCORE_PARAMS,
         # With "ragged", a sequence has as many queries as keys if seq_q equals seq_k.
-        "lengths": Choice(("ragged", "unrelated", "equal", "no_queries", "no_keys", "empty"), "ragged"),
+        "lengths": Choice(
+            ("ragged", "unrelated", "rotated", "equal", "no_queries", "no_keys", "empty"), "ragged"
+        ),
     },
     differentiable=("q", "k", "v"),
     scratch=lambda case: case.sequences * case.heads * case.seq_k * (case.seq_q + case.head_dim),
@@ -39,6 +41,9 @@ def _boundaries(sequences: int, longest: int, lengths: str, of_keys: bool) -> tu
     counts = shared.ragged_lengths(stream, sequences, longest)
     if lengths == "equal":
         counts[:] = longest
+    elif lengths == "rotated" and of_keys:
+        # As many keys as queries in all, but not in each sequence.
+        counts = counts.roll(1)
     elif lengths in ("empty", "no_keys" if of_keys else "no_queries"):
         # The first, some in the middle and, in an odd number of sequences, the last.
         counts[::2] = 0

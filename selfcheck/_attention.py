@@ -96,7 +96,7 @@ def varlen(attend: Kernel) -> Kernel:
         q: Tensor, k: Tensor, v: Tensor, cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, **options: Any
     ) -> Tensor:
         split = [
-            packed.transpose(0, 1)[None].split(ends.diff().tolist(), 2)
+            packed.transpose(0, 1)[None].tensor_split(ends[1:-1].tolist(), 2)
             for packed, ends in ((q, cu_seqlens_q), (k, cu_seqlens_k), (v, cu_seqlens_k))
         ]
         parts = [attend(q=q, k=k, v=v, **options) for q, k, v in zip(*split, strict=True)]
