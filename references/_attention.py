@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform.contract import in_float32, rounding_error
+from kconform.contract import in_float32, in_noisy_run, rounding_error
 
 from ._scores import probabilities
 
@@ -30,7 +30,7 @@ def attend(
     bias: Tensor | None = None,
 ) -> Tensor:
     """q is [B,Hq,Sq,D], and k and v [B,Hkv,Sk,D]. `position` places each query among the keys: [...,Sq,1]."""
-    k, v = (_shared_out(each, q.shape[1] // each.shape[1]) for each in (k, v))
+    k, v = (_shared_out(each, q.shape[1] // each.shape[1], q.shape[2]) for each in (k, v))
     key = torch.arange(k.shape[2])
 
     scores = q @ k.mT * scale
@@ -58,11 +58,19 @@ def attend(
     return mixed
 
 
-def _shared_out(cached: Tensor, group: int) -> Tensor:
+def _shared_out(cached: Tensor, group: int, queries: int) -> Tensor:
+    def summed_in_turn(share: Tensor) -> Tensor:
+        # A kernel may sum over all the group's queries in one run, or add each head's share to the
+        # stored gradient in turn.
+        with in_float32():
+            one_run = rounding_error(share * math.sqrt(group * queries / 2))
+        return share + one_run + rounding_error(share * math.sqrt(group / 2))
+
+    if group == 1:
+        return cached
     copies = cached.repeat_interleave(group, 1)
-    if group > 2 and copies.requires_grad:
-        # A kernel may add each query head's share to the stored gradient in turn.
-        copies.register_hook(lambda share: share + rounding_error(share * math.sqrt(group / 2)))
+    if group > 2 and copies.requires_grad and in_noisy_run():
+        copies.register_hook(summed_in_turn)
     return copies
 
 
@@ -81,7 +89,7 @@ class _WeightedValues(torch.autograd.Function):
     def backward(ctx: Any, *upstreams: Tensor) -> tuple[Tensor | None, ...]:
         scores, weights, v, mixed, q, k = ctx.saved_tensors
         (upstream,) = upstreams
-        if scores.shape[-1]:
+        if scores.shape[-1] and in_noisy_run():
             # A fused backward remakes the scores, rounding them anew, and divides by the sum that the
             # forward saved: its weights no longer add up to 1.
             with in_float32():
@@ -89,7 +97,7 @@ class _WeightedValues(torch.autograd.Function):
                 terms = q.norm(dim=-1, keepdim=True) * typical_key * ctx.scale
                 size = scores.amax(-1, keepdim=True).hypot(terms)
                 summing = rounding_error((size * q.shape[-1] ** 0.5).expand_as(scores))
-            weights = weights + weights * (summing + rounding_error(size.expand_as(scores)))
+            weights = weights.addcmul(weights, rounding_error(size.expand_as(scores)).add_(summing))
             upstream = upstream + upstream * rounding_error(size)
         # Where one key takes all the weight, this difference is nothing but rounding.
         difference = upstream @ v.mT - (upstream * mixed).sum(-1, keepdim=True)

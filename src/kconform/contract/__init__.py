@@ -5,7 +5,7 @@ from kconform.contract.group import GroupOp, Peers
 from kconform.contract.op import Arguments, Axes, Op
 from kconform.contract.operands import Built, Data, Normal, Operand, Weight
 from kconform.inputs.stream import Stream
-from kconform.verdict.noise import gradient_error, in_float32, rounding_error
+from kconform.verdict.noise import gradient_error, in_float32, in_noisy_run, rounding_error
 
 __all__ = [
     "Arguments",
@@ -28,5 +28,6 @@ __all__ = [
     "Weight",
     "gradient_error",
     "in_float32",
+    "in_noisy_run",
     "rounding_error",
 ]

@@ -264,6 +264,11 @@ def in_float32() -> Iterator[None]:
             yield
 
 
+def in_noisy_run() -> bool:
+    """For leaving out, in the exact run, steps that only serve `rounding_error`."""
+    return _active is not None
+
+
 def rounding_error(size: torch.Tensor) -> torch.Tensor:
     """Zeros; in a noisy run, one rounding error of a value as large as `size`.
 
