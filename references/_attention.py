@@ -54,7 +54,7 @@ def attend(
     ):
         if visible is not None:
             scores = scores.where(visible, -math.inf)
-    mixed: Tensor = _WeightedValues.apply(scores, v, q.detach(), k.detach(), scale)  # type: ignore[no-untyped-call]
+    mixed: Tensor = _WeightedValues.apply(scores, v, q.detach(), k.detach(), scale, softcap)  # type: ignore[no-untyped-call]
     return mixed
 
 
@@ -78,11 +78,13 @@ class _WeightedValues(torch.autograd.Function):
     """softmax(scores) @ v, with the backward that kernels use, so that the noise falls where theirs does."""
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, v: Tensor, q: Tensor, k: Tensor, scale: float) -> Tensor:
+    def forward(
+        ctx: Any, scores: Tensor, v: Tensor, q: Tensor, k: Tensor, scale: float, softcap: float | None
+    ) -> Tensor:
         weights = probabilities(scores)
         mixed = weights @ v
         ctx.save_for_backward(scores, weights, v, mixed, q, k)
-        ctx.scale = scale
+        ctx.scale, ctx.softcap = scale, softcap or 0.0
         return mixed
 
     @staticmethod
@@ -96,9 +98,10 @@ class _WeightedValues(torch.autograd.Function):
                 typical_key = k.norm(dim=(-2, -1), keepdim=True) / math.sqrt(k.shape[-2] * k.shape[-1])
                 terms = q.norm(dim=-1, keepdim=True) * typical_key * ctx.scale
                 size = scores.amax(-1, keepdim=True).hypot(terms)
-                summing = rounding_error((size * q.shape[-1] ** 0.5).expand_as(scores))
+                # A fast tanh is off by a few units of 1, which the cap magnifies.
+                summing = rounding_error((size * q.shape[-1] ** 0.5 + 4 * ctx.softcap).expand_as(scores))
             weights = weights.addcmul(weights, rounding_error(size.expand_as(scores)).add_(summing))
             upstream = upstream + upstream * rounding_error(size)
         # Where one key takes all the weight, this difference is nothing but rounding.
         difference = upstream @ v.mT - (upstream * mixed).sum(-1, keepdim=True)
-        return weights * difference, weights.mT @ upstream, None, None, None
+        return weights * difference, weights.mT @ upstream, None, None, None, None
