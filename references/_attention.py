@@ -10,7 +10,7 @@ from torch import Tensor
 
 from kconform.contract import in_float32, in_noisy_run, rounding_error
 
-from ._scores import probabilities
+from ._scores import probabilities, with_remainder
 
 Window = tuple[int, int] | None
 
@@ -103,5 +103,8 @@ class _WeightedValues(torch.autograd.Function):
             weights = weights.addcmul(weights, rounding_error(size.expand_as(scores)).add_(summing))
             upstream = upstream + upstream * rounding_error(size)
         # Where one key takes all the weight, this difference is nothing but rounding.
-        difference = upstream @ v.mT - (upstream * mixed).sum(-1, keepdim=True)
-        return weights * difference, weights.mT @ upstream, None, None, None, None
+        of_weights = upstream @ v.mT
+        of_scores = weights * (of_weights - (upstream * mixed).sum(-1, keepdim=True))
+        if in_noisy_run():
+            of_scores = with_remainder(of_scores, weights * of_weights)
+        return of_scores, weights.mT @ upstream, None, None, None, None

@@ -16,6 +16,7 @@ from kconform.contract import (
     Stream,
     gradient_error,
     in_float32,
+    in_noisy_run,
     rounding_error,
 )
 
@@ -83,6 +84,10 @@ def cross_entropy(
             # A log-softmax's backward adds up the smoothed targets, and like terms all round the same way.
             scaling = slack + rounding_error(torch.full_like(slack, logits.shape[1] / 32))
         log_total = log_total + slack + scaling * (log_total - log_total.detach())
+        if in_noisy_run():
+            # Differentiating the subtracted maximum leaves 1 - sum(probabilities) on the largest logit.
+            largest = logits.amax(-1)
+            log_total = log_total + (largest - top[:, 0]) * rounding_error(torch.full_like(largest, 2))
         shifted = for_target - top
         picked = shifted.gather(1, target.where(counted, 0)[:, None])[:, 0]
         if label_smoothing:

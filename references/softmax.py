@@ -54,7 +54,8 @@ class _Softmax(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *upstreams: Tensor) -> Tensor:
         y: Tensor = ctx.saved_tensors[0]
-        return y * (upstreams[0] - (upstreams[0] * y).sum(-1, keepdim=True))
+        terms = upstreams[0] * y
+        return _scores.with_remainder(y * (upstreams[0] - terms.sum(-1, keepdim=True)), terms)
 
 
 @op.reference

@@ -60,7 +60,8 @@ class Supervisor:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
-                env={"GLIBC_TUNABLES": MALLOC_TUNING, **os.environ},
+                # Threads that spin while they wait are many times slower on cores that are shared.
+                env={"GLIBC_TUNABLES": MALLOC_TUNING, "OMP_WAIT_POLICY": "passive", **os.environ},
             )
         self._asked = False
         atexit.register(self.close)
