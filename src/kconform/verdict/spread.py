@@ -21,7 +21,7 @@ class Run:
 # Stage 0 has no noisy run, and each later one adds a quick run in float32. Only results that none of
 # them could pass reach the final stage.
 FINAL = 4
-# In twice the case's width. Some overdrive the errors, to find what they can tip: a ReLU's sign, a softmax's winner.
+# In twice the case's width. Some overdrive the errors, to find what they can tip, such as a ReLU's sign.
 FINAL_RUNS = (Run(0.0, snap=True), *(Run(),) * 7, *(Run(3.0), Run(3.0, snap=True)) * 8)
 
 SIGMAS = 8.0
