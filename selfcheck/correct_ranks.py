@@ -71,3 +71,20 @@ def by_direction(
     _, from_next = exchange(None, to_prev, False, recv_next, dtype, shapes)
     from_prev, _ = exchange(to_next, None, recv_prev, False, dtype, shapes)
     return [from_prev, from_next]
+
+
+@catalogue.correct("all_gather", "sent straight to every rank")
+def direct_gather(x: Tensor) -> Tensor:
+    return torch.cat(gathered(x))
+
+
+@catalogue.correct("all_to_all", "widened to float32 on the way")
+def widened_on_the_way(x: Tensor, send_counts: list[int], recv_counts: list[int]) -> Tensor:
+    return point_to_point(x.float(), send_counts, recv_counts).to(x.dtype)
+
+
+@catalogue.correct("pipeline_exchange", "both ways at once, with no fixed shape")
+def always_asking(
+    to_next: Tensor | None, to_prev: Tensor | None, recv_prev: bool, recv_next: bool, dtype: torch.dtype
+) -> tuple[Tensor | None, Tensor | None]:
+    return exchange(to_next, to_prev, recv_prev, recv_next, dtype)

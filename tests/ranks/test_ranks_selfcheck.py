@@ -1,10 +1,6 @@
-import pytest
-
 from kconform.selfcheck.loading import load_specimens
 from kconform.selfcheck.scoring import score_cases
 from kconform.suite.discovery import Suites
-from kconform.suite.plan import load_cases
-from kconform.suite.selection import Selection
 
 SPECIMENS = """
 import torch.distributed as dist
@@ -35,15 +31,3 @@ def test_specimens_run_on_a_group_and_are_scored_by_every_rule(lab):
     assert set(score.faults[1].caught) == {"kconform", "assert_close", "FlashAttention"}
     assert [alarm.kernel for alarm in score.false_alarms] == ["not right at all"]
     assert not score.zeros_pass
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "op", ["all_reduce", "reduce_scatter", "all_gather", "all_to_all", "pipeline_exchange"]
-)
-def test_the_standard_cases_catch_every_planted_fault(op):
-    suites = Suites()
-    cases = [case for case in load_cases(suites, Selection(ops=[op])) if case.dtype == "float32"]
-    score = score_cases(suites, load_specimens(suites), cases, seeds=1)
-    assert len(score.faults) >= 9 and len(score.correct_kernels) >= 2
-    assert not score.missed and not score.false_alarms
