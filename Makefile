@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # The tests start many short processes, which do better with one thread each.
-TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest tests -n 2 --dist worksteal -q
+TESTS := PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest tests -n 2 --dist worksteal -q
 
 .PHONY: conformance test test-libraries test-slow lint libraries
 
