@@ -9,6 +9,7 @@ import click
 
 from kconform import __version__
 from kconform.errors import InputError, unknown
+from kconform.exit_codes import BAD_INPUT
 
 _COMMANDS = (
     "run",
@@ -22,7 +23,6 @@ _COMMANDS = (
     "repro",
     "from-model",
 )
-BAD_INPUT = 2
 
 
 class _Commands(click.Group):

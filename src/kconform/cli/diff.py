@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+from kconform.exit_codes import CONFORMS, FINDINGS_MADE
+
 
 @click.command("diff")
 @click.argument("old", type=click.Path(path_type=Path))
@@ -34,4 +36,4 @@ def command(old: Path, new: Path, html: Path | None, strict: bool) -> None:
     if html:
         with replacing(html / "diff.html" if html.is_dir() or not html.suffix else html) as file:
             page.write_diff(changed, file)
-    raise SystemExit(1 if changed.regressed or (strict and changed.by_kind["grew"]) else 0)
+    raise SystemExit(FINDINGS_MADE if changed.regressed or (strict and changed.by_kind["grew"]) else CONFORMS)

@@ -8,12 +8,11 @@ import click
 
 from kconform.cli.list import detail
 from kconform.cli.options import run_options
+from kconform.exit_codes import NOT_VERIFIED
 from kconform.flags import read_devices, split_names
 from kconform.suite.discovery import Suites
 from kconform.worker.process import ask_once
 from kconform.worker.runner import BackendRunner, RunnerOptions
-
-CANNOT_START = 3
 
 
 @click.command("doctor")
@@ -30,7 +29,7 @@ def command(backend: tuple[str, ...], device: str | None, suite: tuple[str, ...]
     options = RunnerOptions(next(iter(read_devices(device or "")), None))
     usable = [_examine(suites, name, options) for name in asked or sorted(suites.modules("backends"))]
     if asked and not all(usable):
-        sys.exit(CANNOT_START)
+        sys.exit(NOT_VERIFIED)
 
 
 def _examine(suites: Suites, name: str, options: RunnerOptions) -> bool:

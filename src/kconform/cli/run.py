@@ -9,13 +9,12 @@ from typing import Any
 
 import click
 
-from kconform.cli import BAD_INPUT
 from kconform.cli.options import run_options
 from kconform.errors import InputError, Place
+from kconform.exit_codes import BAD_INPUT, CONFORMS, NOT_VERIFIED
 from kconform.flags import FLAGS
 from kconform.worker.process import supervisor
 
-_NOT_VERIFIED = 3
 # No other project's configuration, conftest.py or plugin applies: they may claim our options.
 _ISOLATION = ("-c", os.devnull, "--noconftest", "--rootdir=.", "--assert=plain", "--kconform-only")
 _PLUGINS = ("-pkconform.plugin", "-pxdist", "-pmetadata", "-phtml")
@@ -85,5 +84,5 @@ def _run_pytest(arguments: list[str]) -> int:
     if capture.recording is not None and capture.recording.exit_code is not None:
         return int(capture.recording.exit_code)
     if status in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
-        return _NOT_VERIFIED
-    return 0 if status == pytest.ExitCode.OK else BAD_INPUT
+        return NOT_VERIFIED
+    return CONFORMS if status == pytest.ExitCode.OK else BAD_INPUT

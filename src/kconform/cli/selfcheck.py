@@ -11,11 +11,10 @@ from pathlib import Path
 import click
 
 from kconform.cli.options import run_options
+from kconform.exit_codes import FINDINGS_MADE, NOT_VERIFIED
 from kconform.flags import split_names
 from kconform.suite.discovery import Suites
 from kconform.suite.selection import Selection
-
-_FINDINGS, _NOTHING_VERIFIED = 1, 3
 
 
 @click.command("selfcheck")
@@ -70,10 +69,10 @@ def command(
             json.dump(as_json(scores), file, indent=1)
     show(scores, verbose)
     if any(score.missed or score.false_alarms for score in scores):
-        sys.exit(_FINDINGS)
+        sys.exit(FINDINGS_MADE)
     if not any(score.faults or score.correct_runs for score in scores):
         click.echo("Nothing was measured: no selfcheck/ file has a kernel for these cases.", err=True)
-        sys.exit(_NOTHING_VERIFIED)
+        sys.exit(NOT_VERIFIED)
 
 
 def _cores() -> int:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from kconform.cli import BAD_INPUT
 from kconform.cli.options import run_options
 from kconform.errors import InputError, Place, unknown
+from kconform.exit_codes import BAD_INPUT
 from kconform.suite.discovery import Suites, is_case_file, is_suite
 from kconform.suite.selection import Selection
 

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import pytest
 
 from kconform.errors import InputError, Place
+from kconform.exit_codes import BAD_INPUT, CONFORMS, FINDINGS_MADE, NOT_VERIFIED
 from kconform.plugin.collection import CaseItem, Collection, split_node_id
 from kconform.plugin.execution import Execution, result_line
 from kconform.plugin.interrupts import Interrupts
@@ -23,8 +24,6 @@ from kconform.reports import write_reports
 from kconform.results.records import FINDINGS, Result, outcome
 from kconform.results.writer import ResultsWriter, already_there, finished_ids, results_path
 from kconform.suite.case import slug
-
-CONFORMS, FINDINGS_MADE, BAD_INPUT, NOT_VERIFIED = range(4)
 
 
 class Recording:

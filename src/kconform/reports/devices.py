@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kconform.errors import InputError, Place
+from kconform.exit_codes import CONFORMS, FINDINGS_MADE, NOT_VERIFIED
 from kconform.reports.rows import mapping, pairs
 from kconform.reports.statuses import KERNEL_FAULTS, Look
 from kconform.reports.text import clean, one_line
@@ -138,10 +139,11 @@ def headline(devices: list[Device]) -> str:
 
 def exit_code(devices: list[Device]) -> int:
     if any(device.unavailable for device in devices):
-        return 3
+        return NOT_VERIFIED
     if any(device.incomplete or FINDINGS & set(device.counts) for device in devices):
-        return 1
-    return 0 if all(device.counts["passed"] or device.counts["xfailed"] for device in devices) else 3
+        return FINDINGS_MADE
+    verified = all(device.counts["passed"] or device.counts["xfailed"] for device in devices)
+    return CONFORMS if verified else NOT_VERIFIED
 
 
 def sort_into_devices(sources: list[Source]) -> list[Device]:

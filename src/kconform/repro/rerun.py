@@ -13,6 +13,7 @@ from typing import cast
 import click
 
 from kconform.errors import InputError
+from kconform.exit_codes import CONFORMS, FINDINGS_MADE, NOT_VERIFIED
 from kconform.reports.files import refuse_existing, replacing
 from kconform.reports.text import clean, count
 from kconform.repro import account
@@ -27,7 +28,6 @@ from kconform.suite.expectations import apply_known_failures, expectation_files,
 from kconform.worker.process import Worker, WorkerLost
 from kconform.worker.runner import BackendRunner, RunnerOptions
 
-_NOT_VERIFIED = 3
 _SECONDS_TO_SEE_A_HANG = 20
 
 
@@ -55,7 +55,7 @@ class Rerun:
             self._info = info = runner.info
             if "unavailable" in info:
                 _say("", f"{self._backend} cannot start: {info['unavailable']}")
-                return _NOT_VERIFIED
+                return NOT_VERIFIED
             _say(
                 account.environment(self._backend, info),
                 "",
@@ -68,7 +68,9 @@ class Rerun:
         if reason := judged.get("reason"):
             _say(f"  A known failure: {reason}")
         _say(account.findings(judged))
-        return 1 if judged["status"] in FINDINGS else _NOT_VERIFIED * (judged["status"] == "unsupported")
+        if judged["status"] in FINDINGS:
+            return FINDINGS_MADE
+        return NOT_VERIFIED if judged["status"] == "unsupported" else CONFORMS
 
     def shrink(self, budget: float) -> None:
         if self._result["status"] not in FAULTS:

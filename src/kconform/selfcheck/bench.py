@@ -17,7 +17,8 @@ from kconform.selfcheck.catalogue import Specimen
 from kconform.selfcheck.rules import RULES, SUITE, Rivals
 from kconform.selfcheck.scores import EMPTY, TOO_LOOSE, TRULY_ZERO
 from kconform.suite.case import Case, Tolerance
-from kconform.verdict.compare import compare, flat
+from kconform.verdict.blocks import flat
+from kconform.verdict.compare import compare
 from kconform.verdict.evaluation import Tensors, restated
 from kconform.verdict.judge import judge, limits_at
 from kconform.verdict.problem import CaseError, Problem
