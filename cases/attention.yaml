@@ -124,6 +124,12 @@ cases:
       bias: [none, full]
     exclude: [{mask: none, bias: none}, {causal: true, window_left: 5}, {alibi: true, softcap: 1.5}]
 
+  # A kernel may build a mask for the window, in place of the caller's.
+  - name: window_with_tensors
+    shapes: *small
+    params: {causal: [false, true], window_left: 9, window_right: 3, mask: [none, shared], bias: [none, full]}
+    exclude: {mask: none, bias: none}
+
   - name: mask
     shapes: *small
     params: {causal: [false, true], mask: [per_batch, keys, row], empty_rows: [false, true]}

@@ -6,6 +6,7 @@ import math
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,7 +14,7 @@ from torch import Tensor
 from kconform.selfcheck import Catalogue
 
 from . import _layers
-from ._arithmetic import APPROXIMATE, EXACT, LOG2_E, STYLES, Backward, fused
+from ._arithmetic import APPROXIMATE, EXACT, LOG2_E, STYLES, Arithmetic, Backward, fused
 
 catalogue = Catalogue()
 eager = partial(catalogue.correct, name="eager steps", plain=True)
@@ -73,6 +74,21 @@ def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     wide = x.float()
     centred = wide - wide.mean(-1, keepdim=True)
     return (centred / torch.sqrt(centred.pow(2).mean(-1, keepdim=True) + eps)).to(x.dtype) * weight + bias
+
+
+class _RunningMean(Arithmetic):
+    """Welford's update along the whole row, as ONNX Runtime's SkipLayerNormalization has it on the CPU."""
+
+    def moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        mean, squares = np.zeros((2, *x.shape[:-1]), np.float32)
+        for count, column in enumerate(x.detach().movedim(-1, 0).numpy(), 1):
+            step = column - mean
+            mean += step / count
+            squares += step * (column - mean)
+        return torch.from_numpy(mean)[..., None], torch.from_numpy(squares)[..., None] / x.shape[-1]
+
+
+catalogue.correct("layer_norm", "one running mean")(partial(_layers.layer_norm, ops=_RunningMean()))
 
 
 @eager("softmax")

@@ -1,0 +1,7 @@
+"""What every `kconform` command exits with."""
+
+CONFORMS = 0
+FINDINGS_MADE = 1
+BAD_INPUT = 2
+# A backend cannot start, or no case was judged.
+NOT_VERIFIED = 3
