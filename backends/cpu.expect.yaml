@@ -1,12 +1,21 @@
 known_failures:
-  - case: layer_norm-*
-    where: {dtype: [float16, bfloat16], backward: true}
+  - &saved_mean
+    case: layer_norm-*
+    where: {dtype: [float16, bfloat16], backward: true, values: offset}
     check: gradients
     devices: cpu
     sometimes: true
     reason: >-
       With 16-bit weights, torch's CPU kernel saves the mean and rstd in 16 bits, so rows with a large mean
-      get a wrong grad x, and it keeps the running sums of grad weight and grad bias in 16 bits.
+      get wrong gradients.
+  - &running_sums
+    <<: *saved_mean
+    where: {dtype: [float16, bfloat16], backward: true}
+    message: "grad bias:"
+    reason: >-
+      torch's CPU kernel adds up the rows of grad weight and grad bias in 16 bits. In bfloat16, a thread's
+      sum of ones stops at 256.
+  - {<<: *running_sums, message: "grad weight:"}
 
   # torch 2.4, which vendors' images still carry. Each was seen on 2.4.1.
   - case: ["rms_norm-*", "add_rms_norm-*"]

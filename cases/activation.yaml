@@ -23,6 +23,11 @@ cases:
     params: {kind: relu, gated: [false, true]}
     sweep: [edges, mixed]
 
+  # Decoding has paths of its own, so it meets every set of options in every dtype.
+  - name: one_token
+    shapes: {batch: 1, seq: 1, hidden: 136}
+    params: {kind: [relu, silu, gelu, gelu_tanh], gated: [false, true]}
+
   # More rows than a launch grid's 65,535.
   - name: many_rows
     shapes: {batch: 1, seq: 66000, hidden: 8}
@@ -52,6 +57,14 @@ cases:
     tags: models
     shapes: {batch: 2, seq: 2048, hidden: [4096, 8192]}
     params: {kind: silu, gated: true}
+
+  # Over 2^24 rows: more than float32 counts, and more threads than a 32-bit launch holds.
+  - name: huge_rows
+    level: full
+    shapes: {batch: 301, seq: 1, hidden: [3, 8]}
+    dtypes: float16
+    params: {kind: silu, gated: true}
+    copies: 56000
 
   # Over 2^31 elements.
   - name: huge

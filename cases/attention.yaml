@@ -64,10 +64,15 @@ cases:
     expand: pairwise
     params: {causal: [false, true], window_left: [-1, 0, 7, 64, 500], window_right: [-1, 0, 3, 40]}
 
-  # Bounds that sum below zero: some rows, or all, see no key.
+  # A window that ends before the query: some rows, or all, see no key.
   - name: window_behind
     shapes: *square
-    params: {window_left: 7, window_right: [-3, -8]}
+    params: {causal: [false, true], window_left: 7, window_right: [-3, -8]}
+
+  # A window that hides nothing is often dropped, and may take another option with it.
+  - name: wide_window
+    shapes: *small
+    params: {causal: [false, true], window_left: 500, window_right: [-1, 0, 500]}
 
   - name: window_sizes
     shapes: *small
@@ -209,6 +214,17 @@ cases:
       - {batch: 1, heads: 2, kv_heads: 1, seq_q: 5, seq_k: 19, head_dim: [320, 576]}
       - {batch: 1, heads: 272, kv_heads: [1, 136], seq_q: 3, head_dim: 8}
       - {batch: 1, heads: 1, seq_q: 1, seq_k: 66001, head_dim: 8}
+
+  # Kernels are specialised by head size and group together, and split only long contexts.
+  - name: serving
+    shapes: {batch: 2, heads: 8, kv_heads: 1, seq_q: 1, seq_k: 8209, head_dim: [64, 128]}
+    params: {causal: true}
+    backward: false
+
+  # Several tiles each way, at the head sizes that most kernels are built for.
+  - name: training
+    shapes: {batch: 1, heads: 2, kv_heads: 1, seq_q: 270, head_dim: [64, 128]}
+    params: {causal: [false, true]}
 
   - name: models
     tags: models

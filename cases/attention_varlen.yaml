@@ -50,7 +50,12 @@ cases:
 
   - name: window_behind
     shapes: *square
-    params: {window_left: 7, window_right: -8}
+    params: {causal: [false, true], window_left: 7, window_right: [-3, -8]}
+
+  # A window that hides nothing is often dropped, and may take another option with it.
+  - name: wide_window
+    shapes: *small
+    params: {causal: [false, true], window_left: 500, window_right: [-1, 0, 500]}
 
   - name: alibi
     shapes:
@@ -106,6 +111,17 @@ cases:
   # Past the sweeps' ends: very many sequences, latent attention's head size.
   - name: far
     shapes: [{sequences: 1030, heads: 1, seq_q: 3, head_dim: 8}, {sequences: 2, heads: 1, seq_q: 9, head_dim: 576}]
+
+  # Kernels are specialised by head size and group together, and split only long contexts.
+  - name: serving
+    shapes: {sequences: 2, heads: 8, kv_heads: 1, seq_q: 1, seq_k: 4113, head_dim: 128}
+    params: {causal: true}
+    backward: false
+
+  # Several tiles each way, at the head sizes that most kernels are built for.
+  - name: training
+    shapes: {sequences: 2, heads: 2, kv_heads: 1, seq_q: 150, head_dim: [64, 128]}
+    params: {causal: true}
 
   - name: models
     tags: models

@@ -60,6 +60,11 @@ cases:
     params: {activation: silu, gated: true, up_bias: true, gate_bias: true, down_bias: true}
     layouts: {gate_bias: [stepped, offset, expanded]}
 
+  # Decoding has paths of its own, so it meets every set of options in every dtype.
+  - name: one_token
+    shapes: {batch: 1, seq: 1, hidden: 32, inter: 48}
+    params: {activation: [relu, silu, gelu, gelu_tanh], gated: [false, true], up_bias: [false, true]}
+
   # More batch entries than the 65,535 of a launch grid's outer axes.
   - name: many_batches
     shapes: {batch: 301, seq: 1, hidden: 8, inter: 8}

@@ -12,7 +12,11 @@ cases:
     sweep: all
 
   - name: large_pages
-    shapes: {tokens: 700, kv_heads: 2, head_dim: 8, block: [512, 1024]}
+    shapes: {tokens: 700, kv_heads: 2, head_dim: 8, block: [512, 528, 1024]}
+
+  # Page numbers beyond 16 bits.
+  - name: many_pages
+    shapes: {tokens: 66000, kv_heads: 1, head_dim: 2, block: 1}
 
   - name: models
     tags: models

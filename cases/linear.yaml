@@ -27,6 +27,11 @@ cases:
     params: {bias: true}
     values: positive
 
+  # Decoding has paths of its own, so it meets every set of options in every dtype.
+  - name: one_token
+    shapes: {batch: [1, 3], seq: 1, in_features: 48, out_features: 32}
+    params: {bias: [false, true]}
+
   # More batch entries than the 65,535 of a launch grid's outer axes.
   - name: many_batches
     shapes: {batch: 301, seq: 2, in_features: 8, out_features: 8}

@@ -23,6 +23,11 @@ cases:
     exclude: {dtype: float16, shift: -1e7}
     expand: pairwise
 
+  # One token, one expert and all experts have paths of their own.
+  - name: ends
+    shapes: {tokens: [1, 13], experts: 8, k: [1, 8]}
+    params: {renormalize: [false, true]}
+
   - name: models
     tags: models
     shapes:

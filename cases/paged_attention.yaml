@@ -68,6 +68,18 @@ cases:
       - {batch: 1, heads: 1, seq: 66001, head_dim: 8}
       - {batch: 2100, heads: 1, seq: 5, head_dim: 8}
 
+  # Kernels are specialised by head size and group together, and split only long contexts.
+  - name: serving
+    shapes: {batch: 2, heads: 8, kv_heads: 1, seq: 8209, head_dim: 128}
+
+  # Hybrid models size a page to their other state, so that it is no whole number of tiles.
+  - name: uneven_pages
+    shapes: {batch: 3, heads: 2, kv_heads: 1, seq: 1200, head_dim: 16, block: [48, 528]}
+
+  # Page numbers beyond 16 bits.
+  - name: many_pages
+    shapes: {batch: 70, heads: 1, seq: 1000, head_dim: 8, block: 1}
+
   - name: models
     tags: models
     shapes:
@@ -81,6 +93,11 @@ cases:
     shapes:
       - {batch: 16, heads: 32, kv_heads: 8, seq: 2048, head_dim: 128, block: [16, 256]} # Llama 3 8B
       - {batch: 1, heads: 8, kv_heads: 1, seq: 131072, head_dim: 128}
+    dtypes: [float16, bfloat16]
+
+  - name: many_pages_full
+    level: full
+    shapes: {batch: 260, heads: 1, seq: 4096, head_dim: 64}
     dtypes: [float16, bfloat16]
 
   - name: plain_full

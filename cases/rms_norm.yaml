@@ -42,6 +42,13 @@ cases:
     tags: models
     shapes: {batch: 2, seq: 2048, hidden: [4096, 8192]}
 
+  # Over 2^24 rows: more than float32 counts, and more threads than a 32-bit launch holds.
+  - name: huge_rows
+    level: full
+    shapes: {batch: 301, seq: 1, hidden: [3, 8]}
+    dtypes: float16
+    copies: 56000
+
   # Over 2^31 elements.
   - name: huge
     level: full

@@ -31,6 +31,11 @@ cases:
     params: *options
     sweep: [edges, equal, layouts, calls]
 
+  # Decoding has paths of its own, so it meets every set of options in every dtype.
+  - name: one_token
+    shapes: {batch: 3, seq: 1, heads: 4, head_dim: 64, rotary_dim: [64, 32]}
+    params: *options
+
   # More batch entries than the 65,535 of a launch grid's outer axes.
   - name: many_batches
     shapes: {batch: 301, seq: 2, heads: 1, head_dim: 8}

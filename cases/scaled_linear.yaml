@@ -20,6 +20,11 @@ cases:
     values: [small, tiny, huge, positive]
     expand: pairwise
 
+  # Decoding has paths of its own, so it meets every set of options in every dtype.
+  - name: one_token
+    shapes: {tokens: 1, in_features: 64, out_features: 32}
+    params: *options
+
   # More rows than the 65,535 of a launch grid's outer axes.
   - name: many_batches
     shapes: {tokens: 301, in_features: 16, out_features: 16}

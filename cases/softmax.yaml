@@ -53,6 +53,11 @@ cases:
     shapes: {batch: 1, seq: 2, hidden: 70000}
     values: small
 
+  # Decoding has paths of its own, so it meets every set of options in every dtype.
+  - name: one_token
+    shapes: {batch: 3, seq: 1, hidden: 48}
+    params: {scale: [1, 0.37], mask: [none, scattered]}
+
   # More rows than a launch grid's 65,535.
   - name: many_rows
     shapes: {batch: 1, seq: 66000, hidden: 8}
@@ -80,6 +85,13 @@ cases:
     level: full
     tags: models
     shapes: {batch: 2, seq: 2048, hidden: [4096, 8192]}
+
+  # Over 2^24 rows: more than float32 counts, and more threads than a 32-bit launch holds.
+  - name: huge_rows
+    level: full
+    shapes: {batch: 301, seq: 1, hidden: [3, 8]}
+    dtypes: float16
+    copies: 56000
 
   # Over 2^31 elements.
   - name: huge

@@ -75,6 +75,7 @@ def cross_entropy(
     top = logits.detach().amax(-1, keepdim=True)
     # The probabilities and the one-hot term may each be rounded before they meet in the gradient.
     for_total, for_target = gradient_error(logits), gradient_error(logits)
+    stored_slope = _stored_slope_error(logits) if in_noisy_run() and logits.requires_grad else 0
     with in_float32():
         log_total = (for_total - top).exp().sum(-1).log()
         # A log-sum-exp that is rounded at the logits' size moves the loss, and scales the probabilities.
@@ -95,4 +96,12 @@ def cross_entropy(
             centre = top.clamp(-_scores.ROUNDABLE_LOGIT, _scores.ROUNDABLE_LOGIT)
             mean = (shifted + centre).mean(-1) - centre[:, 0]
             picked = picked * (1 - label_smoothing) + mean * label_smoothing
-        return (log_total - picked).where(counted, 0)
+        return (log_total - picked + stored_slope).where(counted, 0)
+
+
+def _stored_slope_error(logits: Tensor) -> Tensor:
+    """Zeros, whose gradient is the underflow of a slope that is stored before the upstream one scales it."""
+    finite = logits.clamp_min(torch.finfo(logits.dtype).min)
+    underflow = rounding_error(torch.zeros_like(logits))
+    with in_float32():
+        return ((finite - finite.detach()) * underflow).sum(-1)

@@ -8,6 +8,9 @@ from kconform.contract import Arguments, Axes, Data, Normal, Op, in_float32, in_
 from ._norms import EPS, unit_rms
 from ._rows import RANK, SHAPES, leading
 
+# In narrower rows, a running mean errs no more than a sum does.
+_DRIFTING_WIDTH = 256
+
 op = Op(
     "layer_norm",
     shapes=SHAPES,
@@ -38,12 +41,13 @@ def _as_kernels_round(x: Tensor, eps: float) -> Tensor:
     with in_float32():
         values, mean = x.detach(), x.mean(-1, keepdim=True)
         level = mean.detach()
+        drift = rounding_error(_running_mean_drift(values, level)) if x.shape[-1] >= _DRIFTING_WIDTH else 0
         # A kernel may scale first, as x * rstd - mean * rstd, and so round at the size of x.
-        centred = x - (level + rounding_error(_running_mean_drift(values, level)))
-        centred = centred + rounding_error(values + 2 * level)
-        # A backward of the form a * dy + b * x + c rounds b's own error again, at the size of x.
-        variance = centred.detach().square().mean(-1, keepdim=True) + eps
-        centred = centred + (x - values) * rounding_error(values.square() * (2.0**-22 / variance))
+        centred = x - (level + drift) + rounding_error(values + 2 * level)
+        if x.requires_grad:
+            # A backward of the form a * dy + b * x + c rounds b's own error again, at the size of x.
+            variance = centred.detach().square().mean(-1, keepdim=True) + eps
+            centred = centred + (x - values) * rounding_error(values.square() * (2.0**-22 / variance))
         # Fused backwards take the variance not to depend on the mean, so the mean's error stays in them.
         inverse = (centred.square().mean(-1, keepdim=True) + eps).rsqrt()
         centred = centred - (mean - level)

@@ -5,7 +5,19 @@ import math
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Built, Integer, Op, Real, Rows, Size, Stream, in_float32
+from kconform.contract import (
+    Arguments,
+    Axes,
+    Built,
+    Integer,
+    Op,
+    Real,
+    Rows,
+    Size,
+    Stream,
+    in_float32,
+    rounding_error,
+)
 
 op = Op(
     "rope_table",
@@ -38,4 +50,6 @@ def rope_table(positions: Tensor, dim: int, base: float, dtype: torch.dtype) -> 
     with in_float32():
         frequencies = (torch.arange(0, dim, 2, dtype=torch.float64) * (-math.log(base) / dim)).exp()
         angles = positions[:, None] * frequencies
+        # A kernel may form each angle from the one before, and so repeat the error of their ratio.
+        angles = angles + rounding_error(angles * torch.arange(dim // 2) / 2)
         return angles.cos(), angles.sin()

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kconform.selfcheck import Catalogue
+
 from . import _attention, _experts, _layers
 from ._arithmetic import Arithmetic, fused, in_blocks, stored
 from ._attention import Kernel
@@ -29,6 +31,15 @@ CORRECT: dict[str, Kernel] = {
 def is_short(case: Any) -> bool:
     """The trigger of a small error that no size makes worse, which loose rules would chase through all."""
     return bool(max(case.shapes.values()) <= 64)
+
+
+def from_github(catalogue: Catalogue) -> Callable[..., Callable[[Kernel], Any]]:
+    """`catalogue.fault`, with the report as a third argument, from its repository's name on."""
+
+    def fault(op: str, name: str, report: str, **declared: Any) -> Callable[[Kernel], Any]:
+        return catalogue.fault(op, name, report=GITHUB + report, **declared)
+
+    return fault
 
 
 def given(kernel: Kernel, change: Callable[[Any], Mapping[str, Any]]) -> Kernel:

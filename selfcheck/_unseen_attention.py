@@ -42,8 +42,9 @@ class Scoring:
         if self.alibi_slopes is not None:
             scores = scores - self.alibi_slopes[:, None, None] * ahead.abs()
         left, right = self.window or (-1, -1)
-        right = 0 if self.causal else right
         visible = key < keys
+        if self.causal:
+            visible = visible & (ahead <= 0)
         if left != -1:
             visible = visible & (ahead >= -left)
         if right != -1:

@@ -1,7 +1,6 @@
 """Public bug reports re-enacted without sight of the suite. Each trigger is inside its kernel."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,21 +9,12 @@ from torch import Tensor
 from kconform.selfcheck import Catalogue
 
 from . import correct_unseen as right
+from ._planting import from_github, with_gradient
 from ._unseen_attention import Scoring, flash, key_columns, widened
 from ._unseen_tiles import normalise, product, row_mean, row_sum
 
 catalogue = Catalogue()
-
-
-def fault(op: str, name: str, report: str, **declared: Any) -> Callable[[Callable[..., Any]], Any]:
-    return catalogue.fault(op, name, report=f"https://github.com/{report}", **declared)
-
-
-def with_gradient(x: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
-    alias = x.view_as(x)
-    if alias.requires_grad:
-        alias.register_hook(change)
-    return alias
+fault = from_github(catalogue)
 
 
 @fault("attention", "an open right window ends after Sk keys", "Dao-AILab/flash-attention/issues/895")

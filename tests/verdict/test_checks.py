@@ -141,6 +141,18 @@ def test_other_calls_show_a_stale_option_and_a_reused_buffer():
     assert_fails(check(then(buffer.copy_), make_case(backward=False, after={})), "values")
 
 
+def test_strides_kept_from_an_earlier_call_are_found():
+    first_strides = {}
+
+    def stale(x, weight, eps):
+        return rms_norm(x.as_strided(x.shape, first_strides.setdefault(x.shape, x.stride())), weight, eps)
+
+    alone = {"backward": False, "layouts": {"x": "padded"}}
+    assert check(stale, make_case(**alone))["status"] == "passed"
+    first_strides.clear()
+    assert_fails(check(stale, make_case(after={}, **alone)), "values")
+
+
 @pytest.mark.parametrize("layout", LAYOUTS[1:])
 def test_a_layout_reaches_the_kernel_and_the_backward(layout):
     seen = []

@@ -71,8 +71,9 @@ class _Source(torch.autograd.Function):
 class Call:
     """Holds the operands' buffers, so that it can be made again at the same addresses."""
 
-    def __init__(self, setup: Setup, arguments: Arguments) -> None:
+    def __init__(self, setup: Setup, arguments: Arguments, dense: bool = False) -> None:
         self._setup = setup
+        self._layouts = {} if dense else setup.case.layouts
         self._buffers: dict[str, Buffer] = {}
         self._upstream: dict[str, Buffer] = {}
         self._changed: list[Buffer] = []
@@ -100,7 +101,7 @@ class Call:
         return values.expand(copies, *values.shape).flatten(0, 1)
 
     def _buffer(self, name: str, values: torch.Tensor) -> Buffer:
-        layout = self._setup.case.layouts.get(name, "contiguous")
+        layout = self._layouts.get(name, "contiguous")
         if layout == "expanded" and self._setup.may_overwrite(name):
             layout = "contiguous"
         return Buffer(self._copied(name, values), layout, self._setup.device)

@@ -150,10 +150,11 @@ class _Examination:
         """Shows state that a kernel keeps by shape or address, and results that a later call overwrites."""
         setup = self._setup
         other = other_arguments(setup.kernel, setup.problem.op, setup.case)
-        call, between = Call(setup, other), Call(setup, other)
-        # The other calls are not judged: other cases do that.
-        with suppress(Unsupported, Finding):
-            call.forward()
+        call, between = Call(setup, other), Call(setup, other, dense=True)
+        # The other calls are not judged: other cases do that. A dense one shows strides kept by shape.
+        for earlier in (between, call) if setup.case.layouts else (call,):
+            with suppress(Unsupported, Finding):
+                earlier.forward()
         call.load(setup.problem.arguments)
         with setup.device.side_stream():
             return call, self._results(call, between)

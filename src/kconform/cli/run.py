@@ -57,6 +57,9 @@ def command(
             values = value if flag.repeats else [value]
             arguments += [f"{flag.option}={each}" if flag.metavar else flag.option for each in values]
     arguments += (["-k", keyword] if keyword else []) + (["-n", processes] if processes else [])
+    if not context.obj:
+        # Kernels log in the worker, and capturing this process's logs costs a millisecond a case.
+        arguments.append("-pno:logging")
     if not processes and not any(each.startswith(("-n", "--numprocesses", "--co")) for each in context.obj):
         # It takes longest to start, so it goes first.
         supervisor()

@@ -155,7 +155,10 @@ def _calls(base: Base) -> Iterator[Variation]:
 
 
 def _mixed(base: Base) -> Iterator[Variation]:
-    """Sizes, values and layouts in pairs with each other."""
+    """Sizes, values, layouts and calls in pairs with each other.
+
+    New variations go last: the earlier ones then keep their cases, whose ids users have stored.
+    """
     names = list(base.sizes)
     choices = [
         (1, base.sizes[name], min(tiled, base.op.shapes[name].longest))
@@ -179,6 +182,7 @@ def _mixed(base: Base) -> Iterator[Variation]:
             yield Variation(sizes)
     if odd := base.with_sizes({name: size | 1 for name, size in base.sizes.items()}, keep=()):
         yield from (Variation(odd, value) for value in _ODD_VALUES)
+    yield Variation(layouts={EVERY_OPERAND: "padded"}, after={})
 
 
 SWEEPS: dict[str, Callable[[Base], Iterator[Variation]]] = {
