@@ -41,7 +41,7 @@ known_failures:
       TransformerConfig documents a window bound of -1 as unlimited, but get_sliding_window_causal_mask
       takes it as a distance, which hides the query's own key and every key on that side.
   - <<: *unlimited_window
-    where: {window_left: none, window_right: "!= none", seq_k: "> 1"}
+    where: {window_left: [-1, none], window_right: "!= none", seq_k: "> 1"}
   # On the right, a last query loses one key only, which 16 bits may not resolve.
   - <<: *unlimited_window
     where: {causal: false, window_right: -1}
@@ -53,7 +53,7 @@ known_failures:
   - case: attention-*
     where: {window_left: "!= none", mask: "!= none"}
     check: values
-    sometimes: true
+    sometimes: true # the mask may hide nothing inside the window
     versions: *tested
     reason: With a window, FusedScaleMaskSoftmax replaces the caller's mask with the window's own.
 

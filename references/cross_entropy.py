@@ -95,6 +95,10 @@ def cross_entropy(
             # Summed at their own size too, as far as that is harmless.
             centre = top.clamp(-_scores.ROUNDABLE_LOGIT, _scores.ROUNDABLE_LOGIT)
             mean = (shifted + centre).mean(-1) - centre[:, 0]
+            if in_noisy_run():
+                # Or as log-probabilities, or below the maximum: each offset makes a running sum drift anew.
+                below, offset = shifted.detach(), log_total.detach()
+                mean = mean + ((below - offset[:, None]).mean(-1) + offset - below.mean(-1))
             picked = picked * (1 - label_smoothing) + mean * label_smoothing
         return (log_total - picked + stored_slope).where(counted, 0)
 

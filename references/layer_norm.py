@@ -52,7 +52,7 @@ def _as_kernels_round(x: Tensor, eps: float) -> Tensor:
         inverse = (centred.square().mean(-1, keepdim=True) + eps).rsqrt()
         centred = centred - (mean - level)
         # Some take sum(dy * x) - sum(dy) * mean, and both running sums round at the size of x.
-        long_sums = rounding_error((level * (0.5 * x.shape[-1] ** 0.5)).expand_as(x))
+        long_sums = rounding_error((level * (2 + 0.5 * x.shape[-1] ** 0.5)).expand_as(x))
         gradient_only = (inverse - inverse.detach()) * long_sums
     return centred * inverse + gradient_only
 

@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+
+import psutil
 import pytest
 import torch
 
@@ -191,6 +194,23 @@ def test_what_is_unsupported_says_why():
     }
     for phrase, result in results.items():
         assert result["status"] == "unsupported" and phrase in result["message"]
+
+
+def test_a_large_case_whose_kernel_outgrows_the_host_is_unsupported(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=500 << 20))
+
+    def widening(x, weight, eps):
+        torch.empty(600 << 20, dtype=torch.uint8)
+        return rms_norm(x, weight, eps)
+
+    def greedy(x, weight, eps):
+        return torch.empty(1 << 60, dtype=torch.uint8)
+
+    large = make_case(copies=7000, backward=False)
+    result = check(widening, large)
+    assert result["status"] == "unsupported" and "too large for the host: it ran out" in result["message"]
+    assert check(rms_norm, large)["status"] == check(widening)["status"] == "passed"
+    assert_fails(check(greedy), "raised", "can't allocate memory")
 
 
 def test_an_exception_is_a_failure_that_repeats_the_adapters_assumptions():

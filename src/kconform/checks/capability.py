@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import torch
 
-from kconform.backend import Kernel
+from kconform.backend import Kernel, Unsupported
 from kconform.checks.device import Device
 from kconform.contract.op import Arguments, Op
 from kconform.contract.operands import Operand
@@ -20,6 +23,8 @@ _HOST_BYTES = {False: 40, True: 72}
 # How many tensors of an operand's size are alive at once around a call.
 _LIVE_COPIES = {False: 4, True: 8}
 _NEVER_TOO_LARGE = 1 << 26
+# A case that needs over an eighth of the memory may run out through no fault of the kernel's.
+_LARGE_SHARE = 8
 
 
 def refusal(kernel: Kernel, problem: Problem, case: Case) -> str | None:
@@ -68,6 +73,39 @@ def too_large(problem: Problem, case: Case, device: Device) -> str | None:
     if (memory := device.memory()) and (needed := device_bytes(problem, case) // 2) > memory[1]:
         return f"too large for the device: it needs about {_gib(needed)} of memory, of {_gib(memory[1])}"
     return None
+
+
+def filled_the_device(problem: Problem, case: Case, device: Device, error: BaseException | None) -> bool:
+    """Running out of memory on a small case is the kernel's fault."""
+    if not isinstance(error, torch.cuda.OutOfMemoryError) or not (memory := device.memory()):
+        return False
+    return max(device_bytes(problem, case), 4 * problem.footprint) * _LARGE_SHARE > memory[1]
+
+
+@contextmanager
+def within_host_memory(problem: Problem, case: Case, device: Device) -> Iterator[None]:
+    """Makes a large case on the CPU `Unsupported` once it asks for more than is free.
+
+    No estimate knows a kernel's temporaries, and Linux grants them all, then kills some process.
+    Accelerators' drivers reserve far more addresses than they use, so they get no such limit.
+    """
+    needed = host_bytes(problem, case)
+    if device.module or needed < _NEVER_TOO_LARGE or needed * _LARGE_SHARE < (available := _host_memory()):
+        yield
+        return
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    most = psutil.Process().memory_info().vms + available * 9 // 10
+    if limits[0] == resource.RLIM_INFINITY or most < limits[0]:
+        resource.setrlimit(resource.RLIMIT_AS, (most, limits[1]))
+    try:
+        yield
+    except Exception as error:
+        cause = error.__cause__ or error
+        if not isinstance(cause, MemoryError) and "can't allocate memory" not in str(cause):
+            raise
+        raise Unsupported(f"too large for the host: it ran out of the free {_gib(available)}") from error
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
 def _gib(size: int) -> str:

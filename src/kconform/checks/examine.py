@@ -11,7 +11,13 @@ import torch
 from kconform.backend import Kernel, Unsupported, notes
 from kconform.checks.buffers import same_bits
 from kconform.checks.call import Call, Finding, Setup, Watch
-from kconform.checks.capability import device_bytes, refusal, too_large, untaken_options
+from kconform.checks.capability import (
+    filled_the_device,
+    refusal,
+    too_large,
+    untaken_options,
+    within_host_memory,
+)
 from kconform.checks.copies import copy_of, oddest_copy
 from kconform.checks.device import Device
 from kconform.contract.op import Arguments, Op
@@ -46,13 +52,14 @@ def check_kernel(
     notes.clear()
     examination = _Examination(setup, figures, observe)
     try:
-        result = examination.run(repeat)
+        with within_host_memory(problem, case, setup.device):
+            result = examination.run(repeat)
     except Unsupported as error:
         return outcome("unsupported", str(error) or "the kernel gave no reason")
     except CaseError as error:
         return outcome("error", str(error))
     except Finding as finding:
-        if _filled_the_device(setup, finding.__cause__):
+        if filled_the_device(problem, case, setup.device, finding.__cause__):
             return outcome("unsupported", f"too large for the device: {finding.message}")
         result = outcome("failed", finding.message, finding.check)
         if case.after is not None:
@@ -67,13 +74,6 @@ def check_kernel(
     if case.backward and not kernel.backward:
         result["forward_only"] = True
     return result
-
-
-def _filled_the_device(setup: Setup, error: BaseException | None) -> bool:
-    """Running out of memory on a small case is the kernel's fault."""
-    if not isinstance(error, torch.cuda.OutOfMemoryError) or not (memory := setup.device.memory()):
-        return False
-    return max(device_bytes(setup.problem, setup.case), 4 * setup.problem.footprint) * 8 > memory[1]
 
 
 def other_arguments(kernel: Kernel, op: Op, case: Case) -> Arguments:

@@ -37,7 +37,8 @@ _STANDALONE = ENGINE / "repro" / "standalone"
 # What standalone/recorded.py replaces, by the file that uses it.
 _RECORDED = {
     "checks/examine.py": (
-        *("judge", "metrics", "explain", "other_arguments", "refusal", "too_large", "device_bytes"),
+        *("judge", "metrics", "explain", "other_arguments"),
+        *("refusal", "too_large", "filled_the_device", "within_host_memory"),
     ),
     "checks/buffers.py": ("same_bits",),
     "ranks/member.py": ("refusal", "Problem", "RecentProblems", "share_op"),

@@ -70,8 +70,8 @@ _LIBRARY: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor | float]
 
 # A sum of K terms, added one by one, is off by about this many unit roundoffs times the root of K.
 _SUM_GROWTH = 0.5
-# From this many terms on, a running sum can lose its small terms altogether.
-_ABSORBING_LENGTH = 256
+# From this many terms on, roundings that all go one way can outgrow that.
+_ABSORBING_LENGTH = 64
 # Past this many multiplications, the size of a product's terms is estimated from norms.
 _EXACT_TERMS_WORK = 1 << 27
 

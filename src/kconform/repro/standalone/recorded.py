@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,10 +75,10 @@ def refusal(*_: object) -> None:
     """The case was accepted where the reproducer was written."""
 
 
-too_large = refusal
+too_large = filled_the_device = refusal
 # A rank only joins its group through the engine, and computes no reference.
 Problem = RecentProblems = share_op = object
 
 
-def device_bytes(*_: object) -> int:
-    return 0
+def within_host_memory(*_: object) -> nullcontext[None]:
+    return nullcontext()
