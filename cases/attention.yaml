@@ -154,6 +154,18 @@ cases:
     shapes: *square
     params: {bias: [full, per_batch, per_head, shared, keys, row]}
 
+  # One query past a whole number of tiles, on one KV head: such a tile may be run as a decode step.
+  - name: past_a_tile
+    shapes: {batch: 2, heads: 2, kv_heads: 1, seq_q: 129, seq_k: 65, head_dim: 16}
+    params: {mask: [none, per_batch], bias: [none, per_head]}
+
+  # A tile of queries, with columns beyond 16 bits.
+  - name: far_tensors
+    shapes: {batch: 1, heads: 1, seq_q: 17, seq_k: 33400, head_dim: 8}
+    params: {mask: [none, shared], bias: [none, shared]}
+    exclude: [{mask: none, bias: none}, {mask: shared, bias: shared}]
+    backward: false
+
   - name: mask_views
     shapes: *small
     params: {mask: full}

@@ -25,6 +25,12 @@ cases:
     params: {activation: [silu, gelu], gated: [false, true], up_bias: [false, true], down_bias: [false, true]}
     sweep: all
 
+  # The form that most models use, and that pairs seldom leave without a bias.
+  - name: swiglu
+    shapes: *small
+    params: {activation: silu, gated: true}
+    sweep: [odd, long, layouts]
+
   - name: options
     shapes: *small
     params:

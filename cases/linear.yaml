@@ -32,6 +32,10 @@ cases:
     shapes: {batch: [1, 3], seq: 1, in_features: 48, out_features: 32}
     params: {bias: [false, true]}
 
+  # A pipelined loop's start and end meet differently at each small count of tiles.
+  - name: tile_counts
+    shapes: {batch: 1, seq: 19, in_features: [96, 192, 320, 896, 1536], out_features: 32}
+
   # More batch entries than the 65,535 of a launch grid's outer axes.
   - name: many_batches
     shapes: {batch: 301, seq: 2, in_features: 8, out_features: 8}

@@ -64,6 +64,7 @@ cases:
   - name: far
     shapes:
       - {batch: 2, heads: 2, kv_heads: 1, seq: 2300, head_dim: 16, block: [512, 1024]}
+      - {batch: 2, heads: 2, kv_heads: 1, seq: 9000, head_dim: 16, block: 256}
       - {batch: 2, heads: 2, kv_heads: 1, seq: 43, head_dim: 576}
       - {batch: 1, heads: 1, seq: 66001, head_dim: 8}
       - {batch: 2100, heads: 1, seq: 5, head_dim: 8}

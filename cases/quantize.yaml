@@ -18,6 +18,12 @@ cases:
     params: {to: [int8, float8_e4m3fn]}
     values: [tiny, huge, negative, outliers, zero_rows]
 
+  # Many rows and a model's width at once select the largest tiles and the deepest pipelines.
+  - name: prefill
+    shapes: {batch: 1, seq: 7, hidden: 2048}
+    params: {to: [int8, float8_e4m3fn]}
+    copies: 150
+
   # More batch entries than the 65,535 of a launch grid's outer axes.
   - name: many_batches
     shapes: {batch: 301, seq: 1, hidden: 8}

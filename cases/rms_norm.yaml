@@ -20,6 +20,11 @@ cases:
     params: {eps: [1e-8, 1e-5, 0.1]}
     values: [normal, small, tiny]
 
+  # Many rows and a model's width at once select the largest tiles and the deepest pipelines.
+  - name: prefill
+    shapes: {batch: 1, seq: 7, hidden: 2048}
+    copies: 150
+
   # More batch entries than the 65,535 of a launch grid's outer axes.
   - name: many_batches
     shapes: {batch: 301, seq: 1, hidden: 8}

@@ -26,6 +26,11 @@ cases:
     params: *options
     sweep: all
 
+  # Pairs seldom leave every option off, and many kernels have a path for that alone.
+  - name: plain
+    shapes: {batch: 2, seq: 7, heads: 3, head_dim: 32}
+    sweep: [edges, values, layouts]
+
   - name: partial
     shapes: {batch: 2, seq: 7, heads: 3, head_dim: 40, rotary_dim: 16}
     params: *options
@@ -35,6 +40,12 @@ cases:
   - name: one_token
     shapes: {batch: 3, seq: 1, heads: 4, head_dim: 64, rotary_dim: [64, 32]}
     params: *options
+
+  # Many rows and a model's width at once select the largest tiles and the deepest pipelines.
+  - name: prefill
+    shapes: {batch: 1, seq: 130, heads: 8, head_dim: 128}
+    params: {interleaved: [false, true]}
+    copies: 4
 
   # More batch entries than the 65,535 of a launch grid's outer axes.
   - name: many_batches

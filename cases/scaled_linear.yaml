@@ -25,6 +25,11 @@ cases:
     shapes: {tokens: 1, in_features: 64, out_features: 32}
     params: *options
 
+  # A pipelined loop's start and end meet differently at each small count of tiles.
+  - name: tile_counts
+    shapes: {tokens: 19, in_features: [192, 320, 640, 896, 1536], out_features: 32}
+    params: {format: [int8, float8_e4m3fn]}
+
   # More rows than the 65,535 of a launch grid's outer axes.
   - name: many_batches
     shapes: {tokens: 301, in_features: 16, out_features: 16}

@@ -13,6 +13,11 @@ cases:
     params: {scale: [1, 0.37], mask: [none, scattered], rank: [3, 2, 4]}
     sweep: all
 
+  # Pairs seldom leave every option off, and many kernels have a path for that alone.
+  - name: plain
+    shapes: *small
+    sweep: [edges, odd, long, values, layouts, calls]
+
   - name: attention_scores
     level: smoke
     shapes: {batch: 2, seq: 32, hidden: 64}
@@ -61,6 +66,11 @@ cases:
   # More rows than a launch grid's 65,535.
   - name: many_rows
     shapes: {batch: 1, seq: 66000, hidden: 8}
+
+  # Many rows and a model's width at once select the largest tiles and the deepest pipelines.
+  - name: prefill
+    shapes: {batch: 1, seq: 7, hidden: 2048}
+    copies: 150
 
   # More batch entries than the 65,535 of a launch grid's outer axes.
   - name: many_batches

@@ -144,6 +144,22 @@ def test_other_calls_show_a_stale_option_and_a_reused_buffer():
     assert_fails(check(then(buffer.copy_), make_case(backward=False, after={})), "values")
 
 
+@pytest.mark.parametrize(("checks_version", "status"), [(False, "failed"), (True, "passed")])
+def test_a_copy_kept_on_the_weight_must_follow_its_updates(checks_version, status):
+    def packing(x, weight, eps):
+        key = f"packed {weight._version if checks_version else ''}"
+        return rms_norm(x, vars(weight).setdefault(key, weight.clone()), eps)
+
+    assert check(packing, make_case(backward=False, after={}))["status"] == status
+
+
+def test_a_kernel_may_reshape_its_view_of_an_operand():
+    def flattening(x, weight, eps):
+        return rms_norm(x.unsqueeze_(0), weight, eps)[0]
+
+    assert check(flattening, make_case(backward=False))["status"] == "passed"
+
+
 def test_strides_kept_from_an_earlier_call_are_found():
     first_strides = {}
 

@@ -29,6 +29,10 @@ def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
     return first.dtype == second.dtype and np.array_equal(bits(first).numpy(), bits(second).numpy())
 
 
+def _placing(tensor: torch.Tensor) -> tuple[object, ...]:
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+
+
 class Buffer:
     """The whole buffer travels, and the view is made on the device: a copy would lose its strides."""
 
@@ -37,6 +41,7 @@ class Buffer:
         self._geometry = geometry(values.shape, layout)
         self._fill(values)
         self._sent = device.send(self._host)
+        self._handed_out: torch.Tensor | None = None
 
     def _fill(self, values: torch.Tensor) -> None:
         self._host = torch.empty(self._geometry.length, dtype=values.dtype)
@@ -52,6 +57,13 @@ class Buffer:
 
     def tensor(self) -> torch.Tensor:
         return self._view(self._sent).detach()
+
+    def same_tensor(self) -> torch.Tensor:
+        """One object for every call, as a model's weight is, unless a kernel has changed what it views."""
+        fresh, earlier = self.tensor(), self._handed_out
+        if earlier is None or earlier.requires_grad or _placing(earlier) != _placing(fresh):
+            self._handed_out = earlier = fresh
+        return earlier
 
     def refill(self, values: torch.Tensor | None = None) -> None:
         """Put the operand back, or other values, at the same address."""

@@ -119,7 +119,7 @@ class Call:
             passed[name] = (
                 _Source.apply(anchor, buffer, self._arrived[name])  # type: ignore[no-untyped-call]
                 if name in self._arrived
-                else buffer.tensor()
+                else buffer.same_tensor()
             )
         with self._kernel_runs("forward"):
             self._returned = setup.kernel.function(**passed)

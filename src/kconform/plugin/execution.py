@@ -22,6 +22,7 @@ from kconform.suite.expectations import (
     expectation_files,
     read_known_failures,
 )
+from kconform.worker.lookahead import Lookahead
 from kconform.worker.runner import BackendRunner, RunnerOptions
 
 # A scout only has to show that the backend is alive.
@@ -59,13 +60,18 @@ def result_line(backend: str, case: Case, outcome: Outcome) -> Result:
 
 
 class Execution:
-    def __init__(self, request: Request, backends: list[str], device: str | None) -> None:
+    def __init__(
+        self, request: Request, backends: list[str], device: str | None, idle_core: bool = False
+    ) -> None:
         self.backends = backends
         self._request = request
         self._options = RunnerOptions(device, request.timeout, request.cache, request.devices)
         self._runners: dict[str, BackendRunner] = {}
         self._scouts: dict[str, BackendRunner] = {}
         self._giving_up: dict[str, GivingUp] = {}
+        self._looks_ahead = idle_core and request.cache
+        self._planned: dict[str, Sequence[Case]] = {}
+        self._lookaheads: dict[str, Lookahead] = {}
         self._headers: dict[str, Run] = {}
         self._known: dict[str, dict[str, list[KnownFailure]]] = {}
         # Now, so that a bad file stops the run before anything starts.
@@ -73,17 +79,28 @@ class Execution:
 
     def plan(self, backend: str, cases: Sequence[Case]) -> None:
         """The cases that `run` will be asked for, in order."""
+        self._planned[backend] = cases
         self._giving_up[backend] = GivingUp(cases, self._options.timeout, partial(self._scout, backend))
 
     def run(self, backend: str, case: Case) -> Result:
         giving_up, runner = self._giving_up[backend], self._runner(backend)
         if case.op in giving_up.reasons and case.op in runner.info["kernels"]:
             return result_line(backend, case, outcome("not_run", giving_up.reasons[case.op]))
+        if self._looks_ahead:
+            self._lookahead(runner).reached(case)
         result = self._result(runner, case)
         giving_up.note(case, result)
         if scout := self._scouts.pop(backend, None):
             scout.close()
         return result
+
+    def _lookahead(self, runner: BackendRunner) -> Lookahead:
+        if runner.name not in self._lookaheads:
+            kernels, refused = runner.info.get("kernels", {}), runner.info.get("refused_dtypes", {})
+            taken = {(op, dtype) for op in kernels for dtype in kernels[op]["dtypes"] if dtype not in refused}
+            cases = [case for case in self._planned[runner.name] if (case.op, case.dtype) in taken]
+            self._lookaheads[runner.name] = Lookahead(self._request.suites, cases)
+        return self._lookaheads[runner.name]
 
     def _scout(self, backend: str, case: Case) -> Result:
         if backend not in self._scouts:
@@ -169,6 +186,8 @@ class Execution:
     def close(self) -> None:
         for runner in (*self._runners.values(), *self._scouts.values()):
             runner.close()
+        for lookahead in self._lookaheads.values():
+            lookahead.close()
 
     def _runner(self, backend: str) -> BackendRunner:
         if backend not in self._runners:

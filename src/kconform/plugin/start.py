@@ -53,7 +53,7 @@ def start_run(config: pytest.Config, request: Request) -> None:
     backends = shared.get("backends") or request.backends or [_default_backend(request)]
     device = request.devices[shared.get("index", 0) % len(request.devices)] if request.devices else None
 
-    execution = Execution(request, backends, device)
+    execution = Execution(request, backends, device, idle_core=_cores() > 1 and not in_xdist_worker)
     collection = Collection(
         config, request, cases, execution, {name: set(ids) for name, ids in shared.get("done", {}).items()}
     )

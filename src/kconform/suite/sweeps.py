@@ -23,6 +23,8 @@ EVERY_OPERAND = "all"
 _ODD_SIZES = (3, 8, 17, 36, 64, 127)
 # One in each range between the sizes at which kernels change path, odd and aligned by turns.
 _LONG_SIZES = (256, 385, 777, 1160, 2051, 6144, 12289, 33000, 70001)
+# Tile counts that those leave out: 3 and 8 of 256.
+_BETWEEN_LONG_SIZES = (640, 2048)
 _LONG_IN_PAIRS = 4104
 _ONE_PAST_TILES = 4097
 # Several tiles each, for two axes at once.
@@ -183,6 +185,7 @@ def _mixed(base: Base) -> Iterator[Variation]:
     if odd := base.with_sizes({name: size | 1 for name, size in base.sizes.items()}, keep=()):
         yield from (Variation(odd, value) for value in _ODD_VALUES)
     yield Variation(layouts={EVERY_OPERAND: "padded"}, after={})
+    yield from _each_axis(base, lambda name: _BETWEEN_LONG_SIZES)
 
 
 SWEEPS: dict[str, Callable[[Base], Iterator[Variation]]] = {

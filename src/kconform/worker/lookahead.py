@@ -1,0 +1,96 @@
+"""Filling the reference cache for the cases to come, on a core that the run leaves idle.
+
+It runs no kernel and decides nothing: whatever it has not reached, the backend's worker computes itself.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from kconform.contract.group import GroupOp
+from kconform.flags import DEFAULT_TIMEOUT
+from kconform.suite.case import Case
+from kconform.suite.discovery import Suites
+from kconform.verdict.cache import ReferenceCache
+from kconform.verdict.recent import RecentProblems
+from kconform.worker.channel import Message
+from kconform.worker.process import Worker, WorkerLost
+
+# Cases in a batch. Each starts as far ahead of the run, so that the two do not compute the same.
+_BATCH = 100
+# Further ahead, a small cache would evict entries before their turn.
+_MOST_AHEAD = 1000
+_LEAST_CASES = 5 * _BATCH
+# Larger references use every core anyway, and two at once would double the memory.
+_MOST_ELEMENTS = 1 << 21
+
+
+class Lookahead:
+    """The parent's side. `cases` are those that the backend will be asked for, in order."""
+
+    def __init__(self, suites: Suites, cases: Sequence[Case]) -> None:
+        self._suites = [str(root) for root in suites.private]
+        self._cases = cases if len(cases) >= _LEAST_CASES else ()
+        self._positions = {case.id: position for position, case in enumerate(self._cases)}
+        self._handed_out = 0
+        self._worker: Worker | None = None
+        self._busy = False
+
+    def reached(self, case: Case) -> None:
+        """The run is about to start this case. Never waits."""
+        if (position := self._positions.get(case.id)) is None:
+            return
+        if self._worker and self._busy:
+            if not self._worker.connection.poll():
+                return
+            try:
+                self._worker.poll(0)
+            except WorkerLost:
+                # If a reference did that, it does so again in its turn, and is reported then.
+                self.close()
+                return
+            self._busy = False
+        start = max(self._handed_out, position + _BATCH)
+        if start >= len(self._cases):
+            self.close()
+        elif start - position < _MOST_AHEAD:
+            batch = [each.to_wire() for each in self._cases[start : start + _BATCH]]
+            request = {"do": "prepare", "suites": self._suites, "cases": batch}
+            if self._worker is None:
+                self._worker = Worker(DEFAULT_TIMEOUT)
+                request["server"] = f"{__name__}:{Preparer.__name__}"
+            self._worker.submit(request)
+            self._busy, self._handed_out = True, start + _BATCH
+
+    def close(self) -> None:
+        self._positions = {}
+        if self._worker:
+            self._worker.close()
+
+
+class Preparer:
+    """The worker's side."""
+
+    def __init__(self, connection: object, phase_file: int) -> None:
+        os.nice(19)
+        self._suites: Suites | None = None
+
+    def prepare(self, request: Message) -> Message:
+        if self._suites is None:
+            self._suites = Suites(request["suites"])
+            self._problems = RecentProblems(ReferenceCache(self._suites))
+        for case in map(Case.from_wire, request["cases"]):
+            # A case that cannot be computed is reported in its turn.
+            with suppress(Exception):
+                self._compute(self._suites, case)
+        return {}
+
+    def _compute(self, suites: Suites, case: Case) -> None:
+        if isinstance(op := suites.op(case.op), GroupOp):
+            return
+        problem = self._problems.get(op, case)
+        if problem.footprint <= _MOST_ELEMENTS and problem.truth and not (problem.exact or case.tolerance):
+            # Most right kernels pass on the first noisy run.
+            problem.spreads(1)
