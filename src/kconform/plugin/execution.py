@@ -99,7 +99,10 @@ class Execution:
             kernels, refused = runner.info.get("kernels", {}), runner.info.get("refused_dtypes", {})
             taken = {(op, dtype) for op in kernels for dtype in kernels[op]["dtypes"] if dtype not in refused}
             cases = [case for case in self._planned[runner.name] if (case.op, case.dtype) in taken]
-            self._lookaheads[runner.name] = Lookahead(self._request.suites, cases)
+            known = self.known_failures(runner.name)
+            self._lookaheads[runner.name] = Lookahead(
+                self._request.suites, cases, lambda case: any(each.matches(case) for each in known[case.op])
+            )
         return self._lookaheads[runner.name]
 
     def _scout(self, backend: str, case: Case) -> Result:

@@ -6,7 +6,7 @@ It runs no kernel and decides nothing: whatever it has not reached, the backend'
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from kconform.contract.group import GroupOp
@@ -15,22 +15,28 @@ from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
 from kconform.verdict.cache import ReferenceCache
 from kconform.verdict.recent import RecentProblems
+from kconform.verdict.spread import FINAL
 from kconform.worker.channel import Message
 from kconform.worker.process import Worker, WorkerLost
 
 # Cases in a batch. Each starts as far ahead of the run, so that the two do not compute the same.
 _BATCH = 100
 # Further ahead, a small cache would evict entries before their turn.
-_MOST_AHEAD = 1000
+_MOST_AHEAD = 3000
 _LEAST_CASES = 5 * _BATCH
 # Larger references use every core anyway, and two at once would double the memory.
 _MOST_ELEMENTS = 1 << 21
+# Among this many elements, some are usually too near their limits for the first noisy run to pass them.
+_MANY_ELEMENTS = 1 << 17
+# Below this, a failure's noisy runs are too quick to be worth making for one that may not come.
+_FEW_ELEMENTS = 1 << 13
 
 
 class Lookahead:
     """The parent's side. `cases` are those that the backend will be asked for, in order."""
 
-    def __init__(self, suites: Suites, cases: Sequence[Case]) -> None:
+    def __init__(self, suites: Suites, cases: Sequence[Case], may_fail: Callable[[Case], bool]) -> None:
+        self._may_fail = may_fail
         self._suites = [str(root) for root in suites.private]
         self._cases = cases if len(cases) >= _LEAST_CASES else ()
         self._positions = {case.id: position for position, case in enumerate(self._cases)}
@@ -56,7 +62,7 @@ class Lookahead:
         if start >= len(self._cases):
             self.close()
         elif start - position < _MOST_AHEAD:
-            batch = [each.to_wire() for each in self._cases[start : start + _BATCH]]
+            batch = [(each.to_wire(), self._may_fail(each)) for each in self._cases[start : start + _BATCH]]
             request = {"do": "prepare", "suites": self._suites, "cases": batch}
             if self._worker is None:
                 self._worker = Worker(DEFAULT_TIMEOUT)
@@ -81,16 +87,18 @@ class Preparer:
         if self._suites is None:
             self._suites = Suites(request["suites"])
             self._problems = RecentProblems(ReferenceCache(self._suites))
-        for case in map(Case.from_wire, request["cases"]):
+        for wire, may_fail in request["cases"]:
             # A case that cannot be computed is reported in its turn.
             with suppress(Exception):
-                self._compute(self._suites, case)
+                self._compute(self._suites, Case.from_wire(wire), may_fail)
         return {}
 
-    def _compute(self, suites: Suites, case: Case) -> None:
+    def _compute(self, suites: Suites, case: Case, may_fail: bool) -> None:
         if isinstance(op := suites.op(case.op), GroupOp):
             return
         problem = self._problems.get(op, case)
         if problem.footprint <= _MOST_ELEMENTS and problem.truth and not (problem.exact or case.tolerance):
-            # Most right kernels pass on the first noisy run.
-            problem.spreads(1)
+            fails = may_fail and problem.footprint >= _FEW_ELEMENTS
+            last = FINAL if fails else 2 if problem.footprint >= _MANY_ELEMENTS else 1
+            for stage in range(1, last + 1):
+                problem.spreads(stage)
