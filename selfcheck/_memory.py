@@ -43,7 +43,5 @@ def as_rows(x: Tensor) -> Tensor:
 
 def read_rows(x: Tensor, width: int, row_stride: int) -> Tensor:
     """`width` adjacent elements of a matrix's storage for each of its rows. Past the end lie zeros."""
-    length = x.untyped_storage().nbytes() // x.element_size() - int(x.storage_offset())
-    memory = x.detach().as_strided((length,), (1,))
-    address = torch.arange(len(x))[:, None] * row_stride + torch.arange(width)
-    return memory[address.clamp(max=length - 1)].masked_fill(address >= length, 0)
+    whole, address = memory(x), int(x.storage_offset()) + offsets((len(x), width), (row_stride, 1))
+    return whole[address.clamp(max=len(whole) - 1)].masked_fill(address >= len(whole), 0)

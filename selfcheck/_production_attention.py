@@ -10,10 +10,9 @@ from torch import Tensor
 from ._arithmetic import LOG2_E, Backward, fused, in_blocks, one_by_one, stored
 from ._production_functions import cubic_exp2, fast_exp, flushed_exp2
 from ._production_sums import lane_sum, split_k, step_size
-from ._unseen_attention import Scoring, widened
+from ._unseen_attention import Core, Scoring, widened
 from ._unseen_tiles import finite_or_zero
 
-Core = Callable[[Tensor, Tensor, Tensor, Scoring], Tensor]
 # In powers of two: how far a row's maximum may grow before FlashAttention 4 rescales.
 RESCALE_THRESHOLD = 8.0
 VLLM_PARTITION = 512

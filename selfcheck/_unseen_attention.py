@@ -1,13 +1,14 @@
 """The unseen batch's attention: online softmax over key tiles, with a recomputing backward."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._unseen_tiles import exp, finite_or_zero, row_sum, tiles
+from ._unseen_tiles import buckets, exp, finite_or_zero, in_row_order, padded_rows, row_sum, tiles
 
 
 def key_columns(table: Tensor, tile: slice) -> Tensor:
@@ -104,3 +105,22 @@ class Flash(torch.autograd.Function):
 def flash(q: Tensor, k: Tensor, v: Tensor, scoring: Scoring) -> Tensor:
     out: Tensor = Flash.apply(q, k, v, scoring)  # type: ignore[no-untyped-call]
     return out
+
+
+Core = Callable[[Tensor, Tensor, Tensor, Scoring], Tensor]
+
+
+def packed(
+    core: Core, q: Tensor, k: Tensor, v: Tensor, cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, **options: Any
+) -> Tensor:
+    """Packed sequences through a dense kernel, those of like lengths in one padded batch."""
+    q_lengths, k_lengths = cu_seqlens_q.diff().long(), cu_seqlens_k.diff().long()
+    results, places = [], []
+    for chosen in buckets(q_lengths, k_lengths):
+        q_rows, real = padded_rows(cu_seqlens_q[chosen], q_lengths[chosen])
+        k_rows, _ = padded_rows(cu_seqlens_k[chosen], k_lengths[chosen])
+        lengths = q_lengths[chosen, None, None, None], k_lengths[chosen, None, None, None]
+        queries, keys, values = (part.transpose(1, 2) for part in (q[q_rows], k[k_rows], v[k_rows]))
+        results.append(core(queries, keys, values, Scoring(**options, lengths=lengths)).transpose(1, 2)[real])
+        places.append(q_rows[real])
+    return in_row_order(results, places)

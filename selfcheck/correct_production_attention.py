@@ -14,35 +14,17 @@ from ._arithmetic import Backward, fused
 from ._production_attention import (
     FLASH_2,
     FLASH_4,
-    Core,
     flashinfer_splits,
     memory_efficient,
     vllm_partitions,
 )
 from ._production_functions import fma
 from ._production_sums import matrix_unit_linear, split_k_linear
-from ._unseen_attention import Scoring
-from ._unseen_tiles import buckets, in_row_order, padded_rows
+from ._unseen_attention import Core, Scoring, packed
 
 catalogue = Catalogue()
 SIXTEEN_BIT = ("float16", "bfloat16")
 EVERY_DTYPE = ("float32", *SIXTEEN_BIT)
-
-
-def packed(
-    core: Core, q: Tensor, k: Tensor, v: Tensor, cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, **options: Any
-) -> Tensor:
-    """Packed sequences through a dense kernel, those of like lengths in one padded batch."""
-    q_lengths, k_lengths = cu_seqlens_q.diff().long(), cu_seqlens_k.diff().long()
-    results, places = [], []
-    for chosen in buckets(q_lengths, k_lengths):
-        q_rows, real = padded_rows(cu_seqlens_q[chosen], q_lengths[chosen])
-        k_rows, _ = padded_rows(cu_seqlens_k[chosen], k_lengths[chosen])
-        lengths = q_lengths[chosen, None, None, None], k_lengths[chosen, None, None, None]
-        queries, keys, values = (part.transpose(1, 2) for part in (q[q_rows], k[k_rows], v[k_rows]))
-        results.append(core(queries, keys, values, Scoring(**options, lengths=lengths)).transpose(1, 2)[real])
-        places.append(q_rows[real])
-    return in_row_order(results, places)
 
 
 def register_training(

@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from kconform.selfcheck import Catalogue
 
-from ._unseen_attention import Scoring, flash
+from ._unseen_attention import Scoring, flash, packed
 from ._unseen_tiles import (
     CrossEntropy,
     Softmax,
@@ -35,17 +35,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor:
 def attention_varlen(
     q: Tensor, k: Tensor, v: Tensor, cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, **options: Any
 ) -> Tensor:
-    q_lengths, k_lengths = cu_seqlens_q.diff().long(), cu_seqlens_k.diff().long()
-    outputs, rows = [], []
-    for chosen in buckets(q_lengths, k_lengths):
-        q_rows, real = padded_rows(cu_seqlens_q[chosen], q_lengths[chosen])
-        k_rows, _ = padded_rows(cu_seqlens_k[chosen], k_lengths[chosen])
-        lengths = q_lengths[chosen].view(-1, 1, 1, 1), k_lengths[chosen].view(-1, 1, 1, 1)
-        queries, keys, values = (part.transpose(1, 2) for part in (q[q_rows], k[k_rows], v[k_rows]))
-        out = flash(queries, keys, values, Scoring(**options, lengths=lengths))
-        outputs.append(out.transpose(1, 2)[real])
-        rows.append(q_rows[real])
-    return in_row_order(outputs, rows)
+    return packed(flash, q, k, v, cu_seqlens_q, cu_seqlens_k, **options)
 
 
 @catalogue.correct("paged_attention", "packs the live slots, then key tiles")
@@ -92,8 +82,8 @@ def self_attention(
     recompute: bool = False,
 ) -> tuple[Tensor, Tensor]:
     width, group = out_weight.shape[1] // heads, heads // kv_heads
-    packed = linear(x, qkv_weight, qkv_bias).unflatten(-1, (kv_heads, group + 2, width))
-    q, k, v = (part.flatten(2, 3).permute(1, 2, 0, 3) for part in packed.split([group, 1, 1], 3))
+    projected = linear(x, qkv_weight, qkv_bias).unflatten(-1, (kv_heads, group + 2, width))
+    q, k, v = (part.flatten(2, 3).permute(1, 2, 0, 3) for part in projected.split([group, 1, 1], 3))
     core = partial(flash, scoring=Scoring(width**-0.5, causal=causal, mask=mask))
     mixed = checkpoint(core, q, k, v, use_reentrant=False) if recompute else core(q, k, v)
     return linear(mixed.permute(2, 0, 1, 3).flatten(2), out_weight), out_bias

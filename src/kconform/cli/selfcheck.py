@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -15,6 +14,7 @@ from kconform.exit_codes import FINDINGS_MADE, NOT_VERIFIED
 from kconform.flags import split_names
 from kconform.suite.discovery import Suites
 from kconform.suite.selection import Selection
+from kconform.worker.process import usable_cores
 
 
 @click.command("selfcheck")
@@ -57,7 +57,7 @@ def command(
     scores = []
     # Opened first, so that a path that cannot be written does not cost the run.
     with replacing(json_file) if json_file else nullcontext() as file:
-        for score in run_jobs(suites, cases, seeds, jobs or _cores()):
+        for score in run_jobs(suites, cases, seeds, jobs or usable_cores()):
             scores.append(score)
             click.echo(
                 f"[{sum(each.cases for each in scores) / len(cases):4.0%}] {score.op}, {score.dtype}: "
@@ -73,7 +73,3 @@ def command(
     if not any(score.faults or score.correct_runs for score in scores):
         click.echo("Nothing was measured: no selfcheck/ file has a kernel for these cases.", err=True)
         sys.exit(NOT_VERIFIED)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -12,7 +12,7 @@ import pytest
 from kconform import reports
 from kconform.errors import InputError
 from kconform.plugin.options import Request
-from kconform.worker.process import ask_once, supervisor
+from kconform.worker.process import ask_once, supervisor, usable_cores
 from kconform.worker.supervisor import die_with_parent
 
 
@@ -26,7 +26,7 @@ def start_run(config: pytest.Config, request: Request) -> None:
     if not in_xdist_worker and len(request.devices) > 1 and processes != len(request.devices):
         raise InputError(f"{len(request.devices)} devices need -n {len(request.devices)}, one worker on each")
     if processes:
-        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, _cores() // processes)))
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, usable_cores() // processes)))
     if in_xdist_worker:
         die_with_parent()
     if runs_cases:
@@ -53,7 +53,7 @@ def start_run(config: pytest.Config, request: Request) -> None:
     backends = shared.get("backends") or request.backends or [_default_backend(request)]
     device = request.devices[shared.get("index", 0) % len(request.devices)] if request.devices else None
 
-    execution = Execution(request, backends, device, idle_core=_cores() > 1 and not in_xdist_worker)
+    execution = Execution(request, backends, device, idle_core=usable_cores() > 1 and not in_xdist_worker)
     collection = Collection(
         config, request, cases, execution, {name: set(ids) for name, ids in shared.get("done", {}).items()}
     )
@@ -68,10 +68,6 @@ def _preload_reports() -> None:
     # Whatever goes wrong here goes wrong again when the reports are written.
     with suppress(Exception):
         reports.preload()
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _default_backend(request: Request) -> str:

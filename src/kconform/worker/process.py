@@ -48,6 +48,10 @@ _LAUNCH = (
 )
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class Supervisor:
     """A handle on the process in supervisor.py."""
 
