@@ -19,13 +19,13 @@ from itertools import islice
 
 import torch
 
+from kconform.contract.case import Case
+from kconform.contract.distributions import DISTRIBUTIONS
 from kconform.contract.group import GroupOp
 from kconform.contract.op import Op
-from kconform.inputs.profiles import PROFILES
-from kconform.selfcheck.bench import LocalBench
-from kconform.selfcheck.catalogue import Specimen
+from kconform.selfcheck.catalogue import KnownKernel
 from kconform.selfcheck.loading import load_specimens
-from kconform.suite.case import Case
+from kconform.selfcheck.local import LocalBench
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection
@@ -45,13 +45,13 @@ def variations(op: Op, shipped: Sequence[Case], draw: random.Random) -> Iterator
             for name in draw.sample(list(op.shapes), min(2, len(op.shapes)))
         }
         if sizes := resized(op, case.shapes, changes):
-            values = draw.choice(PROFILES) if case.name in profiled else "normal"
+            values = draw.choice(DISTRIBUTIONS) if case.name in profiled else "normal"
             case = case.changed(op, shapes=sizes, values=values, seed=draw.randrange(10, 1000))
-            if not op.objection(case.axes()) and footprint(op, case.axes()) <= MOST_ELEMENTS:
+            if not op.objection(case.settings()) and footprint(op, case.settings()) <= MOST_ELEMENTS:
                 yield case
 
 
-def measure(op: Op, cases: Iterator[Case], kernels: Sequence[Specimen]) -> tuple[int, int]:
+def measure(op: Op, cases: Iterator[Case], kernels: Sequence[KnownKernel]) -> tuple[int, int]:
     """The runs that were judged, and the false alarms among them."""
     bench, runs, alarms = LocalBench(op), 0, 0
     for case in cases:

@@ -7,7 +7,19 @@ import math
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Built, Choice, Flag, Integer, Normal, Param, Real, Size, Stream
+from kconform.contract import (
+    Arguments,
+    Built,
+    CaseSettings,
+    Choice,
+    Flag,
+    Integer,
+    Normal,
+    Param,
+    Real,
+    Size,
+    Stream,
+)
 
 HEADS = {
     "heads": Size(longest=127, common=(12,)),
@@ -36,17 +48,17 @@ def extent_shape(extent: str, sizes: tuple[int, int, int, int]) -> tuple[int, ..
     return tuple(size if axis in _EXTENTS[extent] else 1 for axis, size in zip("BHQK", sizes, strict=True))
 
 
-def _magnification(case: Axes) -> float:
+def _magnification(case: CaseSettings) -> float:
     """Large profiles push q.k out of the 16-bit range; the scale then brings the scores back."""
     return 1.0 if case.scale is not None else max(1.0, case.profile.magnitude(0.6))
 
 
-def _scale(case: Axes) -> float:
+def _scale(case: CaseSettings) -> float:
     scale: float | None = case.scale
     return scale or 1 / math.sqrt(case.head_dim) / _magnification(case) ** 2
 
 
-def score_arguments(case: Axes) -> Arguments:
+def score_arguments(case: CaseSettings) -> Arguments:
     bounds = (case.window_left, case.window_right)
     slopes = Built(
         (case.heads,), lambda stream: alibi_slopes(case.heads), dtype=torch.float32, expandable=False
@@ -61,15 +73,15 @@ def score_arguments(case: Axes) -> Arguments:
     }
 
 
-def queries(case: Axes, shape: tuple[int, ...]) -> Normal:
+def queries(case: CaseSettings, shape: tuple[int, ...]) -> Normal:
     return _score_factor(case, shape, 1.0)
 
 
-def keys(case: Axes, shape: tuple[int, ...]) -> Normal:
+def keys(case: CaseSettings, shape: tuple[int, ...]) -> Normal:
     return _score_factor(case, shape, math.copysign(1.0, case.shift))
 
 
-def _score_factor(case: Axes, shape: tuple[int, ...], sign: float) -> Normal:
+def _score_factor(case: CaseSettings, shape: tuple[int, ...], sign: float) -> Normal:
     def edit(values: Tensor, stream: Stream) -> Tensor:
         if case.shift:
             values[..., 0] = sign * math.sqrt(abs(case.shift) / _scale(case))
@@ -105,7 +117,7 @@ def mask(extent: str, sizes: tuple[int, int, int, int], empty_rows: bool) -> Bui
     return Built(shape, build, dtype=torch.bool, expandable=shape[0] * shape[1] > 1)
 
 
-def empty_rows_need_a_mask(case: Axes) -> str | None:
+def empty_rows_need_a_mask(case: CaseSettings) -> str | None:
     return "empty_rows needs a mask" if case.empty_rows and case.mask == "none" else None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from kconform.contract import Axes, Choice, Data, Flag, Integer, Rows, Size
+from kconform.contract import CaseSettings, Choice, Data, Flag, Integer, Rows, Size
 
 SHAPES = {"rows": Rows(), "hidden": Size(1)}
 PARAMS: dict[str, Integer | Flag] = {
@@ -24,15 +24,15 @@ def size_in_step(size: int, step: int) -> int:
     return (size, size + size // 3 + 1, (size + 1) // 2)[step % 3] + step // 3
 
 
-def rows_in_step(case: Axes, step: int) -> int:
+def rows_in_step(case: CaseSettings, step: int) -> int:
     return size_in_step(case.rows, 0 if case.steady else step)
 
 
-def payload(case: Axes, rows: int) -> Data:
+def payload(case: CaseSettings, rows: int) -> Data:
     return Data([(rows,), (rows, case.hidden), (rows, 3, case.hidden)][case.dims - 1])
 
 
-def rounds_nothing(case: Axes) -> bool:
+def rounds_nothing(case: CaseSettings) -> bool:
     return bool(case.reduce == "max" or case.ranks == 1)
 
 

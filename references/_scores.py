@@ -7,7 +7,16 @@ import math
 import torch
 from torch import Tensor
 
-from kconform.contract import Axes, Choice, Data, Real, Stream, in_float32, in_noisy_run, rounding_error
+from kconform.contract import (
+    CaseSettings,
+    Choice,
+    Data,
+    Real,
+    Stream,
+    in_float32,
+    in_noisy_run,
+    rounding_error,
+)
 
 SHIFT = Real(0.0)
 """Added to every logit. A softmax must not notice."""
@@ -53,20 +62,20 @@ def kept_entries(stream: Stream, shape: tuple[int, ...], pattern: str) -> Tensor
     return kept
 
 
-def finite_entries(case: Axes, shape: tuple[int, ...]) -> Tensor:
+def finite_entries(case: CaseSettings, shape: tuple[int, ...]) -> Tensor:
     if case.infinities == "none":
         return torch.ones(shape, dtype=torch.bool)
     return kept_entries(case.stream("finite"), shape, case.infinities)
 
 
-def logits(case: Axes, shape: tuple[int, ...]) -> Data:
+def logits(case: CaseSettings, shape: tuple[int, ...]) -> Data:
     def edit(values: Tensor, stream: Stream) -> Tensor:
         return (values * 2).add(case.shift).where(finite_entries(case, shape), -math.inf)
 
     return Data(shape, edit=edit, expandable=case.infinities == "none")
 
 
-def shift_out_of_range(case: Axes) -> str | None:
+def shift_out_of_range(case: CaseSettings) -> str | None:
     if abs(case.shift) > torch.finfo(case.dtype).max * 0.75:
         return f"a shift of {case.shift:g} leaves the range of {case.dtype}"
     return None

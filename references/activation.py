@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Data, Flag, Op
+from kconform.contract import Arguments, CaseSettings, Data, Flag, Op
 
 from ._activations import ACTIVATIONS, activate
 from ._rows import RANK, SHAPES, leading
@@ -18,7 +18,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     def keep_products_in_range(values: Tensor, stream: object) -> Tensor:
         # The activated half alone meets the profile's extremes.
         values[..., case.hidden :] /= case.profile.peak() * min(1.0, case.profile.magnitude())

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Data, Normal, Op
+from kconform.contract import Arguments, CaseSettings, Data, Normal, Op
 
 from ._norms import EPS, unit_rms
 from ._rows import RANK, SHAPES, leading
@@ -18,7 +18,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     shape = (*leading(case), case.hidden)
     return {"x": Data(shape), "residual": Data(shape), "weight": Normal((case.hidden,)), "eps": case.eps}
 

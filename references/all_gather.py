@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, GroupOp, Peers
+from kconform.contract import Arguments, CaseSettings, GroupOp, Peers
 
 from ._collectives import PARAMS, SHAPES, payload, rows_in_step
 
@@ -11,7 +11,7 @@ op = GroupOp("all_gather", shapes=SHAPES, params=PARAMS, exact=lambda case: True
 
 
 @op.rank_inputs
-def inputs(case: Axes, rank: int, step: int) -> Arguments:
+def inputs(case: CaseSettings, rank: int, step: int) -> Arguments:
     return {"x": payload(case, rows_in_step(case, step))}
 
 

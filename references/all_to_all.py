@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Choice, GroupOp, Peers
+from kconform.contract import Arguments, CaseSettings, Choice, GroupOp, Peers
 
 from ._collectives import PARAMS, SHAPES, payload, rows_in_step
 
@@ -16,7 +16,7 @@ op = GroupOp(
 )
 
 
-def _count(case: Axes, step: int, source: int, target: int) -> int:
+def _count(case: CaseSettings, step: int, source: int, target: int) -> int:
     rows = rows_in_step(case, step)
     turn = 0 if case.steady else step
     if case.splits == "even":
@@ -33,7 +33,7 @@ def _count(case: Axes, step: int, source: int, target: int) -> int:
 
 
 @op.rank_inputs
-def inputs(case: Axes, rank: int, step: int) -> Arguments:
+def inputs(case: CaseSettings, rank: int, step: int) -> Arguments:
     sent = [_count(case, step, rank, peer) for peer in range(case.ranks)]
     received = [_count(case, step, peer, rank) for peer in range(case.ranks)]
     return {"x": payload(case, sum(sent)), "send_counts": sent, "recv_counts": received}

@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Data, Flag, Normal, Op, Rows
+from kconform.contract import Arguments, CaseSettings, Data, Flag, Normal, Op, Rows
 
 from . import _attention_inputs as shared
 from ._attention import Window, attend
@@ -31,7 +31,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     scores = (case.batch, case.heads, case.seq_q, case.seq_k)
     cached = (case.batch, case.kv_heads, case.seq_k, case.head_dim)
     return {

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Built, Choice, Data, Flag, Op, Rows, Size, Stream
+from kconform.contract import Arguments, Built, CaseSettings, Choice, Data, Flag, Op, Rows, Size, Stream
 
 from . import _attention_inputs as shared
 from ._attention import Window, attend
@@ -51,7 +51,7 @@ def _boundaries(sequences: int, longest: int, lengths: str, of_keys: bool) -> tu
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     query_ends = _boundaries(case.sequences, case.seq_q, case.lengths, False)
     key_ends = _boundaries(case.sequences, case.seq_k, case.lengths, True)
     cached = (key_ends[-1], case.kv_heads, case.head_dim)

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from kconform.contract import (
     Arguments,
-    Axes,
     Built,
+    CaseSettings,
     Choice,
     Integer,
     Op,
@@ -40,7 +40,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     shape = (case.tokens, case.vocab)
 
     def targets(stream: Stream) -> Tensor:
@@ -61,7 +61,7 @@ def inputs(case: Axes) -> Arguments:
 
 
 @op.constraint
-def finite_loss(case: Axes) -> str | None:
+def finite_loss(case: CaseSettings) -> str | None:
     if case.label_smoothing and case.infinities != "none":
         return "with label smoothing, an infinite logit makes the loss infinite"
     return _scores.shift_out_of_range(case)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Data, Flag, Normal, Op, Rows, Size, Weight
+from kconform.contract import Arguments, CaseSettings, Data, Flag, Normal, Op, Rows, Size, Weight
 
 from ._activations import ACTIVATIONS, activate
 
@@ -28,7 +28,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     return {
         "x": Data((case.batch, case.seq, case.hidden), power=0.4 if case.gated else 0.8),
         "up_weight": Weight((case.inter, case.hidden)),

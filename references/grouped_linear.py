@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Built, Choice, Data, Op, Rows, Size, Stream, Weight
+from kconform.contract import Arguments, Built, CaseSettings, Choice, Data, Op, Rows, Size, Stream, Weight
 
 op = Op(
     "grouped_linear",
@@ -20,7 +20,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     def group_sizes(stream: Stream) -> Tensor:
         shares = stream.integers(8, (case.experts,)) + 1
         if case.groups == "even":

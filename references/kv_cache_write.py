@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Built, Data, Flag, Normal, Op, Rows, Size, Stream
+from kconform.contract import Arguments, Built, CaseSettings, Data, Flag, Normal, Op, Rows, Size, Stream
 
 op = Op(
     "kv_cache_write",
@@ -22,7 +22,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     new = (case.tokens, case.kv_heads, case.head_dim)
     pool = (case.tokens // case.block + 3, case.block, case.kv_heads, case.head_dim)
 

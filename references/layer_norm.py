@@ -3,7 +3,16 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Data, Normal, Op, in_float32, in_noisy_run, rounding_error
+from kconform.contract import (
+    Arguments,
+    CaseSettings,
+    Data,
+    Normal,
+    Op,
+    in_float32,
+    in_noisy_run,
+    rounding_error,
+)
 
 from ._norms import EPS, unit_rms
 from ._rows import RANK, SHAPES, leading
@@ -21,7 +30,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     return {
         "x": Data((*leading(case), case.hidden)),
         "weight": Normal((case.hidden,)),

@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Data, Flag, Normal, Op, Size, Weight
+from kconform.contract import Arguments, CaseSettings, Data, Flag, Normal, Op, Size, Weight
 
 from ._rows import LEADING, RANK, leading
 
@@ -19,7 +19,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     return {
         "x": Data((*leading(case), case.in_features)),
         "weight": Weight((case.out_features, case.in_features)),

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Data, Flag, Op, Rows, Size, in_float32, rounding_error
+from kconform.contract import Arguments, CaseSettings, Data, Flag, Op, Rows, Size, in_float32, rounding_error
 
 from . import _scores
 
@@ -28,7 +28,7 @@ _UNDERFLOW = 80.0
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     logits = Data((case.tokens, case.experts), edit=lambda values, stream: values * 2 + case.shift)
     return {"logits": logits, "k": case.k, "renormalize": case.renormalize}
 

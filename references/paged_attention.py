@@ -6,7 +6,7 @@ import math
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Built, Data, Op, Operand, Rows, Size, Stream
+from kconform.contract import Arguments, Built, CaseSettings, Data, Op, Operand, Rows, Size, Stream
 
 from . import _attention_inputs as shared
 from ._attention import Window, attend
@@ -27,7 +27,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     pages = math.ceil(case.seq / case.block)
     pool = (case.batch * pages + 2, case.block, case.kv_heads, case.head_dim)
 

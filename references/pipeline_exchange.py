@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Choice, Data, Flag, GroupOp, Peers, Rows, Size
+from kconform.contract import Arguments, CaseSettings, Choice, Data, Flag, GroupOp, Peers, Rows, Size
 
 from ._collectives import size_in_step
 
@@ -26,7 +26,7 @@ op = GroupOp(
 _FORWARD, _BACKWARD = 1, -1
 
 
-def _sends(case: Axes, step: int, rank: int, way: int) -> bool:
+def _sends(case: CaseSettings, step: int, rank: int, way: int) -> bool:
     if not case.ring and not (0 <= rank < case.ranks and 0 <= rank + way < case.ranks):
         return False
     if case.direction == "mixed":
@@ -34,7 +34,7 @@ def _sends(case: Axes, step: int, rank: int, way: int) -> bool:
     return case.direction in ("both", "forward" if way == _FORWARD else "backward")
 
 
-def _length(case: Axes, step: int, rank: int, way: int) -> int:
+def _length(case: CaseSettings, step: int, rank: int, way: int) -> int:
     common = size_in_step(case.seq, step)
     link = 2 * rank + (way == _BACKWARD)
     if case.lengths in ("equal", "fixed"):
@@ -45,7 +45,7 @@ def _length(case: Axes, step: int, rank: int, way: int) -> int:
 
 
 @op.rank_inputs
-def inputs(case: Axes, rank: int, step: int) -> Arguments:
+def inputs(case: CaseSettings, rank: int, step: int) -> Arguments:
     def shape(way: int) -> tuple[int, int, int]:
         return _length(case, step, rank, way), case.batch, case.hidden
 

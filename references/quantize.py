@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Data, Op, in_float32
+from kconform.contract import Arguments, CaseSettings, Data, Op, in_float32
 
 from ._codes import FORMAT, LARGEST_CODE
 from ._rows import RANK, SHAPES, leading
@@ -23,7 +23,7 @@ _TIPPABLE = 8 * 2.0**-24
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     return {"x": Data((*leading(case), case.hidden)), "to": getattr(torch, case.to)}
 
 

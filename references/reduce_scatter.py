@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, GroupOp, Peers
+from kconform.contract import Arguments, CaseSettings, GroupOp, Peers
 
 from ._collectives import PARAMS, REDUCE, SHAPES, payload, reduced, rounds_nothing, rows_in_step
 
@@ -11,7 +11,7 @@ op = GroupOp("reduce_scatter", shapes=SHAPES, params={"reduce": REDUCE, **PARAMS
 
 
 @op.rank_inputs
-def inputs(case: Axes, rank: int, step: int) -> Arguments:
+def inputs(case: CaseSettings, rank: int, step: int) -> Arguments:
     return {"x": payload(case, rows_in_step(case, step) * case.ranks), "reduce": case.reduce}
 
 

@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Built, Data, Flag, Op, Rows, Size, Stream
+from kconform.contract import Arguments, Built, CaseSettings, Data, Flag, Op, Rows, Size, Stream
 
 op = Op(
     "rope",
@@ -21,7 +21,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     table = (case.batch if case.batched_tables else 1, case.seq, case.rotary_dim // 2)
     dtype = torch.float32 if case.float32_tables else None
 

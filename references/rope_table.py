@@ -7,8 +7,8 @@ from torch import Tensor
 
 from kconform.contract import (
     Arguments,
-    Axes,
     Built,
+    CaseSettings,
     Integer,
     Op,
     Real,
@@ -29,7 +29,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     def positions(stream: Stream) -> Tensor:
         chosen = stream.integers(case.context, (case.tokens,))
         # Early positions are where the limit is tightest.

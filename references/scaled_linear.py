@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Built, Flag, Normal, Op, Rows, Size, Stream, in_float32
+from kconform.contract import Arguments, Built, CaseSettings, Flag, Normal, Op, Rows, Size, Stream, in_float32
 
 from ._codes import FORMAT, LARGEST_CODE
 
@@ -20,7 +20,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     dtype = getattr(torch, case.format)
     largest = LARGEST_CODE[dtype]
     spread = largest / 2.5

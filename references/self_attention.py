@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Data, Flag, Normal, Op, Rows, Size, Stream, Weight
+from kconform.contract import Arguments, CaseSettings, Data, Flag, Normal, Op, Rows, Size, Stream, Weight
 
 from . import _attention_inputs as shared
 from ._attention import attend
@@ -26,7 +26,7 @@ _POWER = 0.4
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     rows = (case.heads + 2 * case.kv_heads) * case.head_dim
 
     def keep_scores_moderate(weight: Tensor, stream: Stream) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Built, Choice, Op, Real, in_float32
+from kconform.contract import Arguments, Built, CaseSettings, Choice, Op, Real, in_float32
 
 from . import _scores
 from ._rows import RANK, SHAPES, leading
@@ -29,7 +29,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     shape = (*leading(case), case.hidden)
     mask = Built(shape, lambda stream: _scores.kept_entries(stream, shape, case.mask), dtype=torch.bool)
     return {

@@ -8,7 +8,7 @@ from typing import Any
 import torch.distributed as dist
 from torch import Tensor
 
-from kconform.contract import Axes
+from kconform.contract import CaseSettings
 from kconform.selfcheck import Catalogue
 
 from ._ranks import as_if_dense, exchange, told_shapes
@@ -79,7 +79,7 @@ _plant(
 )
 
 
-def _ring_of_two(case: Axes) -> bool:
+def _ring_of_two(case: CaseSettings) -> bool:
     return bool(case.ranks == 2 and case.ring and case.direction == "both")
 
 

@@ -23,7 +23,7 @@ def describe_for_plain(tags):
     described = []
     for case in load_cases(suites, Selection([HERE / "cases"], tags=tags)):
         op = suites.op(case.op)
-        arguments = op.describe(case.axes())
+        arguments = op.describe(case.settings())
         tensors = {
             name: [each.shape, each.shape[-1] ** -0.5 if isinstance(each, Weight) else 1]
             for name, each in arguments.items()

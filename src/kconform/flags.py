@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 from kconform.errors import InputError
 
+LEVELS = ("smoke", "standard", "full")
 DEFAULT_TIMEOUT = 300.0
 _MOST_SHARDS = 10_000
 
 
 @dataclass(frozen=True)
-class Flag:
+class RunFlag:
     option: str
     metavar: str | None
     help: str
@@ -26,19 +27,21 @@ class Flag:
 
 
 FLAGS = (
-    Flag("--backend", "NAME", "Backend to test; repeatable. Default: the accelerator found, else cpu.", True),
-    Flag("--device", "DEV", "Device, such as cuda:1. With -n, a list, one worker on each: cuda:0,cuda:1."),
-    Flag("--op", "OP", "Only this op; repeatable.", True),
-    Flag("--level", "LEVEL", "smoke, standard (the default) or full. Each includes those before it."),
-    Flag("--tag", "TAG", "Only the cases with this tag; repeatable.", True),
-    Flag("--case", "ID", "Only the case with this id, or those matching this glob; repeatable.", True),
-    Flag("--suite", "DIR", "A private suite to add to the standard one; repeatable.", True),
-    Flag("--out", "DIR", "Folder for the results and reports. Default: a new one under reports/."),
-    Flag("--label", "TEXT", "Names this run's results file and its column. Default: the backend's name."),
-    Flag("--timeout", "SECONDS", "Time allowed for one call of a kernel. Default: 300."),
-    Flag("--shard", "I/N", "Run part I of N, counted from 1."),
-    Flag("--resume", None, "Finish the run that is in --out."),
-    Flag("--no-cache", None, "Neither read nor write the reference cache."),
+    RunFlag(
+        "--backend", "NAME", "Backend to test; repeatable. Default: the accelerator found, else cpu.", True
+    ),
+    RunFlag("--device", "DEV", "Device, such as cuda:1. With -n, a list, one worker on each: cuda:0,cuda:1."),
+    RunFlag("--op", "OP", "Only this op; repeatable.", True),
+    RunFlag("--level", "LEVEL", "smoke, standard (the default) or full. Each includes those before it."),
+    RunFlag("--tag", "TAG", "Only the cases with this tag; repeatable.", True),
+    RunFlag("--case", "ID", "Only the case with this id, or those matching this glob; repeatable.", True),
+    RunFlag("--suite", "DIR", "A private suite to add to the standard one; repeatable.", True),
+    RunFlag("--out", "DIR", "Folder for the results and reports. Default: a new one under reports/."),
+    RunFlag("--label", "TEXT", "Names this run's results file and its column. Default: the backend's name."),
+    RunFlag("--timeout", "SECONDS", "Time allowed for one call of a kernel. Default: 300."),
+    RunFlag("--shard", "I/N", "Run part I of N, counted from 1."),
+    RunFlag("--resume", None, "Finish the run that is in --out."),
+    RunFlag("--no-cache", None, "Neither read nor write the reference cache."),
 )
 
 

@@ -91,7 +91,7 @@ def test_what_is_large_waits_for_level_full(tmp_path):
     large = {"hidden_size": 16384, "intermediate_size": 53248, "num_attention_heads": 128}
     written = convert(tmp_path, {**LLAMA, **large, "max_position_embeddings": 1 << 20})
     for case in written.cases:
-        assert case.level == "full" or footprint(SUITES.op(case.op), case.axes()) <= STANDARD_ELEMENTS
+        assert case.level == "full" or footprint(SUITES.op(case.op), case.settings()) <= STANDARD_ELEMENTS
     assert max(written.values("paged_attention", "seq")) == 1 << 20
     assert written.values("ffn", "inter") == {53248} and "ffn mlp_decode" in written.section("At level full")
 

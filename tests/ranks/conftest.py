@@ -3,10 +3,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from kconform.run.runner import BackendRunner, RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection
-from kconform.worker.runner import BackendRunner, RunnerOptions
 
 HEADER = """
 import os, signal, time

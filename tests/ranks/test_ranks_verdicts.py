@@ -4,8 +4,8 @@ import pytest
 
 from kconform.contract import GroupOp
 from kconform.contract.operands import Operand
+from kconform.contract.share import share_op
 from kconform.errors import InputError
-from kconform.ranks.share import share_op
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection

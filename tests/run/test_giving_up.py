@@ -1,7 +1,7 @@
 import pytest
 
-from kconform.plugin.giving_up import GivingUp
-from kconform.suite.case import Case
+from kconform.contract.case import Case
+from kconform.run.circuit_breaker import CircuitBreaker
 
 CASES = [
     Case(op, "c", dtype, {"width": width}, {}, id=f"{op}-{width}-{dtype}")
@@ -19,7 +19,7 @@ def run(status_of, timeout=300, cases=CASES):
         deaths.append(status_of(case) in ("crashed", "timeout"))
         return {"backend": "acme", "status": status_of(case), "message": "died"}
 
-    giving_up = GivingUp(cases, timeout, attempt)
+    giving_up = CircuitBreaker(cases, timeout, attempt)
     for case in cases:
         if case.op in giving_up.reasons:
             left_out.append(case)

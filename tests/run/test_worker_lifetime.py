@@ -4,11 +4,11 @@ import psutil
 import pytest
 from toy_suite import install, sibling
 
+from kconform.run.runner import BackendRunner, RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection
 from kconform.worker import process
-from kconform.worker.runner import BackendRunner, RunnerOptions
 
 
 @pytest.fixture

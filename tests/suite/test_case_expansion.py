@@ -6,7 +6,7 @@ import shlex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kconform.suite.case import Case
+from kconform.contract.case import Case
 from kconform.suite.pairwise import pairwise_rows
 from kconform.suite.shards import shard_of
 from kconform.suite.sizes import footprint
@@ -107,6 +107,6 @@ def test_shards_are_balanced_by_cost_whatever_the_order(files):
     )
     op = files.suites.op("rms_norm")
     shards = [shard_of(files.suites, cases, part, 4) for part in range(1, 5)]
-    costs = [sum(footprint(op, case.axes()) for case in shard) for shard in shards]
+    costs = [sum(footprint(op, case.settings()) for case in shard) for shard in shards]
     assert max(costs) < 1.1 * min(costs)
     assert shard_of(files.suites, cases[::-1], 2, 4) == shards[1][::-1]

@@ -14,10 +14,10 @@ import torch.distributed as dist
 
 from kconform import Backend
 from kconform.contract import GroupOp
+from kconform.run.runner import BackendRunner, RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection
-from kconform.worker.runner import BackendRunner, RunnerOptions
 
 from .device import device_function
 from .harness import Report, Started, mutated_suites

@@ -23,8 +23,8 @@ import torch
 from kconform import Unavailable
 from kconform.checks.examine import check_kernel
 from kconform.contract import GroupOp
+from kconform.flags import LEVELS
 from kconform.results.records import outcome
-from kconform.suite.case import LEVELS
 from kconform.suite.discovery import Suites, standard_root
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection

@@ -2,7 +2,7 @@
 
 from kconform import Backend
 from kconform.checks.examine import check_kernel
-from kconform.suite.case import Case
+from kconform.contract.case import Case
 from kconform.suite.discovery import Suites
 from kconform.suite.sizes import completed
 from kconform.verdict.problem import Problem

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from kconform import Unsupported, assume
-from kconform.inputs.layouts import LAYOUTS
+from kconform.contract.layouts import LAYOUTS
 from kconform.verdict.truncation import is_truncated
 from verdict.one_case import NORM, check, make_case, rms_norm, then
 

@@ -3,8 +3,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kconform.inputs.profiles import PROFILES
-from kconform.suite.case import Tolerance
+from kconform.contract.case import Tolerance
+from kconform.contract.distributions import DISTRIBUTIONS
 from verdict.one_case import check, make_case, rms_norm, then
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
@@ -19,7 +19,7 @@ def norm_cases(least_width, **fields):
 
 
 @seeded
-@given(norm_cases(1, values=st.sampled_from(PROFILES)), st.booleans())
+@given(norm_cases(1, values=st.sampled_from(DISTRIBUTIONS)), st.booleans())
 def test_kernels_that_only_round_differently_pass(case, rounds_before_weight):
     def rounding_twice(x, weight, eps):
         return rms_norm(x, torch.ones_like(weight), eps) * weight

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from kconform.contract import Arguments, Axes, Data, Op, Real, Rows, Size
+from kconform.contract import Arguments, CaseSettings, Data, Op, Real, Rows, Size
 
 op = Op(
     "softcap",
@@ -15,7 +15,7 @@ op = Op(
 
 
 @op.inputs
-def inputs(case: Axes) -> Arguments:
+def inputs(case: CaseSettings) -> Arguments:
     return {"x": Data((case.rows, case.width)), "cap": case.cap}
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from kconform.checks.device import Device
-from kconform.inputs.layouts import geometry
+from kconform.contract.layouts import geometry
 
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # NaNs with a payload of their own, so that even a NaN written over one shows. An index that is

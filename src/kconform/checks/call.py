@@ -16,10 +16,10 @@ from kconform.backend import Kernel, Unsupported
 from kconform.checks.buffers import Buffer
 from kconform.checks.device import Device
 from kconform.checks.settings import settings_restored
+from kconform.contract.case import Case
+from kconform.contract.layouts import UPSTREAM
 from kconform.contract.op import Arguments
-from kconform.inputs.layouts import UPSTREAM
 from kconform.results.records import Check
-from kconform.suite.case import Case
 from kconform.verdict.evaluation import GRADIENT, Tensors
 from kconform.verdict.problem import Problem
 

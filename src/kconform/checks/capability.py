@@ -12,9 +12,9 @@ import torch
 
 from kconform.backend import Kernel, Unsupported
 from kconform.checks.device import Device
+from kconform.contract.case import Case
 from kconform.contract.op import Arguments, Op
 from kconform.contract.operands import Operand
-from kconform.suite.case import Case
 from kconform.verdict.problem import Problem
 
 # For each element of the inputs and the largest intermediate: the float64 reference, a noisy run,

@@ -20,10 +20,10 @@ from kconform.checks.capability import (
 )
 from kconform.checks.copies import copy_of, oddest_copy
 from kconform.checks.device import Device
+from kconform.contract.case import Case
+from kconform.contract.inputs import make_arguments
 from kconform.contract.op import Arguments, Op
-from kconform.inputs.build import make_arguments
 from kconform.results.records import Outcome, outcome
-from kconform.suite.case import Case
 from kconform.verdict.evaluation import GRADIENT, Tensors, restated
 from kconform.verdict.judge import Verdict, explain, judge, metrics
 from kconform.verdict.problem import CaseError, Problem
@@ -79,9 +79,9 @@ def check_kernel(
 def other_arguments(kernel: Kernel, op: Op, case: Case) -> Arguments:
     """Those of the calls that a case with `after` makes besides its own."""
     case = dataclasses.replace(case, seed=-1 - case.seed)
-    axes = dataclasses.replace(case, params={**case.params, **(case.after or {})}).axes()
+    axes = dataclasses.replace(case, params={**case.params, **(case.after or {})}).settings()
     if op.objection(axes) or untaken_options(kernel, op, op.describe(axes)):
-        axes = case.axes()
+        axes = case.settings()
     return make_arguments(op.describe(axes), axes, case.expanded)
 
 

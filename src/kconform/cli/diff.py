@@ -28,8 +28,8 @@ def command(old: Path, new: Path, html: Path | None, strict: bool) -> None:
     failure, lost coverage, or a run that is newly incomplete.
     """
     from kconform.reports import changes, page, terminal
-    from kconform.reports.files import find_results, replacing
     from kconform.reports.merge import merge
+    from kconform.results.files import find_results, replacing
 
     changed = changes.compare(merge(find_results([old])), merge(find_results([new])))
     terminal.show_changes(changed)

@@ -21,8 +21,8 @@ def command(runs: tuple[Path, ...], backend: str | None, out: Path | None) -> No
     The entries cover every case that failed, crashed or timed out, and none that passed.
     """
     from kconform.reports import drafts
-    from kconform.reports.files import find_results, replacing
     from kconform.reports.merge import merge
+    from kconform.results.files import find_results, replacing
 
     if out and out.exists():
         raise InputError("exists already, and may hold reasons: name a new file", Place(out))

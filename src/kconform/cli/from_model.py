@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 
 from kconform.cli.options import run_options
-from kconform.reports.files import refuse_existing, replacing
-from kconform.suite.case import slug
+from kconform.results.files import refuse_existing, replacing
 from kconform.suite.discovery import Suites
+from kconform.text import slug
 
 _PATH = click.Path(path_type=Path)
 

@@ -31,8 +31,8 @@ def command(runs: tuple[Path, ...], out: Path, baseline: tuple[Path, ...]) -> No
     1 on a finding or an incomplete run, and 3 if a device could not start or verified nothing.
     """
     from kconform.reports import build, changes, devices, terminal
-    from kconform.reports.files import find_results
     from kconform.reports.merge import merge
+    from kconform.results.files import find_results
 
     old_files = find_results(baseline)
     # A baseline may be kept inside a folder that is merged.

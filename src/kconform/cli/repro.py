@@ -10,9 +10,9 @@ import click
 from kconform.cli.options import run_options
 from kconform.errors import InputError
 from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_seconds, split_names
+from kconform.run.runner import RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.worker.process import supervisor
-from kconform.worker.runner import RunnerOptions
 
 _PATH = click.Path(path_type=Path)
 _BUDGET = 120
@@ -57,9 +57,9 @@ def command(
     seconds = read_seconds("--budget", budget, _BUDGET)
     # It takes longest to start, so it goes before the imports that bring torch in.
     supervisor()
-    from kconform.reports.files import refuse_existing
     from kconform.repro.lookup import find_case, split_reference
     from kconform.repro.rerun import Rerun
+    from kconform.results.files import refuse_existing
 
     file, case_id, named = split_reference(reference)
     if not (name := next(iter(backends), named)):

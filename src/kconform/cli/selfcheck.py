@@ -46,7 +46,7 @@ def command(
 
     PATH is a case file or folder; without one, every suite's cases. No accelerator is needed.
     """
-    from kconform.reports.files import replacing
+    from kconform.results.files import replacing
     from kconform.selfcheck.jobs import run_jobs
     from kconform.selfcheck.summary import as_json, show
     from kconform.suite.plan import load_cases

@@ -2,15 +2,19 @@
 
 from kconform.contract.fields import Choice, Flag, Integer, Param, Real, Rows, Size
 from kconform.contract.group import GroupOp, Peers
-from kconform.contract.op import Arguments, Axes, Op
+from kconform.contract.op import Arguments, CaseSettings, Op
 from kconform.contract.operands import Built, Data, Normal, Operand, Weight
-from kconform.inputs.stream import Stream
-from kconform.verdict.noise import gradient_error, in_float32, in_noisy_run, rounding_error
+from kconform.noise import gradient_error, in_float32, in_noisy_run, rounding_error
+from kconform.stream import Stream
+
+Axes = CaseSettings
+"""The earlier name of `CaseSettings`."""
 
 __all__ = [
     "Arguments",
     "Axes",
     "Built",
+    "CaseSettings",
     "Choice",
     "Data",
     "Flag",

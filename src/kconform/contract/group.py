@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from kconform.contract.fields import Integer, Param, Size
-from kconform.contract.op import Arguments, Axes, Op
+from kconform.contract.op import Arguments, CaseSettings, Op
 from kconform.contract.operands import Operand
 
 GROUP = "group"
 """The argument through which a kernel gets the process group, and a reference its `Peers`."""
 
-RankInputs = Callable[[Axes, int, int], Arguments]
+RankInputs = Callable[[CaseSettings, int, int], Arguments]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class GroupOp(Op):
         outputs: Sequence[str] = ("y",),
         received: Mapping[str, str] | None = None,
         overwrites: Sequence[str] = (),
-        exact: Callable[[Axes], bool] = lambda case: False,
+        exact: Callable[[CaseSettings], bool] = lambda case: False,
     ) -> None:
         super().__init__(
             name,
@@ -70,13 +70,13 @@ class GroupOp(Op):
     def is_due(self, output: str, arguments: Arguments) -> bool:
         return output not in self.received or bool(arguments[self.received[output]])
 
-    def _largest_arguments(self, case: Axes) -> Arguments:
+    def _largest_arguments(self, case: CaseSettings) -> Arguments:
         """Stands for all calls when a case is planned: each operand at its largest in two steps."""
         ranks, steps = range(case.ranks), range(min(case.steps, 2))
         calls = [self.describe_rank(case, rank, step) for step in steps for rank in ranks]
         return {name: max((call[name] for call in calls), key=_elements) for name in calls[0]}
 
-    def _elements_of_all(self, case: Axes) -> int:
+    def _elements_of_all(self, case: CaseSettings) -> int:
         calls: int = case.ranks * case.steps
         return calls * sum(max(0, _elements(value)) for value in self.describe(case).values())
 

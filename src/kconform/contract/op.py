@@ -9,15 +9,15 @@ from typing import Any, TypeVar
 
 import torch
 
+from kconform.contract.distributions import Distribution, distribution
 from kconform.contract.fields import Param, Scalar, Size
-from kconform.inputs.profiles import Profile, profile
-from kconform.inputs.stream import Stream
+from kconform.stream import Stream
 
 Arguments = dict[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Axes:
+class CaseSettings:
     """One case as an op sees it: each size and option is an attribute."""
 
     def __init__(
@@ -25,7 +25,7 @@ class Axes:
     ) -> None:
         self.__dict__.update(settings)
         self.dtype: torch.dtype = getattr(torch, dtype)
-        self.profile: Profile = profile(values, dtype)
+        self.profile: Distribution = distribution(values, dtype)
         self._defining = (settings, values, seed)
 
     def __getattr__(self, name: str) -> Any:
@@ -51,9 +51,9 @@ class Op:
         outputs: Sequence[str] = ("y",),
         differentiable: Sequence[str] = (),
         overwrites: Sequence[str] = (),
-        output_dtypes: Callable[[Axes], Mapping[str, torch.dtype]] = lambda case: {},
-        exact: Callable[[Axes], bool] = lambda case: False,
-        scratch: Callable[[Axes], int] = lambda case: 0,
+        output_dtypes: Callable[[CaseSettings], Mapping[str, torch.dtype]] = lambda case: {},
+        exact: Callable[[CaseSettings], bool] = lambda case: False,
+        scratch: Callable[[CaseSettings], int] = lambda case: 0,
         rowwise: Sequence[str] = (),
     ) -> None:
         self.name = name
@@ -66,12 +66,13 @@ class Op:
         self.exact = exact
         self.scratch = scratch
         self.rowwise = tuple(rowwise)
-        self.describe: Callable[[Axes], Arguments]
+        self.describe: Callable[[CaseSettings], Arguments]
         self.compute: Callable[..., Any]
-        self.objection: Callable[[Axes], str | None] = lambda case: None
+        self.rounding_model: Callable[..., Any] | None = None
+        self.objection: Callable[[CaseSettings], str | None] = lambda case: None
         self.restate: Callable[..., Mapping[str, torch.Tensor]] | None = None
 
-    def inputs(self, function: Callable[[Axes], Arguments]) -> Callable[[Axes], Arguments]:
+    def inputs(self, function: Callable[[CaseSettings], Arguments]) -> Callable[[CaseSettings], Arguments]:
         """Register the function that gives a case's arguments, with an `Operand` for each tensor."""
         self.describe = function
         return function
@@ -81,7 +82,17 @@ class Op:
         self.compute = function
         return function
 
-    def constraint(self, function: Callable[[Axes], str | None]) -> Callable[[Axes], str | None]:
+    def rounding(self, function: Function) -> Function:
+        """Register a rounding model: the same op, in the steps that correct kernels take.
+
+        Noisy runs use it in place of the reference. With the noise off, it must equal the reference.
+        """
+        self.rounding_model = function
+        return function
+
+    def constraint(
+        self, function: Callable[[CaseSettings], str | None]
+    ) -> Callable[[CaseSettings], str | None]:
         """Register a function that says why a case's options do not go together, or gives None."""
         self.objection = function
         return function

@@ -8,8 +8,8 @@ from dataclasses import KW_ONLY, dataclass
 
 import torch
 
-from kconform.inputs.profiles import Profile
-from kconform.inputs.stream import Stream
+from kconform.contract.distributions import Distribution
+from kconform.stream import Stream
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Operand:
     def elements(self) -> int:
         return math.prod(self.shape)
 
-    def make(self, stream: Stream, profile: Profile) -> torch.Tensor:
+    def make(self, stream: Stream, profile: Distribution) -> torch.Tensor:
         raise NotImplementedError
 
 
@@ -38,7 +38,7 @@ class Data(Operand):
     power: float = 1.0
     """Below 1 where the op multiplies the data by itself, to keep the products in range."""
 
-    def make(self, stream: Stream, profile: Profile) -> torch.Tensor:
+    def make(self, stream: Stream, profile: Distribution) -> torch.Tensor:
         return profile.shape_data(stream.normal(self.shape), stream, self.power)
 
 
@@ -46,7 +46,7 @@ class Data(Operand):
 class Weight(Operand):
     """A matrix that is summed over its last axis, scaled so that results keep the data's size."""
 
-    def make(self, stream: Stream, profile: Profile) -> torch.Tensor:
+    def make(self, stream: Stream, profile: Distribution) -> torch.Tensor:
         values = stream.normal(self.shape)
         if profile.sign > 0:
             return values.abs_().mul_(1 / self.shape[-1])
@@ -59,7 +59,7 @@ class Normal(Operand):
 
     scale: float = 1.0
 
-    def make(self, stream: Stream, profile: Profile) -> torch.Tensor:
+    def make(self, stream: Stream, profile: Distribution) -> torch.Tensor:
         return stream.normal(self.shape).mul_(self.scale)
 
 
@@ -69,5 +69,5 @@ class Built(Operand):
 
     build: Callable[[Stream], torch.Tensor]
 
-    def make(self, stream: Stream, profile: Profile) -> torch.Tensor:
+    def make(self, stream: Stream, profile: Distribution) -> torch.Tensor:
         return self.build(stream)

@@ -11,11 +11,11 @@ import yaml
 from kconform.contract.op import Op
 from kconform.errors import InputError
 from kconform.models.families import Model
-from kconform.reports.text import clean
 from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_entry
 from kconform.suite.expansion import expand
 from kconform.suite.sizes import footprint
+from kconform.text import clean
 
 # The elements that a case of level `standard` may have: its reference then needs a few GB.
 STANDARD_ELEMENTS = 1 << 28
@@ -76,7 +76,10 @@ class CaseFile:
         except InputError as error:
             self._left_out.append(f"{op.name} {fields['name']}: {error.cause.partition(';')[0]}")
             return False
-        if "level" not in fields and max(footprint(op, case.axes()) for case in cases) > STANDARD_ELEMENTS:
+        if (
+            "level" not in fields
+            and max(footprint(op, case.settings()) for case in cases) > STANDARD_ELEMENTS
+        ):
             fields["level"] = "full"
             self._heavy.append(f"{op.name} {fields['name']}")
         self.cases += len(cases)

@@ -10,10 +10,10 @@ from typing import Any
 
 import pytest
 
-from kconform.plugin.execution import Execution
+from kconform.contract.case import Case
 from kconform.plugin.options import Request
 from kconform.results.records import Result
-from kconform.suite.case import Case
+from kconform.run.execution import Execution
 
 
 def item_name(case: Case, backend: str) -> str:

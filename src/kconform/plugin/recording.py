@@ -16,14 +16,14 @@ import pytest
 from kconform.errors import InputError, Place
 from kconform.exit_codes import BAD_INPUT, CONFORMS, FINDINGS_MADE, NOT_VERIFIED
 from kconform.plugin.collection import CaseItem, Collection, split_node_id
-from kconform.plugin.execution import Execution, result_line
 from kconform.plugin.interrupts import Interrupts
 from kconform.plugin.options import Request
 from kconform.plugin.terminal import Terminal
 from kconform.reports import write_reports
 from kconform.results.records import FINDINGS, Result, outcome
 from kconform.results.writer import ResultsWriter, already_there, finished_ids, results_path
-from kconform.suite.case import slug
+from kconform.run.execution import Execution, result_line
+from kconform.text import slug
 
 
 class Recording:

@@ -34,9 +34,9 @@ def start_run(config: pytest.Config, request: Request) -> None:
 
     # These import torch, which the supervisor is doing meanwhile.
     from kconform.plugin.collection import Collection
-    from kconform.plugin.execution import Execution
-    from kconform.plugin.forgetting import Forgetting
+    from kconform.plugin.memory import MemoryTrimmer
     from kconform.plugin.recording import Recording
+    from kconform.run.execution import Execution
     from kconform.suite.plan import load_cases
     from kconform.suite.shards import shard_of
 
@@ -58,7 +58,7 @@ def start_run(config: pytest.Config, request: Request) -> None:
         config, request, cases, execution, {name: set(ids) for name, ids in shared.get("done", {}).items()}
     )
     config.pluginmanager.register(collection, "kconform-collection")
-    config.pluginmanager.register(Forgetting(config), "kconform-forgetting")
+    config.pluginmanager.register(MemoryTrimmer(config), "kconform-memory")
     config.add_cleanup(execution.close)
     if runs_cases and not in_xdist_worker:
         config.pluginmanager.register(Recording(config, request, collection, execution), "kconform-recording")

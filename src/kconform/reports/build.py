@@ -6,9 +6,9 @@ from pathlib import Path
 
 from kconform.reports import junit, page, pytest_page, spreadsheet
 from kconform.reports.changes import Changes
-from kconform.reports.files import replacing
 from kconform.reports.merge import Merged
 from kconform.reports.rendering import templates
+from kconform.results.files import replacing
 
 
 def warm_up() -> None:

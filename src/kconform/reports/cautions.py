@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from kconform.reports.devices import Device
 from kconform.reports.merge import Merged
 from kconform.reports.rows import Row
-from kconform.reports.text import count, listed, one_line
+from kconform.text import count, listed, one_line
 
 
 def cautions(merged: Merged) -> list[str]:

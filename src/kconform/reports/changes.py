@@ -13,7 +13,7 @@ from kconform.reports.devices import Device
 from kconform.reports.merge import Merged
 from kconform.reports.rows import Row
 from kconform.reports.statuses import FAILING, LOOKS, PASSING, UNTRIED, Look
-from kconform.reports.text import count, figure, listed, one_line
+from kconform.text import count, figure, listed, one_line
 
 KINDS = {
     "broke": Look("New failures", "✕", "bad"),

@@ -13,7 +13,7 @@ from operator import or_
 from typing import Any, NamedTuple
 
 from kconform.reports.rows import Case, Row, spelt
-from kconform.reports.text import listed
+from kconform.text import listed
 
 _MULTIPLES = (256, 128, 64, 32, 16, 8, 4, 2)
 _COMPARISONS = {"≠": "!=", "=": "=="}

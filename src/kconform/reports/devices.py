@@ -13,9 +13,9 @@ from kconform.errors import InputError, Place
 from kconform.exit_codes import CONFORMS, FINDINGS_MADE, NOT_VERIFIED
 from kconform.reports.rows import mapping, pairs
 from kconform.reports.statuses import KERNEL_FAULTS, Look
-from kconform.reports.text import clean, one_line
 from kconform.results.records import FINDINGS
 from kconform.results.store import read_run
+from kconform.text import clean, one_line
 
 MAX_SHARDS = 100_000
 

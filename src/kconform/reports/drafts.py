@@ -17,7 +17,7 @@ from kconform.reports.merge import Merged
 from kconform.reports.rows import Case, Row
 from kconform.reports.rules import explain
 from kconform.reports.statuses import KERNEL_FAULTS
-from kconform.reports.text import count, listed, one_line
+from kconform.text import count, listed, one_line
 
 _FEWEST_FOR_A_RULE = 3
 

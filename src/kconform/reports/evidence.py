@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kconform.reports.rows import pack
-from kconform.reports.text import clean
+from kconform.text import clean
 
 BUDGET_BYTES = 4_000_000
 SHADE_EDGES = (0.25, 1, 4, 32, 1000)

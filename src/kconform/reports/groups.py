@@ -14,7 +14,7 @@ from kconform.reports.merge import Merged
 from kconform.reports.rows import Row
 from kconform.reports.rules import Rule, explain
 from kconform.reports.statuses import FAILING, GRAVITY, KERNEL_FAULTS, PASSING, UNTRIED
-from kconform.reports.text import count, listed, one_line
+from kconform.text import count, listed, one_line
 
 _MOST_EXCEPTIONS = 6
 _LEEWAY = 0.1

@@ -10,7 +10,7 @@ from typing import TextIO
 from kconform.reports.cautions import gaps
 from kconform.reports.merge import Merged
 from kconform.reports.rows import Row
-from kconform.reports.text import one_line
+from kconform.text import one_line
 
 _ELEMENTS = {
     "failed": "failure",

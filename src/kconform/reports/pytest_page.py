@@ -19,7 +19,7 @@ from kconform.reports.cautions import cautions
 from kconform.reports.merge import Merged
 from kconform.reports.rows import FIGURES, Row, pairs
 from kconform.reports.statuses import FLAGS, GRAVITY, in_words
-from kconform.reports.text import figure
+from kconform.text import figure
 
 # pytest-html draws every row at once, so a huge report lists its gravest results and only counts the rest.
 ALL_ROWS_UP_TO = 20_000

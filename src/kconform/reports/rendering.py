@@ -11,8 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_eval_con
 from jinja2.nodes import EvalContext
 from markupsafe import Markup
 
-from kconform import __version__
-from kconform.reports import text
+from kconform import __version__, text
 from kconform.reports.devices import headline
 from kconform.reports.rows import FIGURES, pairs
 from kconform.reports.statuses import FLAGS, LOOKS, in_words

@@ -10,7 +10,7 @@ from sys import intern
 from typing import Any, NamedTuple
 
 from kconform.reports.statuses import FLAGS
-from kconform.reports.text import clean, figure
+from kconform.text import clean, figure
 
 FIGURES = {
     "ratio": "error / limit",

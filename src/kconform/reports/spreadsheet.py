@@ -10,7 +10,7 @@ from typing import TextIO
 
 from kconform.reports.merge import Merged
 from kconform.reports.rows import FIGURES, pairs
-from kconform.reports.text import inert_cell
+from kconform.text import inert_cell
 
 _TEXTS = ("op", "case", "dtype", "status", "check", "message", "reason", "function", "flags", "inputs_hash")
 _NUMBERS = (*FIGURES, "seconds")

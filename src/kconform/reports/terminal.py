@@ -12,7 +12,7 @@ from kconform.reports.cautions import cautions
 from kconform.reports.changes import KINDS, Changes
 from kconform.reports.merge import Merged
 from kconform.reports.statuses import in_words
-from kconform.reports.text import clean, count, one_line
+from kconform.text import clean, count, one_line
 
 _COLOURS = {"bad": "red", "warn": "yellow", "gap": "yellow", "known": "magenta", "good": "green"}
 _GROUPS_SHOWN = 20

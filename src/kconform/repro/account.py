@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+from kconform.contract.case import Case
 from kconform.contract.group import GroupOp
+from kconform.contract.layouts import GUARD, UPSTREAM, geometry
 from kconform.contract.op import Arguments, Op
 from kconform.contract.operands import Operand
-from kconform.inputs.layouts import GUARD, UPSTREAM, geometry
 from kconform.results.records import ErrorMap, Metrics, Outcome
-from kconform.suite.case import Case
 
 _FIGURES = ("ratio", "max_abs", "diff1", "diff2", "mare", "mere", "rmse")
 _STEPS_SHOWN = 3
@@ -46,7 +46,7 @@ def environment(backend: str, info: Mapping[str, Any]) -> list[str]:
 
 def arguments(op: Op, case: Case, overwrites: Sequence[str] = ()) -> list[str]:
     """What the kernel is given. Strides and offsets count elements."""
-    axes = case.axes()
+    axes = case.settings()
     if not isinstance(op, GroupOp):
         return _call(op, case, op.describe(axes), overwrites)
     lines = []

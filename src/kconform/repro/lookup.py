@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from kconform.contract.case import Case
+from kconform.contract.layouts import LAYOUTS, UPSTREAM
 from kconform.contract.op import Op
 from kconform.dtypes import DTYPES
 from kconform.errors import InputError, quoted, unknown
-from kconform.inputs.layouts import LAYOUTS, UPSTREAM
-from kconform.repro.entries import case_of
-from kconform.suite.case import Case, slug
 from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_entries
 from kconform.suite.plan import expand_entries
 from kconform.suite.selection import Selection
+from kconform.suite.single_case import case_of
+from kconform.text import slug
 
 # A sign inside a number, as in `eps:1e-05` or `shift:-120`, is followed by a digit.
 _NEXT_SETTING = re.compile(r"-(?=[^\W\d])")

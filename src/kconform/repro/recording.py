@@ -11,8 +11,8 @@ import torch
 
 from kconform.backend import Kernel
 from kconform.checks.examine import other_arguments
+from kconform.contract.case import Case
 from kconform.errors import InputError
-from kconform.suite.case import Case
 from kconform.verdict.blocks import flat, magnitude
 from kconform.verdict.compare import Limits
 from kconform.verdict.judge import limits_at

@@ -12,21 +12,21 @@ from typing import cast
 
 import click
 
+from kconform.contract.case import Case
 from kconform.errors import InputError
 from kconform.exit_codes import CONFORMS, FINDINGS_MADE, NOT_VERIFIED
-from kconform.reports.files import refuse_existing, replacing
-from kconform.reports.text import clean, count
 from kconform.repro import account
-from kconform.repro.entries import case_file
-from kconform.repro.shrink import shrink
 from kconform.repro.standalone.launch import CANNOT_RUN, FAILS, PASSES
-from kconform.repro.trials import FAULTS, Trials
+from kconform.results.files import refuse_existing, replacing
 from kconform.results.records import FINDINGS, Outcome, Result, Run, outcome
-from kconform.suite.case import Case
+from kconform.run.runner import BackendRunner, RunnerOptions
+from kconform.run.shrink import shrink
+from kconform.run.trials import FAULTS, Trials
 from kconform.suite.discovery import Suites
 from kconform.suite.expectations import apply_known_failures, expectation_files, read_known_failures
+from kconform.suite.single_case import case_file
+from kconform.text import clean, count
 from kconform.worker.process import Worker, WorkerLost
-from kconform.worker.runner import BackendRunner, RunnerOptions
 
 _SECONDS_TO_SEE_A_HANG = 20
 

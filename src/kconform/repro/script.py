@@ -11,24 +11,24 @@ from typing import Any
 
 from kconform import __version__
 from kconform.backend import Kernel
+from kconform.contract.case import Case
 from kconform.contract.group import GroupOp
 from kconform.contract.op import Op
+from kconform.contract.share import share_case, share_op
 from kconform.errors import InputError
-from kconform.ranks.devices import device_pool
-from kconform.ranks.share import share_case, share_op
-from kconform.ranks.steps import Steps
-from kconform.reports.text import clean
 from kconform.repro import account
 from kconform.repro.carrying import ENGINE, Cargo
 from kconform.repro.recording import literal, record
 from kconform.repro.standalone.launch import CANNOT_RUN, PACKAGE
-from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
 from kconform.suite.sizes import operands
+from kconform.text import clean
 from kconform.verdict.cache import ReferenceCache
 from kconform.verdict.problem import Problem
 from kconform.worker.channel import Message, write_phase
 from kconform.worker.loading import LoadedBackend, load_backend
+from kconform.worker.ranks.devices import device_pool
+from kconform.worker.ranks.steps import Steps
 
 MAX_ELEMENTS = 1 << 24
 """In all of a script's inputs."""
@@ -41,7 +41,7 @@ _RECORDED = {
         *("refusal", "too_large", "filled_the_device", "within_host_memory"),
     ),
     "checks/buffers.py": ("same_bits",),
-    "ranks/member.py": ("refusal", "Problem", "RecentProblems", "share_op"),
+    "worker/ranks/member.py": ("refusal", "Problem", "RecentProblems", "share_op"),
 }
 _USAGE = """\
 Run this file with Python. It needs torch and the library under test; --help lists its options.
@@ -125,7 +125,7 @@ def _script(suites: Suites, backend: LoadedBackend, request: Message) -> str:
 
 
 def _refuse_if_large(op: Op, case: Case) -> None:
-    axes = case.axes()
+    axes = case.settings()
     elements = (
         op.scratch(axes)
         if isinstance(op, GroupOp)

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from kconform.backend import Backend, Function, Kernel
+from kconform.contract.case import Case
 from kconform.errors import InputError
-from kconform.suite.case import Case
 
 if TYPE_CHECKING:
-    from kconform.contract.op import Axes
+    from kconform.contract.op import CaseSettings
 
 _DTYPES = ("float32", "float16", "bfloat16")
 
 
 @dataclass(frozen=True)
-class Specimen:
+class KnownKernel:
     """A kernel whose true verdict is known."""
 
     name: str
@@ -36,7 +36,7 @@ class Catalogue:
     """
 
     def __init__(self) -> None:
-        self.specimens: list[Specimen] = []
+        self.specimens: list[KnownKernel] = []
         self.backends: dict[str, str] = {}
 
     def correct(
@@ -49,7 +49,7 @@ class Catalogue:
 
         def register(function: Function) -> Function:
             kernel = _kernel(op, function, dtypes, declared)
-            self.specimens.append(Specimen(name, kernel, faulty=False, plain=plain))
+            self.specimens.append(KnownKernel(name, kernel, faulty=False, plain=plain))
             return function
 
         return register
@@ -60,7 +60,7 @@ class Catalogue:
         name: str,
         *,
         dtypes: Iterable[object] = _DTYPES,
-        when: Callable[[Axes], object] = lambda case: True,
+        when: Callable[[CaseSettings], object] = lambda case: True,
         report: str = "",
         reset: Callable[[], object] = lambda: None,
         **declared: Any,
@@ -72,7 +72,7 @@ class Catalogue:
         """
 
         def triggers(case: Case) -> bool:
-            axes = case.axes()
+            axes = case.settings()
             vars(axes).update(shapes=case.shapes, layouts=case.layouts, after=case.after)
             try:
                 return bool(when(axes))
@@ -81,7 +81,7 @@ class Catalogue:
 
         def register(function: Function) -> Function:
             kernel = _kernel(op, function, dtypes, declared)
-            self.specimens.append(Specimen(name, kernel, True, triggers, report=report, reset=reset))
+            self.specimens.append(KnownKernel(name, kernel, True, triggers, report=report, reset=reset))
             return function
 
         return register

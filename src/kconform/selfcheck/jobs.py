@@ -13,12 +13,12 @@ from pathlib import Path
 
 import torch
 
+from kconform.contract.case import Case
 from kconform.errors import InputError
-from kconform.selfcheck.catalogue import Specimen
+from kconform.selfcheck.catalogue import KnownKernel
 from kconform.selfcheck.loading import load_specimens
 from kconform.selfcheck.scores import Score
 from kconform.selfcheck.scoring import score_cases
-from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
 from kconform.worker.process import MALLOC_TUNING
 
@@ -44,7 +44,7 @@ def run_jobs(suites: Suites, cases: Sequence[Case], seeds: int, processes: int) 
 
 
 @cache
-def _loaded(private: tuple[Path, ...]) -> tuple[Suites, list[Specimen]]:
+def _loaded(private: tuple[Path, ...]) -> tuple[Suites, list[KnownKernel]]:
     suites = Suites(private)
     return suites, load_specimens(suites)
 

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import torch
 
+from kconform.contract.case import Case
 from kconform.errors import InputError, Place, unknown
 from kconform.results.records import Run
-from kconform.selfcheck.catalogue import Catalogue, Specimen
-from kconform.suite.case import Case
+from kconform.selfcheck.catalogue import Catalogue, KnownKernel
 from kconform.suite.discovery import Suites, failure_in
 from kconform.suite.expectations import expectation_files, read_known_failures
 from kconform.worker.loading import load_backend
 
 
-def load_specimens(suites: Suites) -> list[Specimen]:
+def load_specimens(suites: Suites) -> list[KnownKernel]:
     ops = suites.op_names()
-    specimens: dict[tuple[str, str], Specimen] = {}
+    specimens: dict[tuple[str, str], KnownKernel] = {}
     for path in suites.modules("selfcheck").values():
         for specimen in _specimens_in(suites, path):
             op = specimen.kernel.op
@@ -29,7 +29,7 @@ def load_specimens(suites: Suites) -> list[Specimen]:
     return list(specimens.values())
 
 
-def _specimens_in(suites: Suites, path: Path) -> Iterator[Specimen]:
+def _specimens_in(suites: Suites, path: Path) -> Iterator[KnownKernel]:
     try:
         catalogue = getattr(suites.import_module(path), "catalogue", None)
     except Exception as error:
@@ -41,7 +41,7 @@ def _specimens_in(suites: Suites, path: Path) -> Iterator[Specimen]:
         yield from _kernels_of(suites, backend, name)
 
 
-def _kernels_of(suites: Suites, backend: str, name: str) -> Iterator[Specimen]:
+def _kernels_of(suites: Suites, backend: str, name: str) -> Iterator[KnownKernel]:
     files = expectation_files(suites, backend)
     run: Run = {"device": "cpu", "device_name": "", "versions": {"torch": str(torch.__version__)}}
     known = [entry for file in files for entry in read_known_failures(file, suites) if entry.applies_to(run)]
@@ -50,4 +50,4 @@ def _kernels_of(suites: Suites, backend: str, name: str) -> Iterator[Specimen]:
         return not any(entry.matches(case) for entry in known)
 
     for kernel in load_backend(suites, backend).kernels.values():
-        yield Specimen(name, kernel, faulty=False, applies=is_right_on)
+        yield KnownKernel(name, kernel, faulty=False, applies=is_right_on)

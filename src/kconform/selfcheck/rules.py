@@ -23,7 +23,7 @@ _DEFAULT_TOLERANCES = {
 }
 
 
-class Rivals:
+class OtherRules:
     """Judges calls on one case by every rule but the suite's."""
 
     def __init__(self, problem: Problem) -> None:

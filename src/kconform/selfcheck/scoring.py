@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
+from kconform.contract.case import Case
 from kconform.contract.group import GroupOp
 from kconform.contract.op import Op
-from kconform.selfcheck.bench import Bench, LocalBench
-from kconform.selfcheck.catalogue import Specimen
-from kconform.selfcheck.group_bench import GroupBench
+from kconform.selfcheck.catalogue import KnownKernel
+from kconform.selfcheck.isolated import GroupBench
+from kconform.selfcheck.local import Bench, LocalBench
 from kconform.selfcheck.rules import RULES, SUITE
 from kconform.selfcheck.scores import Alarm, FaultScore, Score
-from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
 from kconform.suite.sizes import footprint
 
@@ -22,7 +22,7 @@ _RESEEDED_ELEMENTS = 1 << 13
 _SEED_STEP = 1000
 
 
-def score_cases(suites: Suites, specimens: Sequence[Specimen], cases: Sequence[Case], seeds: int) -> Score:
+def score_cases(suites: Suites, specimens: Sequence[KnownKernel], cases: Sequence[Case], seeds: int) -> Score:
     """The cases share one op and one dtype."""
     started = time.process_time()
     op, dtype = suites.op(cases[0].op), cases[0].dtype
@@ -33,7 +33,7 @@ def score_cases(suites: Suites, specimens: Sequence[Specimen], cases: Sequence[C
     score.faults = [fault for _, fault in faults]
 
     # Cheap cases first, since a fault is dropped once it is caught; and those that share inputs together.
-    ordered = sorted(cases, key=lambda case: (footprint(op, case.axes()) * case.copies, case.problem_key))
+    ordered = sorted(cases, key=lambda case: (footprint(op, case.settings()) * case.copies, case.problem_key))
     bench: Bench = GroupBench(suites, op) if isinstance(op, GroupOp) else LocalBench(op)
     with closing(bench):
         for case in ordered:
@@ -52,12 +52,12 @@ def score_cases(suites: Suites, specimens: Sequence[Specimen], cases: Sequence[C
 def _reseeded(op: Op, cases: Sequence[Case], seeds: int) -> Iterator[Case]:
     distinct = {case.problem_key: case for case in cases if not case.layouts and case.after is None}
     for case in distinct.values():
-        if footprint(op, case.axes()) * case.copies <= _RESEEDED_ELEMENTS:
+        if footprint(op, case.settings()) * case.copies <= _RESEEDED_ELEMENTS:
             for number in range(1, seeds):
                 yield case.changed(op, seed=case.seed + number * _SEED_STEP)
 
 
-def _try_correct(bench: Bench, specimens: Sequence[Specimen], case: Case, score: Score) -> None:
+def _try_correct(bench: Bench, specimens: Sequence[KnownKernel], case: Case, score: Score) -> None:
     for specimen in specimens:
         if not specimen.applies(case):
             continue
@@ -73,7 +73,7 @@ def _try_correct(bench: Bench, specimens: Sequence[Specimen], case: Case, score:
             score.alarm_counts[rule] += 1
 
 
-def _try_fault(bench: Bench, specimen: Specimen, case: Case, fault: FaultScore) -> None:
+def _try_fault(bench: Bench, specimen: KnownKernel, case: Case, fault: FaultScore) -> None:
     trial = bench.run(specimen, case, rivals_only=SUITE in fault.caught)
     fault.tried += trial.outcome["status"] != "unsupported"
     if SUITE in trial.failing and SUITE not in fault.caught:

@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from kconform.contract.case import Tolerance
+from kconform.contract.distributions import DISTRIBUTIONS
 from kconform.contract.fields import Scalar, read_choice, read_flag, read_integer
+from kconform.contract.layouts import LAYOUTS, UPSTREAM
 from kconform.contract.op import Op
 from kconform.dtypes import DTYPES, dtype_name
 from kconform.errors import InputError, Place, unknown
-from kconform.flags import split_names
-from kconform.inputs.layouts import LAYOUTS, UPSTREAM
-from kconform.inputs.profiles import PROFILES
-from kconform.suite.case import LEVELS, Tolerance
+from kconform.flags import LEVELS, split_names
 from kconform.suite.discovery import Suites
 from kconform.suite.sizes import MAX_ELEMENTS
 from kconform.suite.sweeps import EVERY_OPERAND, SWEEPS
@@ -145,7 +145,9 @@ def _read_entry(op: Op, entry: Node, fields: dict[str, Node]) -> Entry:
         shapes_place=shapes.place,
         dtypes=axis("dtypes", read_dtype, DEFAULT_DTYPES),
         params=_params(op, fields.get("params", nothing)),
-        values=_names(fields["values"], "value profile", PROFILES) if "values" in fields else ["normal"],
+        values=_names(fields["values"], "value distribution", DISTRIBUTIONS)
+        if "values" in fields
+        else ["normal"],
         layouts=layouts,
         single_layouts=single_layouts,
         seeds=axis("seeds", partial(_at_least, 0), [0]),
@@ -235,7 +237,7 @@ def _rules(op: Op, node: Node) -> list[dict[str, frozenset[Scalar]]]:
 def _rule(op: Op, node: Node) -> dict[str, frozenset[Scalar]]:
     readers: dict[str, Callable[[str], Scalar]] = {
         "dtype": read_dtype,
-        "values": partial(read_choice, "value profile", choices=PROFILES),
+        "values": partial(read_choice, "value distribution", choices=DISTRIBUTIONS),
         "backward": read_flag,
         "seed": read_integer,
         **dict.fromkeys(op.shapes, read_integer),

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from kconform.contract.case import Case
+from kconform.contract.layouts import UPSTREAM, applies
 from kconform.contract.op import Op
 from kconform.contract.operands import Operand
 from kconform.errors import InputError
-from kconform.inputs.layouts import UPSTREAM, applies
-from kconform.suite.case import Case
 from kconform.suite.entry import Entry
 from kconform.suite.pairwise import Row, pairwise_rows
 from kconform.suite.sizes import MAX_ELEMENTS, Sizes, broken_constraint, completed, operands
@@ -178,7 +178,7 @@ class _Grid:
             place=entry.place,
             **fields,
         )
-        axes = case.axes()
+        axes = case.settings()
         if cause := op.objection(axes):
             if entry.sweeps:
                 return None

@@ -14,13 +14,13 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from kconform.contract.case import Case
+from kconform.contract.distributions import DISTRIBUTIONS
 from kconform.contract.fields import means_nothing, read_choice, read_flag, read_real
+from kconform.contract.layouts import UPSTREAM
 from kconform.dtypes import dtype_name
 from kconform.errors import Place, quoted
-from kconform.inputs.layouts import UPSTREAM
-from kconform.inputs.profiles import PROFILES
 from kconform.results.records import CHECKS, Result, Run
-from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_dtype
 from kconform.suite.yaml_tree import Node, load_documents
@@ -160,7 +160,7 @@ def _read_condition(name: str, text: str) -> Condition:
     if name == "dtype":
         operand = read_dtype(operand)
     elif name == "values":
-        operand = read_choice("value profile", operand, PROFILES)
+        operand = read_choice("value distribution", operand, DISTRIBUTIONS)
 
     def holds(value: Any, settings: Mapping[str, Any]) -> bool:
         try:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
+from kconform.contract.case import Case
 from kconform.errors import InputError, unknown
-from kconform.suite.case import LEVELS, Case
+from kconform.flags import LEVELS
 from kconform.suite.discovery import Suites, failure_in
 from kconform.suite.entry import Entry, read_entries
 from kconform.suite.expansion import MAX_CASES, expand, least_cases, too_many_cases, try_largest

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kconform.errors import InputError, Place, unknown
-from kconform.suite.case import LEVELS
+from kconform.flags import LEVELS
 from kconform.suite.discovery import Suites, case_files_in
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Sequence
 
-from kconform.suite.case import Case
+from kconform.contract.case import Case
 from kconform.suite.discovery import Suites
 from kconform.suite.sizes import footprint
 
@@ -17,7 +17,7 @@ def shard_of(suites: Suites, cases: Sequence[Case], index: int, count: int) -> l
     """Shard `index` of `count`, from 1: the same on every machine, and about as costly as the others."""
 
     def cost(case: Case) -> int:
-        return _FIXED_COST + footprint(suites.op(case.op), case.axes()) * (2 if case.backward else 1)
+        return _FIXED_COST + footprint(suites.op(case.op), case.settings()) * (2 if case.backward else 1)
 
     loads = [(0, shard) for shard in range(1, count + 1)]
     mine = set()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from kconform.contract.op import Axes, Op
+from kconform.contract.op import CaseSettings, Op
 from kconform.contract.operands import Operand
 
 MAX_ELEMENTS = 1 << 36
@@ -60,10 +60,10 @@ def resized(op: Op, sizes: Mapping[str, int], changes: Mapping[str, int]) -> Siz
     return None if broken_constraint(op, new) else new
 
 
-def operands(op: Op, axes: Axes) -> dict[str, Operand]:
+def operands(op: Op, axes: CaseSettings) -> dict[str, Operand]:
     return {name: value for name, value in op.describe(axes).items() if isinstance(value, Operand)}
 
 
-def footprint(op: Op, axes: Axes) -> int:
+def footprint(op: Op, axes: CaseSettings) -> int:
     """The elements of the inputs and of the reference's largest intermediate: a measure of cost."""
     return sum(operand.elements for operand in operands(op, axes).values()) + op.scratch(axes)

@@ -10,10 +10,10 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kconform.contract.distributions import DISTRIBUTIONS, distribution
 from kconform.contract.fields import Scalar
-from kconform.contract.op import Axes, Op
-from kconform.inputs.layouts import LAYOUTS, UPSTREAM, applies
-from kconform.inputs.profiles import PROFILES, profile
+from kconform.contract.layouts import LAYOUTS, UPSTREAM, applies
+from kconform.contract.op import CaseSettings, Op
 from kconform.suite.pairwise import pairwise_rows
 from kconform.suite.sizes import Sizes, footprint, operands, resized
 
@@ -58,8 +58,10 @@ class Base:
     params: Mapping[str, Sequence[Scalar]]
     level: str
 
-    def axes(self, sizes: Sizes, choice: int = -1) -> Axes:
-        return Axes({**sizes, **{name: values[choice] for name, values in self.params.items()}}, "float32")
+    def axes(self, sizes: Sizes, choice: int = -1) -> CaseSettings:
+        return CaseSettings(
+            {**sizes, **{name: values[choice] for name, values in self.params.items()}}, "float32"
+        )
 
     def with_sizes(self, changes: Mapping[str, int], keep: Sequence[str] | None = None) -> Sizes | None:
         """The base's sizes with those changes. Other axes than `keep` shrink until the case is cheap."""
@@ -119,8 +121,8 @@ def _equal(base: Base) -> Iterator[Variation]:
 
 
 def _values(base: Base) -> Iterator[Variation]:
-    for name in PROFILES:
-        if base.op.differentiable or not profile(name, "float32").upstream_exponent:
+    for name in DISTRIBUTIONS:
+        if base.op.differentiable or not distribution(name, "float32").upstream_exponent:
             yield Variation(values=name)
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from kconform.contract.case import Tolerance
 from kconform.contract.fields import means_nothing, read_real
 from kconform.dtypes import DTYPES, dtype_name
 from kconform.errors import InputError, Place
-from kconform.suite.case import Tolerance
 from kconform.suite.yaml_tree import Node
 
 

@@ -27,7 +27,7 @@ from kconform.suite.discovery import Suites, hash_files
 
 DEFAULT_GIB = 8.0
 # The engine's packages that have a say in a reference's result.
-_ENGINE = ("contract", "inputs", "verdict", "ranks")
+_ENGINE = ("contract", "noise", "verdict")
 _SUFFIX = ".reference"
 _DIGEST_BYTES = 32
 _LONGEST_HEADER = 1 << 20

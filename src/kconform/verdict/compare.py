@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from kconform.suite.case import Tolerance
+from kconform.contract.case import Tolerance
 from kconform.verdict.blocks import Array, distance, flat, for_blocks, magnitude
 from kconform.verdict.spread import SIGMAS, Spread, own_rounding
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from kconform.contract.op import Arguments, Op
-from kconform.verdict.noise import Disturbance
+from kconform.noise import Disturbance
 
 Tensors = dict[str, torch.Tensor]
 GRADIENT = "grad "
@@ -48,8 +48,9 @@ class Evaluation:
         self._running = disturbance.running if disturbance else nullcontext
         widened = widen(arguments, dtype)
         self._leaves = {name: widened[name].requires_grad_() for name in wanted}
+        compute = (disturbance and op.rounding_model) or op.compute
         with torch.enable_grad(), self._running():
-            returned = op.compute(**widened)
+            returned = compute(**widened)
         results = returned if isinstance(returned, tuple) else (returned,)
         self.outputs: Tensors = dict(zip(op.outputs, results, strict=True))
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from kconform.contract.case import Tolerance
 from kconform.results.records import Metrics, number
-from kconform.suite.case import Tolerance
 from kconform.verdict.blocks import Array, flat, magnitude, row_width
 from kconform.verdict.compare import Comparison, Limits, compare, excess
 from kconform.verdict.metrics import error_figures, failure_details

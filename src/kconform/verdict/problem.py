@@ -9,15 +9,15 @@ from typing import Any
 
 import torch
 
+from kconform.contract.case import Case
+from kconform.contract.inputs import hash_inputs, make_arguments, make_upstream
+from kconform.contract.layouts import UPSTREAM
 from kconform.contract.op import Arguments, Op
-from kconform.inputs.build import hash_inputs, make_arguments, make_upstream
-from kconform.inputs.layouts import UPSTREAM
-from kconform.suite.case import Case
+from kconform.noise import Disturbance
 from kconform.suite.sizes import footprint
 from kconform.verdict.cache import Entry, ReferenceCache
 from kconform.verdict.evaluation import GRADIENT, Evaluation, Tensors
-from kconform.verdict.noise import Disturbance
-from kconform.verdict.spread import FINAL, FINAL_RUNS, FinalEstimate, Run, Spread, quick_spread
+from kconform.verdict.spread import FINAL, FINAL_RUNS, FinalEstimate, NoisyRun, Spread, quick_spread
 
 
 class CaseError(Exception):
@@ -53,7 +53,7 @@ class Problem:
         self.op = op
         self._cache = cache
         self._key = case.problem_key
-        self.axes = case.axes()
+        self.axes = case.settings()
         self.described = op.describe(self.axes)
         self.exact = op.exact(self.axes)
         self._expanded = case.expanded
@@ -141,7 +141,7 @@ class Problem:
         if stage < FINAL:
             earlier = self.spreads(stage - 1) if stage > 1 else {}
             # float32 arithmetic would swallow errors of half its last place: they go in larger.
-            run = Run(4.0 if self.axes.dtype == torch.float32 else 1.0)
+            run = NoisyRun(4.0 if self.axes.dtype == torch.float32 else 1.0)
             noisy = self._noisy_results(run, stage, torch.promote_types(torch.float32, self.axes.dtype))
             return {
                 name: quick_spread(
@@ -157,7 +157,7 @@ class Problem:
                 estimate.add(noisy.pop(name), run)
         return {name: estimates.pop(name).finish() for name in inexact}
 
-    def _noisy_results(self, run: Run, seed: int, dtype: torch.dtype) -> Tensors:
+    def _noisy_results(self, run: NoisyRun, seed: int, dtype: torch.dtype) -> Tensors:
         disturbance = Disturbance(self.axes.dtype, seed, run.amplitude, run.snap)
         return Evaluation(self.op, self.arguments, self.differentiated, dtype, disturbance).results(
             self.upstream

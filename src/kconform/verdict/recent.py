@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from kconform.contract.case import Case
 from kconform.contract.op import Op
-from kconform.suite.case import Case
 from kconform.verdict.cache import ReferenceCache
 from kconform.verdict.problem import Problem
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from kconform.noise import PRECISIONS
 from kconform.verdict.blocks import Array, distance, flat, for_blocks, magnitude, row_width
-from kconform.verdict.noise import PRECISIONS
 
 
 @dataclass(frozen=True)
-class Run:
+class NoisyRun:
     amplitude: float = 1.0
     snap: bool = False
 
@@ -22,7 +22,7 @@ class Run:
 # them could pass reach the final stage.
 FINAL = 4
 # In twice the case's width. Some overdrive the errors, to find what they can tip, such as a ReLU's sign.
-FINAL_RUNS = (Run(0.0, snap=True), *(Run(),) * 7, *(Run(3.0), Run(3.0, snap=True)) * 8)
+FINAL_RUNS = (NoisyRun(0.0, snap=True), *(NoisyRun(),) * 7, *(NoisyRun(3.0), NoisyRun(3.0, snap=True)) * 8)
 
 SIGMAS = 8.0
 """How many sigma an element may be off."""
@@ -63,7 +63,7 @@ def quick_spread(
     expected: torch.Tensor,
     noisy: torch.Tensor,
     dtype: torch.dtype,
-    run: Run,
+    run: NoisyRun,
     earlier: Spread | None,
     runs: int,
 ) -> Spread:
@@ -92,7 +92,7 @@ class FinalEstimate:
         self._samples: list[torch.Tensor] = []
         self._sampled = slice(None, None, max(1, expected.numel() // _RMS_SAMPLE) | 1)
 
-    def add(self, noisy: torch.Tensor, run: Run) -> None:
+    def add(self, noisy: torch.Tensor, run: NoisyRun) -> None:
         with np.errstate(all="ignore"):
             moved = torch.from_numpy(_finite(distance(flat(noisy), flat(self._expected))))
         torch.maximum(self._largest, moved, out=self._largest)

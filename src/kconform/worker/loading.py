@@ -14,8 +14,8 @@ from pathlib import Path
 import torch
 
 from kconform.backend import Backend, Kernel, Session, Unavailable
+from kconform.contract.layouts import UPSTREAM
 from kconform.errors import InputError, Place, unknown
-from kconform.inputs.layouts import UPSTREAM
 from kconform.suite.discovery import Suites, failure_in
 
 _DEVICES = "backends/_devices"

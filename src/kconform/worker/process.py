@@ -30,7 +30,7 @@ _LOG_LIMIT = 1 << 20
 _LOG_TAIL = 4000
 # The lines of a stack dump that would crowd out the kernel's own.
 _CLUTTER = re.compile(
-    r'^(  File ".*/kconform/(worker|checks|ranks)/\w+\.py", line \d+ in .*'
+    r'^(  File ".*/kconform/(worker|checks)/[\w/]+\.py", line \d+ in .*'
     r'|  File "<string>", line 1 in <module>|\nExtension modules: .*)\n',
     re.MULTILINE,
 )

@@ -17,16 +17,16 @@ from kconform.backend import Unavailable
 from kconform.checks.device import Device
 from kconform.checks.examine import check_kernel
 from kconform.checks.settings import KernelDefaults, beyond_repair
+from kconform.contract.case import Case
 from kconform.contract.group import GroupOp
 from kconform.errors import InputError
-from kconform.ranks.member import Member
 from kconform.results.records import Outcome, outcome
-from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
 from kconform.verdict.cache import ReferenceCache
 from kconform.verdict.recent import RecentProblems
 from kconform.worker import loading
 from kconform.worker.channel import Message, receive, send, write_phase
+from kconform.worker.ranks.member import Member
 
 # Growth in bytes, on the host or the device, past which a worker is taken to leak and is replaced.
 _MOST_GROWTH = 1 << 30

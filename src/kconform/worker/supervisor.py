@@ -61,7 +61,7 @@ def _preload() -> None:
     import torch.fx.experimental.symbolic_shapes  # noqa: F401  (the first backward imports it)
 
     import kconform.worker.serve  # noqa: F401
-    from kconform.inputs.stream import normal_quantiles
+    from kconform.stream import normal_quantiles
 
     normal_quantiles()
     gc.freeze()

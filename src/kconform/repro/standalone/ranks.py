@@ -8,9 +8,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from kconform.backend import Kernel, Session
-from kconform.ranks.member import Member
-from kconform.ranks.steps import Steps
 from kconform.worker.loading import LoadedBackend
+from kconform.worker.ranks.member import Member
+from kconform.worker.ranks.steps import Steps
 
 
 def start_rank(

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import wait
 
-from kconform.ranks.blame import GroupLost, Standing, death, stall
-from kconform.ranks.merge import merged
 from kconform.worker.channel import KERNEL_PHASES, Message, send
 from kconform.worker.process import POLL_SECONDS, Worker, WorkerLost, time_limit
+from kconform.worker.ranks.blame import GroupLost, Standing, death, stall
+from kconform.worker.ranks.merge import merged
 
 # How long ranks may stay in the kernel after a peer has given up. The result is known by then: waiting
 # only spares a restart, and lets a death show that may be why the peer raised.

@@ -14,10 +14,10 @@ import torch.distributed as dist
 
 from kconform.backend import Kernel, Unsupported
 from kconform.checks.call import Finding
+from kconform.contract.case import Case
 from kconform.contract.group import GROUP, GroupOp
 from kconform.contract.op import Arguments
-from kconform.ranks.share import belongs_to, calls_of, everywhere, output_name
-from kconform.suite.case import Case
+from kconform.contract.share import belongs_to, calls_of, everywhere, output_name
 
 CALLED_OFF = "another rank ended the case"
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+from kconform.contract.case import Case
 from kconform.contract.group import GroupOp
+from kconform.contract.share import share_case, share_op
 from kconform.flags import DEFAULT_TIMEOUT
-from kconform.ranks.group import Group
-from kconform.ranks.share import share_case, share_op
 from kconform.results.records import Outcome, outcome
-from kconform.selfcheck.bench import LocalBench, Trial, trial_of
-from kconform.selfcheck.catalogue import Specimen
+from kconform.run.runner import lost_outcome
+from kconform.selfcheck.catalogue import KnownKernel
 from kconform.selfcheck.loading import load_specimens
-from kconform.selfcheck.rules import RULES, Rivals
+from kconform.selfcheck.local import LocalBench, Trial, trial_of
+from kconform.selfcheck.rules import RULES, OtherRules
 from kconform.selfcheck.scores import EMPTY
-from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
 from kconform.worker.channel import Message
 from kconform.worker.process import WorkerLost
-from kconform.worker.runner import lost_outcome
+from kconform.worker.ranks.group import Group
 from kconform.worker.serve import Server
 
 # A planted deadlock costs this long.
@@ -34,7 +34,7 @@ class GroupBench:
         }
         self._groups: dict[int, Group] = {}
 
-    def run(self, specimen: Specimen, case: Case, rivals_only: bool = False) -> Trial:
+    def run(self, specimen: KnownKernel, case: Case, rivals_only: bool = False) -> Trial:
         size = case.shapes["ranks"]
         try:
             if size not in self._groups:
@@ -87,7 +87,7 @@ class SpecimenServer(Server):
         op = self._suites.op(case.op)
         assert isinstance(op, GroupOp)
         if case.problem_key != self._key:
-            self._key, self._rivals = case.problem_key, Rivals(self._member.problem(op, case))
+            self._key, self._rivals = case.problem_key, OtherRules(self._member.problem(op, case))
         self._specimen.reset()
         return self._member.check(
             self._specimen.kernel,

@@ -14,7 +14,7 @@ from kconform.plugin.collection import CaseItem
 _LISTED_BY = {"passed": "pP", "skipped": "s", "xfailed": "x", "failed": "f"}
 
 
-class Forgetting:
+class MemoryTrimmer:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._spent: tuple[pytest.Stash, dict[str, Any], set[str]] = pytest.Stash(), {}, set()

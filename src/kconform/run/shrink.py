@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from kconform.contract.case import Case
 from kconform.contract.fields import Choice, Integer, Scalar
 from kconform.contract.op import Op
 from kconform.errors import InputError
-from kconform.repro.entries import case_of, entry_of
-from kconform.repro.trials import OutOfTime, Trials
 from kconform.results.records import Outcome
-from kconform.suite.case import Case
+from kconform.run.trials import OutOfTime, Trials
+from kconform.suite.single_case import case_of, entry_of
 from kconform.suite.sizes import resized
 
 _NAME = "shrunk"

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
+from kconform.contract.case import Case
 from kconform.contract.op import Op
-from kconform.suite.case import Case
 from kconform.suite.entry import read_entry
 from kconform.suite.expansion import expand
 

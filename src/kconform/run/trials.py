@@ -6,10 +6,10 @@ import dataclasses
 import re
 import time
 
+from kconform.contract.case import Case
 from kconform.results.records import Outcome
-from kconform.suite.case import Case
+from kconform.run.runner import BackendRunner, RunnerOptions
 from kconform.suite.discovery import Suites
-from kconform.worker.runner import BackendRunner, RunnerOptions
 
 FAULTS = ("failed", "crashed", "timeout")
 # The seconds that a variant's kernel may take, unless --timeout is less. A first call may compile.

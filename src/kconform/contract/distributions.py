@@ -1,4 +1,4 @@
-"""Value profiles: the ranges of data in which kernels go wrong. Each op gets them all."""
+"""Value distributions: the ranges of data in which kernels go wrong. Each op gets them all."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from typing import Literal
 
 import torch
 
-from kconform.inputs.stream import Stream
+from kconform.stream import Stream
 
 _OUTLIER_SHARE = 1 / 48
 
 
 @dataclass(frozen=True)
-class Profile:
+class Distribution:
     """Sizes are exponents of two, so that scaling is exact."""
 
     exponent: int = 0
@@ -70,40 +70,40 @@ def _two_to(exponent: int, power: float) -> float:
 
 
 @cache
-def _profiles(dtype: str) -> dict[str, Profile]:
+def _distributions(dtype: str) -> dict[str, Distribution]:
     narrow = dtype == "float16"
     return {
-        "normal": Profile(),
+        "normal": Distribution(),
         # Squares near a norm's eps.
-        "small": Profile(exponent=-10),
+        "small": Distribution(exponent=-10),
         # Subnormal in float16; in the other dtypes, lost by any detour through float16.
-        "tiny": Profile(exponent=-14 if narrow else -30),
+        "tiny": Distribution(exponent=-14 if narrow else -30),
         # exp overflows.
-        "large": Profile(exponent=5),
+        "large": Distribution(exponent=5),
         # Squares and sums overflow float16.
-        "huge": Profile(exponent=11 if narrow else 30),
+        "huge": Distribution(exponent=11 if narrow else 30),
         # A mean of 1000: one-pass formulas cancel. bfloat16 needs a wider spread to resolve it.
-        "offset": Profile(offset_exponent=10, exponent=3 if dtype == "bfloat16" else 0),
+        "offset": Distribution(offset_exponent=10, exponent=3 if dtype == "bfloat16" else 0),
         # Nothing cancels, so sums grow and absorb their last terms.
-        "positive": Profile(sign=1),
+        "positive": Distribution(sign=1),
         # A maximum that starts at zero, or zero padding, wins.
-        "negative": Profile(sign=-1, exponent=2),
-        "outliers": Profile(outlier_exponent=10),
+        "negative": Distribution(sign=-1, exponent=2),
+        "outliers": Distribution(outlier_exponent=10),
         # A statistic shared between rows ruins the small ones.
-        "uneven_rows": Profile(row_exponent=8),
+        "uneven_rows": Distribution(row_exponent=8),
         # Losing the last of thousands of terms is otherwise within 16-bit rounding.
-        "heavy_end": Profile(end_exponent=6),
-        "zero_rows": Profile(special_rows="zero"),
+        "heavy_end": Distribution(end_exponent=6),
+        "zero_rows": Distribution(special_rows="zero"),
         # No variance, and every comparison is a tie.
-        "flat_rows": Profile(special_rows="flat"),
-        "tiny_grad": Profile(upstream_exponent=-10 if narrow else -30),
+        "flat_rows": Distribution(special_rows="flat"),
+        "tiny_grad": Distribution(upstream_exponent=-10 if narrow else -30),
         # As under loss scaling.
-        "huge_grad": Profile(upstream_exponent=7 if narrow else 24),
+        "huge_grad": Distribution(upstream_exponent=7 if narrow else 24),
     }
 
 
-PROFILES = tuple(_profiles("float32"))
+DISTRIBUTIONS = tuple(_distributions("float32"))
 
 
-def profile(name: str, dtype: str) -> Profile:
-    return _profiles(dtype)[name]
+def distribution(name: str, dtype: str) -> Distribution:
+    return _distributions(dtype)[name]

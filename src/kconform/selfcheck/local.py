@@ -11,12 +11,12 @@ from typing import Protocol
 import torch
 
 from kconform.checks.examine import check_kernel
+from kconform.contract.case import Case, Tolerance
 from kconform.contract.op import Op
 from kconform.results.records import Outcome, outcome
-from kconform.selfcheck.catalogue import Specimen
-from kconform.selfcheck.rules import RULES, SUITE, Rivals
+from kconform.selfcheck.catalogue import KnownKernel
+from kconform.selfcheck.rules import RULES, SUITE, OtherRules
 from kconform.selfcheck.scores import EMPTY, TOO_LOOSE, TRULY_ZERO
-from kconform.suite.case import Case, Tolerance
 from kconform.verdict.blocks import flat
 from kconform.verdict.compare import compare
 from kconform.verdict.evaluation import Tensors, restated
@@ -39,7 +39,7 @@ class Trial:
 class Bench(Protocol):
     """Runs one op's specimens. Cases come one after another, each with all its specimens, plain first."""
 
-    def run(self, specimen: Specimen, case: Case, rivals_only: bool = False) -> Trial:
+    def run(self, specimen: KnownKernel, case: Case, rivals_only: bool = False) -> Trial:
         """With `rivals_only`, the suite's own verdict is not wanted, and may be skipped."""
 
     def why_zeros_pass(self, case: Case) -> str | None: ...
@@ -70,16 +70,16 @@ class LocalBench:
         self._op = op
         self._key = ""
         self._problem: Problem
-        self._rivals: Rivals
+        self._rivals: OtherRules
         self._stateful: set[str] = set()
 
     def _meet(self, case: Case) -> Problem:
         if (key := case.problem_key) != self._key:
             self._key, self._problem = key, Problem(self._op, case)
-            self._rivals = Rivals(self._problem)
+            self._rivals = OtherRules(self._problem)
         return self._problem
 
-    def run(self, specimen: Specimen, case: Case, rivals_only: bool = False) -> Trial:
+    def run(self, specimen: KnownKernel, case: Case, rivals_only: bool = False) -> Trial:
         problem = self._meet(case)
         failing: set[str] = set()
 

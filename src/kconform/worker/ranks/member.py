@@ -16,15 +16,15 @@ from kconform.checks.call import Watch
 from kconform.checks.capability import refusal
 from kconform.checks.device import Device
 from kconform.checks.examine import Observer, check_kernel
+from kconform.contract.case import Case
 from kconform.contract.group import GroupOp
-from kconform.ranks.share import share_case, share_op, with_plain_hints
-from kconform.ranks.steps import Steps
+from kconform.contract.share import share_case, share_op, with_plain_hints
 from kconform.results.records import Outcome, outcome
-from kconform.suite.case import Case
 from kconform.verdict.problem import Problem
 from kconform.verdict.recent import RecentProblems
 from kconform.worker.channel import Message, receive, send, write_phase
 from kconform.worker.loading import LoadedBackend, select_device, start_backend
+from kconform.worker.ranks.steps import Steps
 
 # The parent owns every deadline. torch's own would make an innocent rank raise or abort first.
 _NEVER = timedelta(days=7)

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from kconform.inputs.stream import Stream
+from kconform.stream import Stream
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,8 @@ class Disturbance(TorchDispatchMode):
         self._depth = 0
         self._wide_nodes: list[range] = []
         self._suspended = False
+        self.unmodelled: set[str] = set()
+        """The ATen ops that this run met and that have neither a rule nor a decomposition."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:

@@ -8,15 +8,15 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import torch
 
-from kconform.contract.op import Arguments, Axes
+from kconform.contract.layouts import expanded_axis
+from kconform.contract.op import Arguments, CaseSettings
 from kconform.contract.operands import Operand
-from kconform.inputs.layouts import expanded_axis
 
 # What float16 gradients may reach before their random factors, which stay below 64.
 _FLOAT16_GRADIENT_ROOM = 1024
 
 
-def make_arguments(described: Arguments, axes: Axes, expanded: Iterable[str]) -> Arguments:
+def make_arguments(described: Arguments, axes: CaseSettings, expanded: Iterable[str]) -> Arguments:
     """The described arguments with a tensor for each operand."""
     arguments = dict(described)
     for name, operand in described.items():
@@ -33,7 +33,7 @@ def make_arguments(described: Arguments, axes: Axes, expanded: Iterable[str]) ->
 
 
 def make_upstream(
-    name: str, shape: Sequence[int], dtype: torch.dtype, axes: Axes, expanded: bool
+    name: str, shape: Sequence[int], dtype: torch.dtype, axes: CaseSettings, expanded: bool
 ) -> torch.Tensor:
     """The upstream gradient of the output `name`."""
     exponent = axes.profile.upstream_exponent

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from kconform.ranks.blame import ranks_named
-from kconform.ranks.share import plain_name
-from kconform.ranks.steps import CALLED_OFF
+from kconform.contract.share import plain_name
 from kconform.results.records import CHECKS, Metrics, Outcome
+from kconform.worker.ranks.blame import ranks_named
+from kconform.worker.ranks.steps import CALLED_OFF
 
 _GRAVITY = ("error", "failed", "unsupported")
 

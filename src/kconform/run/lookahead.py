@@ -9,9 +9,9 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from kconform.contract.case import Case
 from kconform.contract.group import GroupOp
 from kconform.flags import DEFAULT_TIMEOUT
-from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
 from kconform.verdict.cache import ReferenceCache
 from kconform.verdict.recent import RecentProblems

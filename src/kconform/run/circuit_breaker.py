@@ -10,8 +10,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
+from kconform.contract.case import Case
 from kconform.results.records import Result
-from kconform.suite.case import Case
 
 _SURVIVALS = ("passed", "failed", "xfailed", "xpassed")
 # Deaths in a row that call for scouts, and then the scouts' deaths that settle it.
@@ -22,7 +22,7 @@ _ENOUGH_SECONDS = 10.0
 _MOST_SCOUTS = 40
 
 
-class GivingUp:
+class CircuitBreaker:
     def __init__(self, cases: Sequence[Case], timeout: float, scout: Callable[[Case], Result]) -> None:
         self._cases = cases
         self._scout = scout

@@ -9,12 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from kconform import __version__
+from kconform.contract.case import Case
 from kconform.flags import DEFAULT_TIMEOUT
-from kconform.plugin.giving_up import GivingUp
 from kconform.plugin.options import Request
 from kconform.results.records import FORMAT, Outcome, Result, Run, outcome
 from kconform.results.store import read_results
-from kconform.suite.case import Case
+from kconform.run.circuit_breaker import CircuitBreaker
+from kconform.run.lookahead import Lookahead
+from kconform.run.runner import BackendRunner, RunnerOptions
 from kconform.suite.discovery import hash_files
 from kconform.suite.expectations import (
     KnownFailure,
@@ -22,8 +24,6 @@ from kconform.suite.expectations import (
     expectation_files,
     read_known_failures,
 )
-from kconform.worker.lookahead import Lookahead
-from kconform.worker.runner import BackendRunner, RunnerOptions
 
 # A scout only has to show that the backend is alive.
 _SCOUT_SECONDS = 30.0
@@ -68,7 +68,7 @@ class Execution:
         self._options = RunnerOptions(device, request.timeout, request.cache, request.devices)
         self._runners: dict[str, BackendRunner] = {}
         self._scouts: dict[str, BackendRunner] = {}
-        self._giving_up: dict[str, GivingUp] = {}
+        self._giving_up: dict[str, CircuitBreaker] = {}
         self._looks_ahead = idle_core and request.cache
         self._planned: dict[str, Sequence[Case]] = {}
         self._lookaheads: dict[str, Lookahead] = {}
@@ -80,7 +80,7 @@ class Execution:
     def plan(self, backend: str, cases: Sequence[Case]) -> None:
         """The cases that `run` will be asked for, in order."""
         self._planned[backend] = cases
-        self._giving_up[backend] = GivingUp(cases, self._options.timeout, partial(self._scout, backend))
+        self._giving_up[backend] = CircuitBreaker(cases, self._options.timeout, partial(self._scout, backend))
 
     def run(self, backend: str, case: Case) -> Result:
         giving_up, runner = self._giving_up[backend], self._runner(backend)

@@ -7,16 +7,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kconform.contract.case import Case
 from kconform.contract.group import GroupOp
 from kconform.flags import DEFAULT_TIMEOUT
-from kconform.ranks.blame import GroupLost
-from kconform.ranks.devices import device_pool, too_few
-from kconform.ranks.group import Group
 from kconform.results.records import Outcome, outcome
-from kconform.suite.case import Case
 from kconform.suite.discovery import Suites
 from kconform.worker.channel import KERNEL_PHASES, Message
 from kconform.worker.process import Worker, WorkerLost
+from kconform.worker.ranks.blame import GroupLost
+from kconform.worker.ranks.devices import device_pool, too_few
+from kconform.worker.ranks.group import Group
 
 _QUICK_CASE_SECONDS = 1.0
 # Restarts that are made on suspicion alone: at least this many for each op, and more while they are cheap.

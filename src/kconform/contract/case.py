@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from kconform.contract.fields import Scalar
+from kconform.contract.op import CaseSettings, Op
 from kconform.errors import Place
-
-if TYPE_CHECKING:
-    from kconform.contract.fields import Scalar
-    from kconform.contract.op import Axes, Op
-
-LEVELS = ("smoke", "standard", "full")
+from kconform.text import slug
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,10 +53,8 @@ class Case:
         parts = (self.op, self.dtype, self.shapes, self.params, self.values, self.seed, self.backward)
         return repr((*parts, self.expanded))
 
-    def axes(self) -> Axes:
-        from kconform.contract.op import Axes
-
-        return Axes({**self.shapes, **self.params}, self.dtype, self.values, self.seed)
+    def settings(self) -> CaseSettings:
+        return CaseSettings({**self.shapes, **self.params}, self.dtype, self.values, self.seed)
 
     def changed(self, op: Op, **changes: Any) -> Case:
         """The case with those fields changed, and with the id that follows from its fields."""
@@ -112,12 +105,3 @@ def _case_id(op: Op, case: Case) -> str:
 
 def _setting(name: str, value: Scalar) -> str:
     return name if value is True else f"{name}:{str(value).lower().removesuffix('.0')}"
-
-
-def slug(text: str) -> str:
-    """`text` in characters that are safe in a shell and a file name. Different texts stay different."""
-    safe = re.sub(r"[^A-Za-z0-9_.+-]+", "_", text)
-    if safe == text and len(text) <= 80 and not text.startswith((".", "-")):
-        return text
-    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
-    return f"{safe[:60].strip('_.-')}_{digest}".lstrip("_")

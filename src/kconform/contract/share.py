@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from kconform.contract.case import Case
 from kconform.contract.group import GROUP, GroupOp, Peers
-from kconform.contract.op import Arguments, Axes, Op
-from kconform.suite.case import Case
+from kconform.contract.op import Arguments, CaseSettings, Op
 
 _ARGUMENT = re.compile(r"(\w+) of rank (\d+) in step (\d+)")
 
@@ -49,11 +49,11 @@ def calls_of(rank: int, arguments: Arguments) -> list[Arguments]:
 
 def everywhere(names: Sequence[str], case: Case) -> Iterator[str]:
     """The restated names of those arguments."""
-    for rank, step in _calls(case.axes()):
+    for rank, step in _calls(case.settings()):
         yield from (argument_name(name, rank, step) for name in names)
 
 
-def _calls(axes: Axes) -> list[tuple[int, int]]:
+def _calls(axes: CaseSettings) -> list[tuple[int, int]]:
     return [(rank, step) for step in range(axes.steps) for rank in range(axes.ranks)]
 
 
@@ -63,7 +63,7 @@ def share_case(case: Case) -> Case:
 
 
 def share_op(op: GroupOp, case: Case, rank: int) -> Op:
-    axes = case.axes()
+    axes = case.settings()
     share = Op(
         op.name,
         shapes=op.shapes,
@@ -83,7 +83,7 @@ def share_op(op: GroupOp, case: Case, rank: int) -> Op:
     share.constraint(op.objection)
 
     @share.inputs
-    def inputs(axes: Axes) -> Arguments:
+    def inputs(axes: CaseSettings) -> Arguments:
         return {
             argument_name(name, peer, step): value
             for peer, step in _calls(axes)

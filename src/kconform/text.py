@@ -1,7 +1,8 @@
-"""Keeps text from results files as text, wherever it is shown."""
+"""Keeps users' text as text, wherever it is shown."""
 
 from __future__ import annotations
 
+import hashlib
 import math
 import re
 
@@ -54,3 +55,12 @@ def listed(names: list[str], joint: str = "and", limit: int = 8) -> str:
     if len(names) > limit:
         names = [*names[: limit - 1], f"{len(names) - limit + 1:,} more"]
     return f"{', '.join(names[:-1])} {joint} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def slug(text: str) -> str:
+    """`text` in characters that are safe in a shell and a file name. Different texts stay different."""
+    safe = re.sub(r"[^A-Za-z0-9_.+-]+", "_", text)
+    if safe == text and len(text) <= 80 and not text.startswith((".", "-")):
+        return text
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
+    return f"{safe[:60].strip('_.-')}_{digest}".lstrip("_")

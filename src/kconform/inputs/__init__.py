@@ -1,1 +1,0 @@
-"""Input values and their layouts in memory."""
