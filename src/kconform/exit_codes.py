@@ -1,6 +1,6 @@
 """What every `kconform` command exits with."""
 
-CONFORMS = 0
+NO_FINDINGS = 0
 FINDINGS_MADE = 1
 BAD_INPUT = 2
 # A backend cannot start, or no case was judged.

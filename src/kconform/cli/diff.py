@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from kconform.exit_codes import CONFORMS, FINDINGS_MADE
+from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS
 
 
 @click.command("diff")
@@ -36,4 +36,6 @@ def command(old: Path, new: Path, html: Path | None, strict: bool) -> None:
     if html:
         with replacing(html / "diff.html" if html.is_dir() or not html.suffix else html) as file:
             page.write_diff(changed, file)
-    raise SystemExit(FINDINGS_MADE if changed.regressed or (strict and changed.by_kind["grew"]) else CONFORMS)
+    raise SystemExit(
+        FINDINGS_MADE if changed.regressed or (strict and changed.by_kind["grew"]) else NO_FINDINGS
+    )

@@ -11,7 +11,7 @@ import click
 
 from kconform.cli.options import run_options
 from kconform.errors import InputError, Place
-from kconform.exit_codes import BAD_INPUT, CONFORMS, NOT_VERIFIED
+from kconform.exit_codes import BAD_INPUT, NO_FINDINGS, NOT_VERIFIED
 from kconform.flags import FLAGS
 from kconform.worker.process import supervisor
 
@@ -88,4 +88,4 @@ def _run_pytest(arguments: list[str]) -> int:
         return int(capture.recording.exit_code)
     if status in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
         return NOT_VERIFIED
-    return CONFORMS if status == pytest.ExitCode.OK else BAD_INPUT
+    return NO_FINDINGS if status == pytest.ExitCode.OK else BAD_INPUT

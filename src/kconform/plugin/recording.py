@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import pytest
 
 from kconform.errors import InputError, Place
-from kconform.exit_codes import BAD_INPUT, CONFORMS, FINDINGS_MADE, NOT_VERIFIED
+from kconform.exit_codes import BAD_INPUT, FINDINGS_MADE, NO_FINDINGS, NOT_VERIFIED
 from kconform.plugin.collection import CaseItem, Collection, split_node_id
 from kconform.plugin.interrupts import Interrupts
 from kconform.plugin.options import Request
@@ -214,7 +214,7 @@ class Recording:
             return NOT_VERIFIED
         if any(FINDINGS & each.keys() for each in counts):
             return FINDINGS_MADE
-        return CONFORMS if all(each["passed"] or each["xfailed"] for each in counts) else NOT_VERIFIED
+        return NO_FINDINGS if all(each["passed"] or each["xfailed"] for each in counts) else NOT_VERIFIED
 
 
 def _cannot_write(writer: ResultsWriter, error: OSError) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kconform.errors import InputError, Place
-from kconform.exit_codes import CONFORMS, FINDINGS_MADE, NOT_VERIFIED
+from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS, NOT_VERIFIED
 from kconform.reports.rows import mapping, pairs
 from kconform.reports.statuses import KERNEL_FAULTS, Look
 from kconform.results.records import FINDINGS
@@ -143,7 +143,7 @@ def exit_code(devices: list[Device]) -> int:
     if any(device.incomplete or FINDINGS & set(device.counts) for device in devices):
         return FINDINGS_MADE
     verified = all(device.counts["passed"] or device.counts["xfailed"] for device in devices)
-    return CONFORMS if verified else NOT_VERIFIED
+    return NO_FINDINGS if verified else NOT_VERIFIED
 
 
 def sort_into_devices(sources: list[Source]) -> list[Device]:

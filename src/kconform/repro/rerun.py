@@ -14,7 +14,7 @@ import click
 
 from kconform.contract.case import Case
 from kconform.errors import InputError
-from kconform.exit_codes import CONFORMS, FINDINGS_MADE, NOT_VERIFIED
+from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS, NOT_VERIFIED
 from kconform.repro import account
 from kconform.repro.standalone.launch import CANNOT_RUN, FAILS, PASSES
 from kconform.results.files import refuse_existing, replacing
@@ -70,7 +70,7 @@ class Rerun:
         _say(account.findings(judged))
         if judged["status"] in FINDINGS:
             return FINDINGS_MADE
-        return NOT_VERIFIED if judged["status"] == "unsupported" else CONFORMS
+        return NOT_VERIFIED if judged["status"] == "unsupported" else NO_FINDINGS
 
     def shrink(self, budget: float) -> None:
         if self._result["status"] not in FAULTS:

@@ -13,7 +13,7 @@ FORMAT = 1
 Status = Literal[
     "passed", "failed", "unsupported", "crashed", "timeout", "xfailed", "xpassed", "error", "not_run"
 ]
-Check = Literal["raised", "signature", "values", "gradients", "intact", "bounds", "repeat"]
+Check = Literal["raised", "signature", "values", "gradients", "intact", "bounds", "repeat", "fallback"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 CHECKS: tuple[Check, ...] = get_args(Check)
 FINDINGS = frozenset({"failed", "crashed", "timeout", "error", "xpassed", "not_run"})
@@ -63,19 +63,32 @@ class Metrics(TypedDict, total=False):
     map: ErrorMap
 
 
+class FailedCheck(TypedDict):
+    check: Check
+    message: str
+
+
 class Outcome(TypedDict, total=False):
     """What running a case showed. `status`, `check` and `message` are always present."""
 
     status: Status
     check: Check | None
     message: str
+    also_failed: list[FailedCheck]
+    """The checks that failed besides `check`."""
+    warnings: list[str]
+    """What weakens the verdict without changing it, such as a library's notice of a fallback."""
     outputs: list[Metrics]
     inputs_hash: str
     function: str
     """The vendor function that ran."""
     composed: bool
     forward_only: bool
-    """The case asks for gradients, but the kernel declares `backward=False`."""
+    """The case asks for gradients, but the kernel declares `backward=False` or its backward declined."""
+    backward_declined: str
+    """The reason that the backward gave when it raised `Unsupported`."""
+    fallback_check: Literal["full", "device"]
+    """Under --no-fallback. "device" means that only work that leaves the device was looked for."""
     repeat_identical: bool
     weak: bool
     """An all-zero output would pass."""
@@ -119,7 +132,7 @@ class Result(Outcome, total=False):
 
 
 class Run(TypedDict, total=False):
-    """The first line. Every key but `unavailable` is always present."""
+    """The first line. The keys down to `rerun` are always present."""
 
     kind: Literal["run"]
     format: int
@@ -147,5 +160,13 @@ class Run(TypedDict, total=False):
     """Of the planned case ids."""
     rerun: list[str]
     """The command that reruns a case, less the case's id."""
+    seed: int
+    """From --seed."""
+    require_all: bool
+    no_fallback: bool
+    replaced_references: dict[str, str]
+    """Each standard op of the run whose reference a private suite replaced, with that file."""
+    whole_selection_hash: str
+    """Of the selected case ids before they were split, so all shards of one run share it."""
     unavailable: str
     """Why the backend could not start."""

@@ -1,0 +1,95 @@
+"""A run's findings and how far it looked. The terminal, the page and the summary all use these words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS, NOT_VERIFIED
+from kconform.results.records import FINDINGS, STATUSES, Result, Run
+from kconform.text import count, listed
+
+# The kernel took these cases, so they say something about it.
+_JUDGED = frozenset({"passed", "failed", "crashed", "timeout", "xfailed", "xpassed"})
+_EXCUSED = frozenset({"unsupported", "xfailed"})
+
+
+def is_finding(result: Result, require_all: bool = False) -> bool:
+    if result["status"] in FINDINGS:
+        return True
+    return require_all and (result["status"] in _EXCUSED or bool(result.get("forward_only")))
+
+
+def proves_little(result: Result) -> bool:
+    """Whether an empty or all-zero result would have passed too."""
+    outputs = result.get("outputs")
+    return bool(result.get("weak") or (outputs and all(0 in each["shape"] for each in outputs)))
+
+
+@dataclass
+class Scope:
+    """The tally of one backend on one device."""
+
+    require_all: bool = False
+    replaced_references: list[str] = field(default_factory=list)
+    statuses: Counter[str] = field(default_factory=Counter)
+    findings: int = 0
+    ops: set[str] = field(default_factory=set)
+    judged_ops: set[str] = field(default_factory=set)
+    forward_only: int = 0
+    weak_passes: int = 0
+    warned: int = 0
+
+    @classmethod
+    def of(cls, run: Run, results: Iterable[Result] = ()) -> Scope:
+        scope = cls(bool(run.get("require_all")), sorted(run.get("replaced_references", ())))
+        for result in results:
+            scope.add(result)
+        return scope
+
+    def add(self, result: Result) -> None:
+        self.statuses[result["status"]] += 1
+        self.findings += is_finding(result, self.require_all)
+        self.ops.add(result["op"])
+        self.warned += bool(result.get("warnings"))
+        if result["status"] in _JUDGED:
+            self.judged_ops.add(result["op"])
+            self.forward_only += bool(result.get("forward_only"))
+            self.weak_passes += result["status"] == "passed" and proves_little(result)
+
+    @property
+    def exit_code(self) -> int:
+        if self.findings:
+            return FINDINGS_MADE
+        return NO_FINDINGS if self.statuses["passed"] or self.statuses["xfailed"] else NOT_VERIFIED
+
+    @property
+    def headline(self) -> str:
+        if self.findings:
+            stopped = self.findings == self.statuses["not_run"]
+            return "incomplete" if stopped else count(self.findings - self.statuses["not_run"], "finding")
+        if self.exit_code == NOT_VERIFIED:
+            return "nothing verified"
+        if self.statuses["passed"] > self.weak_passes:
+            return "no findings"
+        return "no findings, but " + ("only weak passes" if self.weak_passes else "no case passed")
+
+    @property
+    def sentences(self) -> list[str]:
+        """What must be said with the headline."""
+        judged, cases = sum(self.statuses[status] for status in _JUDGED), self.statuses.total()
+        tally = ", ".join(f"{self.statuses[each]:,} {each}" for each in STATUSES if self.statuses[each])
+        ops = f"{len(self.judged_ops)} of {count(len(self.ops), 'op')}"
+        said = [f"Judged {judged:,} of {count(cases, 'case')}, in {ops}: {tally}."]
+        if self.forward_only:
+            said.append(f"The backward was not checked in {count(self.forward_only, 'case')}.")
+        if self.weak_passes:
+            said.append(f"Weak passes, whose result is empty or could be all zeros: {self.weak_passes:,}.")
+        if self.warned:
+            said.append(f"Warnings were recorded in {count(self.warned, 'case')}.")
+        if self.replaced_references:
+            said.append(f"A private suite replaced the reference of {listed(self.replaced_references)}.")
+        if self.require_all:
+            said.append("With --require-all, unsupported, xfailed and forward-only cases are findings.")
+        return said
