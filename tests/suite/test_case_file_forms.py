@@ -26,6 +26,8 @@ cases:
   shapes: {<<: *sizes, seq: 10, hidden: [16, 1024]}
   tolerance: {fp16: &loose {atol: 0.5, rtol: 0.01}, BF16: *loose}
 """
+SHORT = "op: softmax\ncases: {name: NAME, shapes: {batch: 1, seq: 1, hidden: 8}}"
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
 
 
 def meaning(files, content):
@@ -40,7 +42,7 @@ def test_the_clean_file(files):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", UNICODE)
 def test_encodings_and_line_ends(files, encoding, newline):
     assert meaning(files, CLEAN.replace("\n", newline).encode(encoding)) == meaning(files, CLEAN)
 
@@ -82,3 +84,26 @@ def test_a_legacy_code_page_matters_only_outside_comments(files):
     assert meaning(files, plain.encode("gbk")) == meaning(files, plain)
     error = files.error(CLEAN.replace("归一化", "").encode("cp1252"))
     assert error.place.line == 3 and "save the file as UTF-8" in error.cause
+
+
+@pytest.mark.parametrize("name", ["é", "я", "表", "µs±5°", "→≤✓" * 5, "🙂", "正規化" * 8])
+def test_a_short_file_keeps_its_names(files, name):
+    for encoding in UNICODE:
+        assert files.cases(SHORT.replace("NAME", name).encode(encoding))[0].name == name
+
+
+@pytest.mark.parametrize(
+    ("encoding", "comment"),
+    [
+        ("gbk", "检查算子的精度"),
+        ("big5", "歸一化測試"),
+        ("shift_jis", "正規化の表"),
+        ("cp1251", "проверка"),
+        ("cp1252", "“größe”…"),
+    ],
+)
+def test_comments_in_a_code_page(files, encoding, comment):
+    # With an even number of bytes, the file is valid UTF-16 too.
+    for padding in ("", " "):
+        text = f"# {comment * 8}{padding}\n{SHORT}  # {comment}"
+        assert files.ids(text.encode(encoding)) == files.ids(SHORT)

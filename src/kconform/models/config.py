@@ -166,8 +166,7 @@ def _positive(text: str) -> float:
 def read_config(path: Path) -> Config:
     """`path` is the file, or a model's folder."""
     path = path / "config.json" if path.is_dir() else path
-    text = read_text(path).replace("\u00a0", " ").removesuffix("\x1a")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():
         raise InputError("the file is empty", Place(path, 1))
     try:

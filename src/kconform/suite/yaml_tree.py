@@ -6,7 +6,7 @@ expand aliases without bound. Here the schema converts each scalar, knowing what
 
 from __future__ import annotations
 
-import codecs
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import charset_normalizer
 import yaml
 
 from kconform.errors import InputError, Place, quoted, unknown
@@ -25,13 +26,9 @@ MAX_NODES = 5_000_000
 
 T = TypeVar("T")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# cp437 stands for every code page: it gives each byte a letter, and only comments may hold such letters.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp437"]
+_SYNTAX = re.compile(r':\s|":|\[]|\{}|(?:^|\n)#')
 
 
 @dataclass(slots=True)
@@ -111,32 +108,23 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot be read: {error.strerror}", Place(path)) from None
     if len(data) > MAX_BYTES:
         raise InputError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB", Place(path))
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and (head := data[:512]).count(0) > len(head) // 4:
-        encoding = "utf-16-be" if head[::2].count(0) > head[1::2].count(0) else "utf-16-le"
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding == "utf-8":
-            return _legacy_text(path, data, error)
-        cause = f"not valid {encoding}: {error.reason}"
-        raise InputError(cause, Place(path, data[: error.start].count(b"\n") + 1)) from None
-
-
-def _legacy_text(path: Path, data: bytes, error: UnicodeDecodeError) -> str:
-    """Which code page it is cannot be known, and matters only outside comments."""
-    for number, line in enumerate(data.splitlines(), 1):
-        if not re.split(rb"(?:^|\s)#", line, maxsplit=1)[0].isascii():
-            raise InputError("this line is not UTF-8: save the file as UTF-8", Place(path, number)) from error
-    return data.decode("ascii", errors="replace")
+    readings = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    # Ranked as prose, short files are misread. The right reading is the densest in YAML's or JSON's syntax.
+    reading = max(readings, key=lambda each: len(_SYNTAX.findall(str(each))) / (len(str(each)) or 1))
+    # A guessed letter in a name would change a case's id.
+    for number, line in enumerate(str(reading).splitlines() if reading.encoding == "cp437" else (), 1):
+        if not re.split(r"(?:^|\s)#", line, maxsplit=1)[0].isascii():
+            raise InputError("this line is not UTF-8: save the file as UTF-8", Place(path, number))
+    # A no-break space looks like any other, and arrives with text pasted from a web page.
+    return str(reading).replace("\u00a0", " ").removesuffix("\x1a")
 
 
 def load_documents(path: Path) -> list[Node]:
     """The file's documents, less the empty ones."""
-    # A no-break space looks like any other, and arrives with text pasted from a web page.
-    text = read_text(path).replace("\u00a0", " ").removesuffix("\x1a")
     # An accent may be saved as part of its letter or after it, and ids must not tell the two apart.
-    text = unicodedata.normalize("NFC", text)
+    text = unicodedata.normalize("NFC", read_text(path))
     # Each of these stands for a value at least, and counting them takes no time.
     if sum(map(text.count, (",", ": ", ":\n", ":\r", "- ", "-\n", "-\r"))) > MAX_NODES:
         raise too_many_values(Place(path))
