@@ -3,7 +3,7 @@ import json
 import pytest
 from model_files import SMALL, SUITES, convert, from_model
 
-from kconform.models.writing import STANDARD_ELEMENTS
+from kconform.models.case_file import STANDARD_ELEMENTS
 from kconform.suite.sizes import footprint
 
 LLAMA = {"model_type": "llama", **SMALL, "rms_norm_eps": 1e-5, "torch_dtype": "bfloat16"}

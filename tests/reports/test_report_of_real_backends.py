@@ -43,7 +43,7 @@ def test_from_the_verdicts_to_a_bug_and_its_rerun(tmp_path, visit, expect):
 
     page = visit(tmp_path / "merged/index.html")
     expect(page.locator("h1")).to_have_text("4 of 5 devices conform")
-    expect(page.locator(".cautions")).to_have_count(0)
+    expect(page.locator(".warnings")).to_have_count(0)
     for name in BACKENDS:
         run = json.loads((tmp_path / f"runs/{name}/{name}.jsonl").read_text().partition("\n")[0])
         card = page.locator(".device").filter(has=page.get_by_role("heading", name=name, exact=True))

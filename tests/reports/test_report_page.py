@@ -5,7 +5,7 @@ import re
 import pytest
 from synthetic_runs import AWKWARD, awkward_run, each, grid, write_run
 
-from kconform.reports import evidence, page_data, write_reports
+from kconform.reports import failure_details, page_data, write_reports
 
 pytestmark = pytest.mark.libraries
 
@@ -118,7 +118,7 @@ def test_awkward_text_stays_text_in_both_pages(visit, expect, tmp_path):
 
 
 def test_a_rare_failure_keeps_its_picture_when_space_runs_out(visit, expect, tmp_path, monkeypatch):
-    monkeypatch.setattr(evidence, "BUDGET_BYTES", 1000)
+    monkeypatch.setattr(failure_details, "BUDGET_BYTES", 1000)
     common, [rare] = each(*["failed"] * 50), each("failed", op="rare")
     write_run(tmp_path, [*common, rare])
     address = build(tmp_path).as_uri()

@@ -46,12 +46,12 @@ def command(
     suites = Suites(suite)
     if out:
         refuse_existing(out)
+    from kconform.models.case_file import ModelCaseFile
     from kconform.models.config import read_config
     from kconform.models.families import plan_model
-    from kconform.models.writing import CaseFile
 
     model = plan_model(suites, read_config(config), tp, family, dtype)
-    cases = CaseFile(suites, model, slug(name or model.family + (f"_tp{tp}" if tp > 1 else "")))
+    cases = ModelCaseFile(suites, model, slug(name or model.family + (f"_tp{tp}" if tp > 1 else "")))
     if out:
         with replacing(out) as file:
             file.write(cases.text())

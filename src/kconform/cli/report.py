@@ -30,7 +30,7 @@ def command(runs: tuple[Path, ...], out: Path, baseline: tuple[Path, ...]) -> No
     Each DIR is a results file, or a folder that holds some at any depth. Exits 0 if every device conforms,
     1 on a finding or an incomplete run, and 3 if a device could not start or verified nothing.
     """
-    from kconform.reports import build, changes, devices, terminal
+    from kconform.reports import build, changes, columns, terminal
     from kconform.reports.merge import merge
     from kconform.results.files import find_results
 
@@ -42,4 +42,4 @@ def command(runs: tuple[Path, ...], out: Path, baseline: tuple[Path, ...]) -> No
     changed = changes.compare(merge(old_files), merged) if baseline else None
     index = build.write_all(merged, out, changed)
     terminal.show_report(merged, changed, index)
-    raise SystemExit(devices.exit_code(merged.devices))
+    raise SystemExit(columns.exit_code(merged.devices))

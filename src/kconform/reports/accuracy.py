@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kconform.reports.merge import Merged
+from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import FIGURES, Row
 
 # The axis is logarithmic. A bin never straddles the limit; the end bins take all that lies beyond.
@@ -19,7 +19,7 @@ _EDGES = np.logspace(-DECADES, DECADES, BINS + 1)[1:-1]
 
 
 @dataclass
-class Spread:
+class ErrorHistogram:
     """One op on one device."""
 
     worst: Row
@@ -41,15 +41,15 @@ class Spread:
         return sum(cases for place, cases in self.bins.items() if place >= BINS // 2)
 
 
-def spreads(merged: Merged) -> dict[str, dict[int, Spread]]:
+def histograms(merged: MergedRuns) -> dict[str, dict[int, ErrorHistogram]]:
     """By op, then device."""
     table = merged.table.reset_index(drop=True).dropna(subset=["ratio"])
-    found: defaultdict[str, dict[int, Spread]] = defaultdict(dict)
+    found: defaultdict[str, dict[int, ErrorHistogram]] = defaultdict(dict)
     if table.empty:
         return found
     for position in table.groupby(["op", "device"])["ratio"].idxmax().tolist():
         row = merged.rows[position]
-        found[row.op][row.device] = Spread(row)
+        found[row.op][row.device] = ErrorHistogram(row)
     places = np.searchsorted(_EDGES, table["ratio"].to_numpy()).tolist()
     for (op, device, place), cases in Counter(zip(table["op"], table["device"], places, strict=True)).items():
         found[op][device].bins[place] = cases

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kconform.reports import junit, page, pytest_page, spreadsheet
 from kconform.reports.changes import Changes
-from kconform.reports.merge import Merged
+from kconform.reports.merge import MergedRuns
 from kconform.reports.rendering import templates
 from kconform.results.files import replacing
 
@@ -16,7 +16,7 @@ def warm_up() -> None:
         templates.get_template(name)
 
 
-def write_all(merged: Merged, out: Path, changes: Changes | None = None) -> Path:
+def write_all(merged: MergedRuns, out: Path, changes: Changes | None = None) -> Path:
     index = out / "index.html"
     with replacing(index) as html, replacing(out / "summary.md") as summary:
         page.write(merged, html, summary, changes)

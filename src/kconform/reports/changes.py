@@ -8,19 +8,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kconform.reports.cautions import different_inputs, different_suites, gaps
-from kconform.reports.devices import Device
-from kconform.reports.merge import Merged
+from kconform.reports.columns import Column
+from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
-from kconform.reports.statuses import FAILING, LOOKS, PASSING, UNTRIED, Look
+from kconform.reports.statuses import BADGES, FAILING, PASSING, UNTRIED, Badge
+from kconform.reports.warnings import different_inputs, different_suites, gaps
 from kconform.text import count, figure, listed, one_line
 
 KINDS = {
-    "broke": Look("New failures", "✕", "bad"),
-    "lost": Look("Lost coverage", "?", "gap"),
-    "grew": Look("Grown error", "↗", "warn"),
-    "fixed": Look("Fixes", "✓", "good"),
-    "gained": Look("New coverage", "+", "part"),
+    "broke": Badge("New failures", "✕", "bad"),
+    "lost": Badge("Lost coverage", "?", "gap"),
+    "grew": Badge("Grown error", "↗", "warn"),
+    "fixed": Badge("Fixes", "✓", "good"),
+    "gained": Badge("New coverage", "+", "part"),
 }
 GROWTH = 2.0
 _ROUNDING = {"float16": 2.0**-11, "bfloat16": 2.0**-8, "float32": 2.0**-24, "float64": 2.0**-53}
@@ -40,8 +40,8 @@ class Change(NamedTuple):
 @dataclass
 class Changes:
     by_kind: dict[str, list[Change]] = field(default_factory=lambda: {kind: [] for kind in KINDS})
-    pairs: list[tuple[Device | None, Device | None]] = field(default_factory=list)
-    cautions: list[str] = field(default_factory=list)
+    pairs: list[tuple[Column | None, Column | None]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     still_failing: int = 0
 
     @property
@@ -94,11 +94,11 @@ class Changes:
         return lines
 
 
-def _has_gap(device: Device) -> bool:
+def _has_gap(device: Column) -> bool:
     return device.incomplete or bool(device.unavailable)
 
 
-def compare(old: Merged, new: Merged) -> Changes:
+def compare(old: MergedRuns, new: MergedRuns) -> Changes:
     changes = Changes(pairs=_pair(old.devices, new.devices))
     old_rows, new_rows = _by_device(old), _by_device(new)
     for before, after in changes.pairs:
@@ -111,24 +111,24 @@ def compare(old: Merged, new: Merged) -> Changes:
                 changes.by_kind[kind].append(Change(name, row.op, case, what, detail, case in now))
             elif case in now and row.status in FAILING:
                 changes.still_failing += 1
-    changes.cautions = [*different_suites(old.devices + new.devices), *different_inputs(old.rows + new.rows)]
+    changes.warnings = [*different_suites(old.devices + new.devices), *different_inputs(old.rows + new.rows)]
     for age, merged in (("old", old), ("new", new)):
-        changes.cautions += [f"In the {age} runs, {gap}" for device in merged.devices for gap in gaps(device)]
+        changes.warnings += [f"In the {age} runs, {gap}" for device in merged.devices for gap in gaps(device)]
     return changes
 
 
-def _by_device(merged: Merged) -> defaultdict[Device | None, dict[str, Row]]:
-    rows: defaultdict[Device | None, dict[str, Row]] = defaultdict(dict)
+def _by_device(merged: MergedRuns) -> defaultdict[Column | None, dict[str, Row]]:
+    rows: defaultdict[Column | None, dict[str, Row]] = defaultdict(dict)
     for row in merged.rows:
         rows[merged.devices[row.device]][row.case] = row
     return rows
 
 
-def _pair(old: list[Device], new: list[Device]) -> list[tuple[Device | None, Device | None]]:
+def _pair(old: list[Column], new: list[Column]) -> list[tuple[Column | None, Column | None]]:
     """Match columns by the most that they share: versions change between releases, and labels may."""
     if len(old) == len(new) == 1:
         return [(old[0], new[0])]
-    keys: list[Callable[[Device], object]] = [
+    keys: list[Callable[[Column], object]] = [
         lambda d: (d.first.label, d.first.backend, d.first.hardware, d.first.software),
         lambda d: (d.first.label, d.first.backend, d.first.hardware),
         lambda d: (d.first.label, d.first.backend),
@@ -137,7 +137,7 @@ def _pair(old: list[Device], new: list[Device]) -> list[tuple[Device | None, Dev
         lambda d: d.first.backend,
     ]
     unmatched = list(old)
-    partners: dict[Device, Device] = {}
+    partners: dict[Column, Column] = {}
     for key in keys:
         times = Counter(map(key, unmatched))
         only = {key(device): device for device in unmatched if times[key(device)] == 1}
@@ -169,7 +169,7 @@ def _change(old: Row | None, new: Row | None) -> tuple[str, str, str] | None:
 def _state(row: Row | None) -> str:
     if row is None:
         return "absent"
-    return LOOKS[row.status].word + (f" ({row.check})" if row.check else "")
+    return BADGES[row.status].word + (f" ({row.check})" if row.check else "")
 
 
 def _weakening(old: Row, new: Row) -> str:

@@ -12,7 +12,7 @@ from itertools import combinations
 from operator import or_
 from typing import Any, NamedTuple
 
-from kconform.reports.rows import Case, Row, spelt
+from kconform.reports.rows import CaseSummary, Row, spelt
 from kconform.text import listed
 
 _MULTIPLES = (256, 128, 64, 32, 16, 8, 4, 2)
@@ -43,7 +43,7 @@ def _union(sets: Iterable[int]) -> int:
     return reduce(or_, sets, 0)
 
 
-def conditions(rows: Sequence[Row], cases: Mapping[str, Case]) -> list[Condition]:
+def conditions(rows: Sequence[Row], cases: Mapping[str, CaseSummary]) -> list[Condition]:
     """Those that tell some of the rows from others, plainest first."""
     everything = (1 << len(rows)) - 1
     specs = [cases[row.case] for row in rows]

@@ -6,21 +6,21 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from kconform.dtypes import DTYPES
-from kconform.reports.groups import gist
-from kconform.reports.merge import Merged
+from kconform.reports.failure_groups import gist
+from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
-from kconform.reports.statuses import KERNEL_FAULTS, LOOKS, Look, in_words
+from kconform.reports.statuses import BADGES, KERNEL_FAULTS, Badge, in_words
 
-PARTLY = Look("passed in part", "◐", "part")
-ABSENT = Look("not in this run", "·", "absent")
+PARTLY = Badge("passed in part", "◐", "part")
+ABSENT = Badge("not in this run", "·", "absent")
 LEGEND = [
-    LOOKS["passed"],
+    BADGES["passed"],
     PARTLY._replace(word="passed in part, or forward only"),
-    LOOKS["failed"]._replace(word="failed, crashed, timed out"),
-    LOOKS["xfailed"],
-    LOOKS["error"]._replace(word="harness error, unexpected pass"),
-    LOOKS["not_run"],
-    LOOKS["unsupported"],
+    BADGES["failed"]._replace(word="failed, crashed, timed out"),
+    BADGES["xfailed"],
+    BADGES["error"]._replace(word="harness error, unexpected pass"),
+    BADGES["not_run"],
+    BADGES["unsupported"],
     ABSENT,
 ]
 
@@ -34,15 +34,15 @@ class Tile:
     counts: Counter[str] = field(default_factory=Counter)
     forward_only: int = 0
 
-    def headline(self) -> tuple[Look, int]:
+    def headline(self) -> tuple[Badge, int]:
         """The gravest thing to say, and of how many cases. Only a clean sweep looks like a pass."""
         counts = self.counts
         for statuses in (KERNEL_FAULTS, ("error", "xpassed"), ("not_run",), ("xfailed",)):
             if number := sum(counts[status] for status in statuses):
-                return LOOKS[max(statuses, key=counts.__getitem__)], number
+                return BADGES[max(statuses, key=counts.__getitem__)], number
         if passed := counts["passed"]:
-            return LOOKS["passed"] if passed == self.cases and not self.forward_only else PARTLY, passed
-        return (LOOKS["unsupported"], 0) if counts else (ABSENT, 0)
+            return BADGES["passed"] if passed == self.cases and not self.forward_only else PARTLY, passed
+        return (BADGES["unsupported"], 0) if counts else (ABSENT, 0)
 
     def description(self) -> str:
         absent = self.cases - self.counts.total()
@@ -55,7 +55,7 @@ class Tile:
 
 
 class Matrix:
-    def __init__(self, merged: Merged) -> None:
+    def __init__(self, merged: MergedRuns) -> None:
         distinct = merged.table.drop_duplicates("case")
         self._cases = Counter(zip(distinct["op"], distinct["dtype"], strict=True))
         self.ops = sorted({op for op, _ in self._cases})
@@ -78,7 +78,7 @@ class Matrix:
         )
 
 
-def unsupported(merged: Merged) -> dict[int, list[list[Row]]]:
+def unsupported(merged: MergedRuns) -> dict[int, list[list[Row]]]:
     """For each device, its unsupported cases by op and reason, commonest first."""
     alike = defaultdict(list)
     gists: dict[str, str] = {}

@@ -10,19 +10,19 @@ from typing import Any
 import yaml
 
 from kconform.errors import InputError, unknown
+from kconform.reports.columns import Column
 from kconform.reports.conditions import Condition, as_set, conditions, members
-from kconform.reports.devices import Device
-from kconform.reports.groups import by_kernel, contrast, kinds_of_finding
-from kconform.reports.merge import Merged
-from kconform.reports.rows import Case, Row
-from kconform.reports.rules import explain
+from kconform.reports.failure_groups import by_kernel, contrast, kinds_of_finding
+from kconform.reports.merge import MergedRuns
+from kconform.reports.rows import CaseSummary, Row
+from kconform.reports.rule_search import explain
 from kconform.reports.statuses import KERNEL_FAULTS
 from kconform.text import count, listed, one_line
 
 _FEWEST_FOR_A_RULE = 3
 
 
-def failing_backend(merged: Merged, wanted: str | None) -> str:
+def failing_backend(merged: MergedRuns, wanted: str | None) -> str:
     """The backend to draft for: an expectation file belongs to one."""
     backends = sorted({device.first.backend for device in merged.devices})
     if wanted is not None:
@@ -35,7 +35,7 @@ def failing_backend(merged: Merged, wanted: str | None) -> str:
     return (failing or backends)[0]
 
 
-def draft(merged: Merged, backend: str) -> str:
+def draft(merged: MergedRuns, backend: str) -> str:
     """The text of an expectation file; empty if the backend has no failures."""
     devices = [device for device in merged.devices if device.first.backend == backend]
     entries = []
@@ -51,7 +51,7 @@ def draft(merged: Merged, backend: str) -> str:
     return f"{header}known_failures:\n{''.join(entries)}" if entries else ""
 
 
-def _selections(rows: list[Row], cases: dict[str, Case]) -> Iterator[tuple[list[Row], dict[str, Any]]]:
+def _selections(rows: list[Row], cases: dict[str, CaseSummary]) -> Iterator[tuple[list[Row], dict[str, Any]]]:
     rows = [row for row in rows if row.status != "unsupported"]
     kinds = [kind for kind in kinds_of_finding(rows) if rows[kind[0]].status in KERNEL_FAULTS]
     if not kinds:
@@ -82,7 +82,7 @@ def _writable(condition: Condition) -> bool:
     return not any(value is None or str(value).startswith(("[", "{")) for value in values)
 
 
-def _scope(device: Device, devices: list[Device]) -> dict[str, Any]:
+def _scope(device: Column, devices: list[Column]) -> dict[str, Any]:
     """Where one backend ran in several places, what confines an entry to this one."""
     own = device.first
     scope: dict[str, Any] = {}

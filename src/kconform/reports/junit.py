@@ -7,9 +7,9 @@ from html import escape
 from itertools import groupby
 from typing import TextIO
 
-from kconform.reports.cautions import gaps
-from kconform.reports.merge import Merged
+from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
+from kconform.reports.warnings import gaps
 from kconform.text import one_line
 
 _ELEMENTS = {
@@ -24,7 +24,7 @@ _ELEMENTS = {
 }
 
 
-def write(merged: Merged, file: TextIO) -> None:
+def write(merged: MergedRuns, file: TextIO) -> None:
     file.write('<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="kconform">\n')
     by_device = {number: list(rows) for number, rows in groupby(merged.rows, lambda row: row.device)}
     for number, device in enumerate(merged.devices):
@@ -50,7 +50,7 @@ def write(merged: Merged, file: TextIO) -> None:
     file.write("</testsuites>\n")
 
 
-def _outcome(merged: Merged, row: Row) -> str:
+def _outcome(merged: MergedRuns, row: Row) -> str:
     if not (element := _ELEMENTS.get(row.status)):
         return ""
     message = row.headline() + (f" (known failure: {row.reason})" if row.reason else "")

@@ -10,23 +10,23 @@ from pathlib import Path
 import pandas as pd
 
 from kconform.errors import InputError, Place, quoted
-from kconform.reports.devices import Device, Source, sort_into_devices
-from kconform.reports.evidence import Evidence
-from kconform.reports.rows import Case, Row, case_of, row_of
-from kconform.reports.statuses import GRAVITY
+from kconform.reports.columns import Column, ResultsFile, sort_into_columns
+from kconform.reports.failure_details import FailureDetails
+from kconform.reports.rows import CaseSummary, Row, case_of, row_of
+from kconform.reports.statuses import SEVERITY
 from kconform.results.store import read_results
 
 
 @dataclass
-class Merged:
-    devices: list[Device]
-    sources: list[Source]
-    cases: dict[str, Case]
+class MergedRuns:
+    devices: list[Column]
+    sources: list[ResultsFile]
+    cases: dict[str, CaseSummary]
     rows: list[Row]
     """By device, op and the order in which the cases ran."""
     table: pd.DataFrame
-    """The same rows in the same order. Its index is the key to `evidence`."""
-    evidence: Evidence
+    """The same rows in the same order. Its index is the key to `details`."""
+    details: FailureDetails
     clashes: dict[int, list[str]]
     """For each device, the cases that it ran more than once with different outcomes."""
 
@@ -34,17 +34,17 @@ class Merged:
         return self.sources[row.source].rerun_command(row.case)
 
 
-def merge(files: Sequence[Path]) -> Merged:
+def merge(files: Sequence[Path]) -> MergedRuns:
     distinct = {file.resolve(): file for file in files}
-    devices = sort_into_devices([Source(file) for file in distinct.values()])
-    sources: list[Source] = []
+    devices = sort_into_columns([ResultsFile(file) for file in distinct.values()])
+    sources: list[ResultsFile] = []
     rows: list[Row] = []
-    cases: dict[str, Case] = {}
-    evidence = Evidence()
+    cases: dict[str, CaseSummary] = {}
+    details = FailureDetails()
     for number, device in enumerate(devices):
         for source in device.sources:
             start = len(rows)
-            _read(source.path, number, len(sources), rows, cases, evidence)
+            _read(source.path, number, len(sources), rows, cases, details)
             source.finished = len({row.case for row in rows[start:] if row.status != "not_run"})
             sources.append(source)
 
@@ -53,8 +53,8 @@ def merge(files: Sequence[Path]) -> Merged:
     clashes: dict[int, list[str]] = {}
     if len(repeated):
         clashes = _clashes(repeated)
-        by_gravity = repeated.sort_values("status", key=lambda status: status.map(GRAVITY), kind="stable")
-        table = table.drop(by_gravity.index[by_gravity.duplicated(["device", "case"])])
+        by_severity = repeated.sort_values("status", key=lambda status: status.map(SEVERITY), kind="stable")
+        table = table.drop(by_severity.index[by_severity.duplicated(["device", "case"])])
     table = table.sort_values(["device", "op"], kind="stable")
     rows = [rows[key] for key in table.index.tolist()]
 
@@ -63,11 +63,16 @@ def merge(files: Sequence[Path]) -> Merged:
     ).items():
         devices[number].counts[status] += times
         devices[number].flags.update(dict.fromkeys(flags.split(), times))
-    return Merged(devices, sources, cases, rows, table, evidence, clashes)
+    return MergedRuns(devices, sources, cases, rows, table, details, clashes)
 
 
 def _read(
-    path: Path, device: int, source: int, rows: list[Row], cases: dict[str, Case], evidence: Evidence
+    path: Path,
+    device: int,
+    source: int,
+    rows: list[Row],
+    cases: dict[str, CaseSummary],
+    details: FailureDetails,
 ) -> None:
     for result in read_results(path):
         try:
@@ -75,7 +80,7 @@ def _read(
             if row.case not in cases:
                 cases[row.case] = case_of(result)
             if row.status != "passed":
-                evidence.offer(len(rows), (device, row.op, row.status, row.check), result)
+                details.offer(len(rows), (device, row.op, row.status, row.check), result)
         except (TypeError, ValueError, AttributeError, KeyError, OverflowError) as error:
             cause = f"the result of case {quoted(result['case'])} is malformed: {error!r}"
             raise InputError(cause, Place(path)) from None

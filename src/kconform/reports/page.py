@@ -5,25 +5,25 @@ from __future__ import annotations
 from typing import TextIO
 
 from kconform.reports import accuracy, coverage, page_data
-from kconform.reports.cautions import cautions
 from kconform.reports.changes import KINDS, Changes
-from kconform.reports.groups import Advice, find_groups
-from kconform.reports.merge import Merged
+from kconform.reports.failure_groups import Triage, find_groups
+from kconform.reports.merge import MergedRuns
 from kconform.reports.rendering import templates
+from kconform.reports.warnings import run_warnings
 
 
-def write(merged: Merged, html: TextIO, summary: TextIO, changes: Changes | None = None) -> None:
+def write(merged: MergedRuns, html: TextIO, summary: TextIO, changes: Changes | None = None) -> None:
     groups = find_groups(merged)
     facts = {
         "merged": merged,
         "devices": merged.devices,
-        "cautions": cautions(merged),
+        "warnings": run_warnings(merged),
         "matrix": coverage.Matrix(merged),
         "legend": coverage.LEGEND,
         "unsupported": coverage.unsupported(merged),
         "groups": groups,
-        "advice": Advice(merged) if groups else None,
-        "spreads": accuracy.spreads(merged),
+        "triage": Triage(merged) if groups else None,
+        "histograms": accuracy.histograms(merged),
         "bins": accuracy.BINS,
         "changes": changes,
         "KINDS": KINDS,

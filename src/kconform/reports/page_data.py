@@ -11,11 +11,11 @@ from typing import Any
 from markupsafe import Markup
 
 from kconform.reports.changes import KINDS, Changes
-from kconform.reports.evidence import SHADE_EDGES
-from kconform.reports.groups import Group
-from kconform.reports.merge import Merged
+from kconform.reports.failure_details import SHADE_EDGES
+from kconform.reports.failure_groups import FailureGroup
+from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import FIGURES, pack
-from kconform.reports.statuses import FLAGS, LOOKS
+from kconform.reports.statuses import BADGES, FLAGS
 from kconform.results.records import FINDINGS
 
 BLOCK = 2000
@@ -23,14 +23,14 @@ PLAIN_UP_TO = 2000
 """A report with no more results than this is left uncompressed, where a text search can see into it."""
 
 
-def blocks(merged: Merged, groups: Sequence[Group], changes: Changes | None) -> Iterator[Markup]:
+def blocks(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes | None) -> Iterator[Markup]:
     compress = len(merged.rows) > PLAIN_UP_TO
     yield _element("index", pack(_index(merged, groups, changes)), compress)
     keys = merged.table.index.tolist()
     for start in range(0, len(keys), BLOCK):
         details = [
             f"[{pack([row.source, row.function, row.reason, row.seconds])},{row.packed_tensors},"
-            f"{merged.evidence.json(key)}]"
+            f"{merged.details.json(key)}]"
             for row, key in zip(merged.rows[start : start + BLOCK], keys[start : start + BLOCK], strict=True)
         ]
         yield _element(f"details-{start // BLOCK}", f"[{','.join(details)}]", compress)
@@ -39,7 +39,7 @@ def blocks(merged: Merged, groups: Sequence[Group], changes: Changes | None) -> 
         yield _element(f"cases-{start // BLOCK}", pack(cases[start : start + BLOCK]), compress)
 
 
-def _index(merged: Merged, groups: Sequence[Group], changes: Changes | None) -> dict[str, Any]:
+def _index(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes | None) -> dict[str, Any]:
     rows = merged.rows
     places = {case: place for place, case in enumerate(merged.cases)}
     group_of = {id(row): number for number, group in enumerate(groups, 1) for row in group.rows}
@@ -53,7 +53,7 @@ def _index(merged: Merged, groups: Sequence[Group], changes: Changes | None) -> 
     }
     return {
         "block": BLOCK,
-        "looks": LOOKS,
+        "looks": BADGES,
         "findings": sorted(FINDINGS),
         "flags": FLAGS,
         "changes": {kind: look.word for kind, look in KINDS.items()},

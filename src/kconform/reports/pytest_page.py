@@ -15,10 +15,10 @@ from typing import Any, Literal, TextIO
 
 import pytest
 
-from kconform.reports.cautions import cautions
-from kconform.reports.merge import Merged
+from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import FIGURES, Row, pairs
-from kconform.reports.statuses import FLAGS, GRAVITY, in_words
+from kconform.reports.statuses import FLAGS, SEVERITY, in_words
+from kconform.reports.warnings import run_warnings
 from kconform.text import figure
 
 # pytest-html draws every row at once, so a huge report lists its gravest results and only counts the rest.
@@ -34,7 +34,7 @@ _UNWANTED = (
 )
 
 
-def write(merged: Merged, file: TextIO) -> None:
+def write(merged: MergedRuns, file: TextIO) -> None:
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_DEBUG"):
@@ -59,11 +59,11 @@ def write(merged: Merged, file: TextIO) -> None:
 class _Replay:
     """pytest-html escapes logs, but not ids, cells, summaries or metadata: those are escaped here."""
 
-    def __init__(self, merged: Merged) -> None:
+    def __init__(self, merged: MergedRuns) -> None:
         self._merged = merged
         self._listed, self._unlisted = merged.rows, merged.rows[:0]
         if len(merged.rows) > ALL_ROWS_UP_TO:
-            rows = sorted(merged.rows, key=lambda row: GRAVITY[row.status])
+            rows = sorted(merged.rows, key=lambda row: SEVERITY[row.status])
             self._listed, self._unlisted = rows[:GRAVEST_ROWS], rows[GRAVEST_ROWS:]
 
     def pytest_metadata(self, metadata: dict[str, str]) -> None:
@@ -80,7 +80,7 @@ class _Replay:
 
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
         lines = [f"{d.name}: {d.verdict.word}. {in_words(d.counts)}" for d in self._merged.devices]
-        lines += cautions(self._merged)
+        lines += run_warnings(self._merged)
         if self._unlisted:
             lines.append(f"All results are counted, but only the gravest {GRAVEST_ROWS:,} are listed.")
         prefix += [f"<p>{escape(line)}</p>" for line in lines]

@@ -12,9 +12,9 @@ from jinja2.nodes import EvalContext
 from markupsafe import Markup
 
 from kconform import __version__, text
-from kconform.reports.devices import headline
+from kconform.reports.columns import headline
 from kconform.reports.rows import FIGURES, pairs
-from kconform.reports.statuses import FLAGS, LOOKS, in_words
+from kconform.reports.statuses import BADGES, FLAGS, in_words
 
 _FOLDER = Path(__file__).with_name("templates")
 
@@ -52,7 +52,7 @@ templates = Environment(
     auto_reload=False,
 )
 templates.globals.update(
-    inline=_inline, link=_link, version=__version__, FIGURES=FIGURES, FLAGS=FLAGS, LOOKS=LOOKS
+    inline=_inline, link=_link, version=__version__, FIGURES=FIGURES, FLAGS=FLAGS, BADGES=BADGES
 )
 templates.filters.update(
     counted=text.count,

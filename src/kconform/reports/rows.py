@@ -27,7 +27,7 @@ _TEXTS = ("op", "case", "dtype", "status", "check", "message", "reason", "functi
 pack = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
-class Case(NamedTuple):
+class CaseSummary(NamedTuple):
     """What a case is, on whichever device it ran."""
 
     shapes: dict[str, Any]
@@ -40,7 +40,7 @@ class Case(NamedTuple):
     """Those of _EXTRAS that the case sets."""
 
 
-class Tensor(NamedTuple):
+class TensorFigures(NamedTuple):
     name: str
     shape: list[int]
     figures: dict[str, float]
@@ -73,9 +73,9 @@ class Row(NamedTuple):
     packed_tensors: str
     """JSON, which takes a fifth of the memory of the objects: [[name, shape, *figures], ...]."""
 
-    def tensors(self) -> list[Tensor]:
+    def tensors(self) -> list[TensorFigures]:
         return [
-            Tensor(name, shape, dict(zip(FIGURES, map(_magnitude, figures), strict=True)))
+            TensorFigures(name, shape, dict(zip(FIGURES, map(_magnitude, figures), strict=True)))
             for name, shape, *figures in json.loads(self.packed_tensors)
         ]
 
@@ -95,8 +95,8 @@ class Row(NamedTuple):
         )
 
 
-def case_of(result: Mapping[str, Any]) -> Case:
-    return Case(
+def case_of(result: Mapping[str, Any]) -> CaseSummary:
+    return CaseSummary(
         mapping(result.get("shapes")),
         mapping(result.get("params")),
         _shared(result.get("values")),

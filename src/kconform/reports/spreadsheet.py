@@ -8,7 +8,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import TextIO
 
-from kconform.reports.merge import Merged
+from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import FIGURES, pairs
 from kconform.text import inert_cell
 
@@ -16,7 +16,7 @@ _TEXTS = ("op", "case", "dtype", "status", "check", "message", "reason", "functi
 _NUMBERS = (*FIGURES, "seconds")
 
 
-def write(merged: Merged, file: TextIO) -> None:
+def write(merged: MergedRuns, file: TextIO) -> None:
     # Quoted, so that a spreadsheet that splits on semicolons or tabs starts no cell inside a message.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 
-class Look(NamedTuple):
+class Badge(NamedTuple):
     word: str
     sign: str
     """Carries the meaning where colour cannot."""
@@ -14,18 +14,18 @@ class Look(NamedTuple):
 
 
 # Gravest first: where two results of one case clash, the earlier status stands.
-LOOKS = {
-    "crashed": Look("crashed", "✕", "bad"),
-    "timeout": Look("timed out", "✕", "bad"),
-    "failed": Look("failed", "✕", "bad"),
-    "error": Look("harness error", "!", "warn"),
-    "xpassed": Look("passed unexpectedly", "!", "warn"),
-    "xfailed": Look("known failing", "▲", "known"),
-    "passed": Look("passed", "✓", "good"),
-    "unsupported": Look("unsupported", "\N{EN DASH}", "none"),
-    "not_run": Look("not run", "?", "gap"),
+BADGES = {
+    "crashed": Badge("crashed", "✕", "bad"),
+    "timeout": Badge("timed out", "✕", "bad"),
+    "failed": Badge("failed", "✕", "bad"),
+    "error": Badge("harness error", "!", "warn"),
+    "xpassed": Badge("passed unexpectedly", "!", "warn"),
+    "xfailed": Badge("known failing", "▲", "known"),
+    "passed": Badge("passed", "✓", "good"),
+    "unsupported": Badge("unsupported", "\N{EN DASH}", "none"),
+    "not_run": Badge("not run", "?", "gap"),
 }
-GRAVITY = {status: rank for rank, status in enumerate(LOOKS)}
+SEVERITY = {status: rank for rank, status in enumerate(BADGES)}
 
 KERNEL_FAULTS = frozenset({"crashed", "timeout", "failed"})
 FAILING = KERNEL_FAULTS | {"error"}
@@ -42,4 +42,4 @@ FLAGS = {
 
 
 def in_words(counts: Counter[str]) -> str:
-    return ", ".join(f"{counts[status]:,} {look.word}" for status, look in LOOKS.items() if counts[status])
+    return ", ".join(f"{counts[status]:,} {look.word}" for status, look in BADGES.items() if counts[status])

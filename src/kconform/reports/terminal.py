@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
-from kconform.reports.cautions import cautions
 from kconform.reports.changes import KINDS, Changes
-from kconform.reports.merge import Merged
+from kconform.reports.merge import MergedRuns
 from kconform.reports.statuses import in_words
+from kconform.reports.warnings import run_warnings
 from kconform.text import clean, count, one_line
 
 _COLOURS = {"bad": "red", "warn": "yellow", "gap": "yellow", "known": "magenta", "good": "green"}
@@ -32,12 +32,12 @@ def _warn(warnings: Iterable[str]) -> None:
         _say(f"Warning: {warning}", "warn")
 
 
-def show_report(merged: Merged, changes: Changes | None, index: Path) -> None:
+def show_report(merged: MergedRuns, changes: Changes | None, index: Path) -> None:
     width = max(len(device.name) for device in merged.devices)
     for device in merged.devices:
         verdict = device.verdict
         _say(f"{device.name:{width}}  {verdict.word:20}  {in_words(device.counts)}".rstrip(), verdict.tone)
-    _warn(cautions(merged))
+    _warn(run_warnings(merged))
     if changes:
         _say(changes.verdict(" since the baseline"), "bad" if changes.regressed else "good")
     _say(f"Report: {clean(index)}")
@@ -46,7 +46,7 @@ def show_report(merged: Merged, changes: Changes | None, index: Path) -> None:
 def show_changes(changes: Changes) -> None:
     for line in changes.upgrades():
         _say(line)
-    _warn(changes.cautions)
+    _warn(changes.warnings)
     for kind, look in KINDS.items():
         if groups := changes.grouped(kind):
             _say(f"{look.word}: {len(changes.by_kind[kind]):,}", look.tone, bold=True)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from kconform.reports.devices import Device
-from kconform.reports.merge import Merged
+from kconform.reports.columns import Column
+from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
 from kconform.text import count, listed, one_line
 
 
-def cautions(merged: Merged) -> list[str]:
+def run_warnings(merged: MergedRuns) -> list[str]:
     found = [*different_suites(merged.devices), *different_inputs(merged.rows)]
     for number, device in enumerate(merged.devices):
         found += gaps(device)
@@ -28,7 +28,7 @@ def cautions(merged: Merged) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def gaps(device: Device) -> Iterator[str]:
+def gaps(device: Column) -> Iterator[str]:
     if device.unavailable:
         yield f"{device.name} could not start: {one_line(device.unavailable, 400)}"
     elif shards := device.missing_shards():
@@ -43,7 +43,7 @@ def gaps(device: Device) -> Iterator[str]:
         yield f"{device.name}: the run was cut short, with {count(device.counts['not_run'], 'case')} not run."
 
 
-def different_suites(devices: Iterable[Device]) -> Iterator[str]:
+def different_suites(devices: Iterable[Column]) -> Iterator[str]:
     users: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for device in devices:
         for source in device.sources:

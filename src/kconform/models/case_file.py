@@ -22,7 +22,7 @@ STANDARD_ELEMENTS = 1 << 28
 _WIDTH = 108
 
 
-class CaseFile:
+class ModelCaseFile:
     """`prefix` starts each entry's name, so that the files of several models can run together."""
 
     def __init__(self, suites: Suites, model: Model, prefix: str) -> None:

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from kconform.reports.conditions import as_set, conditions, members
-from kconform.reports.merge import Merged
+from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
-from kconform.reports.rules import Rule, explain
-from kconform.reports.statuses import FAILING, GRAVITY, KERNEL_FAULTS, PASSING, UNTRIED
+from kconform.reports.rule_search import Rule, explain
+from kconform.reports.statuses import FAILING, KERNEL_FAULTS, PASSING, SEVERITY, UNTRIED
 from kconform.text import count, listed, one_line
 
 _MOST_EXCEPTIONS = 6
@@ -36,7 +36,7 @@ _STATUS_TITLES = {
 
 
 @dataclass
-class Group:
+class FailureGroup:
     rows: list[Row]
     shared: str
     """A sentence on what the cases have in common; empty if there is nothing to say."""
@@ -57,13 +57,13 @@ class Group:
         return sorted({row.function for row in self.rows} - {""})
 
 
-def by_kernel(merged: Merged) -> Iterator[list[Row]]:
+def by_kernel(merged: MergedRuns) -> Iterator[list[Row]]:
     """The rows of each op on each device."""
     for _, rows in groupby(merged.rows, lambda row: (row.device, row.op)):
         yield list(rows)
 
 
-def find_groups(merged: Merged) -> list[Group]:
+def find_groups(merged: MergedRuns) -> list[FailureGroup]:
     """The kernels' faults first and known failures last, each kind by size."""
     groups = []
     for rows in by_kernel(merged):
@@ -81,9 +81,9 @@ def find_groups(merged: Merged) -> list[Group]:
                 sentence = _sentence(rule, passing, noun, rest=rule.failing != failing)
                 groups.append(_group(merged, members(rule.failing, rows), sentence))
 
-    def rank(group: Group) -> tuple[int, int]:
+    def rank(group: FailureGroup) -> tuple[int, int]:
         status = group.example.status
-        return 0 if status in KERNEL_FAULTS else GRAVITY[status], -len(group.rows)
+        return 0 if status in KERNEL_FAULTS else SEVERITY[status], -len(group.rows)
 
     return sorted(groups, key=rank)
 
@@ -132,26 +132,26 @@ def _sentence(rule: Rule, passing: int, noun: str, *, rest: bool) -> str:
     return f"{subject} {listed([condition.phrase for condition in rule.conditions])}; {verdict}."
 
 
-def _group(merged: Merged, rows: list[Row], shared: str) -> Group:
+def _group(merged: MergedRuns, rows: list[Row], shared: str) -> FailureGroup:
     def size(row: Row) -> float:
         return math.prod(
             size or 1 for size in merged.cases[row.case].shapes.values() if isinstance(size, int)
         )
 
-    return Group(rows, shared, min(rows, key=size))
+    return FailureGroup(rows, shared, min(rows, key=size))
 
 
-class Advice:
+class Triage:
     """Whom a group should go to, judging by its status and by the other devices' results."""
 
-    def __init__(self, merged: Merged) -> None:
+    def __init__(self, merged: MergedRuns) -> None:
         self._devices = merged.devices
         self._judged: defaultdict[str, list[Row]] = defaultdict(list)
         for row in merged.rows:
             if row.status not in UNTRIED and row.status != "error":
                 self._judged[row.case].append(row)
 
-    def elsewhere(self, group: Group) -> str:
+    def elsewhere(self, group: FailureGroup) -> str:
         passed, failed = self._outcomes(group)
         parts = [
             f"{verb} on {listed([self._share(group, *item) for item in sorted(counts.items())])}"
@@ -160,7 +160,7 @@ class Advice:
         ]
         return f"The same cases {', and '.join(parts)}." if parts else "No other device judged these cases."
 
-    def addressee(self, group: Group) -> str:
+    def addressee(self, group: FailureGroup) -> str:
         row = group.example
         backend = self._devices[row.device].first.backend
         if row.status == "error":
@@ -176,11 +176,11 @@ class Advice:
             return f"{owner}; but as no device passes these, have the case and its reference checked first."
         return f"{owner}."
 
-    def _outcomes(self, group: Group) -> tuple[Counter[int], Counter[int]]:
+    def _outcomes(self, group: FailureGroup) -> tuple[Counter[int], Counter[int]]:
         others = [other for row in group.rows for other in self._judged[row.case] if other is not row]
         passed = Counter(other.device for other in others if other.status in PASSING)
         return passed, Counter(other.device for other in others) - passed
 
-    def _share(self, group: Group, device: int, cases: int) -> str:
+    def _share(self, group: FailureGroup, device: int, cases: int) -> str:
         name = self._devices[device].name
         return name if cases == len(group.rows) else f"{name} ({cases:,})"

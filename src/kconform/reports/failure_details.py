@@ -17,7 +17,7 @@ SHADE_EDGES = (0.25, 1, 4, 32, 1000)
 """A block of an error map is kept as one digit: how many of these its error over the limit exceeds."""
 
 
-class Evidence:
+class FailureDetails:
     """Once the budget is spent, a kind of failure gains an example only at the cost of a commoner kind."""
 
     def __init__(self) -> None:
@@ -49,7 +49,7 @@ class Evidence:
             self._size -= len(self._items.pop(dropped))
 
     def json(self, key: int) -> str:
-        """An object; null where the result has no evidence, and false where it was left out."""
+        """An object; null where the result has no details, and false where it was left out."""
         if key in self._items:
             return zlib.decompress(self._items[key]).decode()
         return "false" if key in self.left_out else "null"

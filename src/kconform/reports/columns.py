@@ -12,7 +12,7 @@ from typing import Any
 from kconform.errors import InputError, Place
 from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS, NOT_VERIFIED
 from kconform.reports.rows import mapping, pairs
-from kconform.reports.statuses import KERNEL_FAULTS, Look
+from kconform.reports.statuses import KERNEL_FAULTS, Badge
 from kconform.results.records import FINDINGS
 from kconform.results.store import read_run
 from kconform.text import clean, one_line
@@ -20,7 +20,7 @@ from kconform.text import clean, one_line
 MAX_SHARDS = 100_000
 
 
-class Source:
+class ResultsFile:
     """One results file, as its first line describes it."""
 
     def __init__(self, path: Path) -> None:
@@ -68,14 +68,14 @@ def _texts(value: Any) -> list[str]:
 
 
 @dataclass(eq=False)
-class Device:
+class Column:
     name: str
-    sources: list[Source]
+    sources: list[ResultsFile]
     counts: Counter[str] = field(default_factory=Counter)
     flags: Counter[str] = field(default_factory=Counter)
 
     @property
-    def first(self) -> Source:
+    def first(self) -> ResultsFile:
         return self.sources[0]
 
     @property
@@ -86,7 +86,7 @@ class Device:
     def emulation(self) -> list[str]:
         return list(dict.fromkeys(note for source in self.sources for note in source.emulation))
 
-    def cut_short(self) -> list[Source]:
+    def cut_short(self) -> list[ResultsFile]:
         """Runs that did not finish, unless another run finished the same cases."""
         whole = {source.selection_hash for source in self.sources if source.finished >= source.planned}
         return [
@@ -110,25 +110,25 @@ class Device:
         )
 
     @property
-    def verdict(self) -> Look:
+    def verdict(self) -> Badge:
         if any(self.counts[status] for status in KERNEL_FAULTS):
-            return Look("Does not conform", "✕", "bad")
+            return Badge("Does not conform", "✕", "bad")
         if self.unavailable:
-            return Look("Could not start", "?", "gap")
+            return Badge("Could not start", "?", "gap")
         if self.incomplete:
-            return Look("Incomplete", "?", "gap")
+            return Badge("Incomplete", "?", "gap")
         if self.counts["error"]:
-            return Look("Harness errors", "!", "warn")
+            return Badge("Harness errors", "!", "warn")
         if self.counts["xpassed"]:
-            return Look("Stale known failures", "!", "warn")
+            return Badge("Stale known failures", "!", "warn")
         if self.counts["xfailed"]:
-            return Look("Known failures only", "▲", "known")
+            return Badge("Known failures only", "▲", "known")
         if not self.counts["passed"]:
-            return Look("Nothing verified", "\N{EN DASH}", "none")
-        return Look("Conforms", "✓", "good")
+            return Badge("Nothing verified", "\N{EN DASH}", "none")
+        return Badge("Conforms", "✓", "good")
 
 
-def headline(devices: list[Device]) -> str:
+def headline(devices: list[Column]) -> str:
     if len(devices) == 1:
         return f"{devices[0].name}: {devices[0].verdict.word.lower()}"
     tones = Counter(device.verdict.tone for device in devices)
@@ -137,7 +137,7 @@ def headline(devices: list[Device]) -> str:
     return f"{text}; {known} {'has' if known == 1 else 'have'} only known failures" if known else text
 
 
-def exit_code(devices: list[Device]) -> int:
+def exit_code(devices: list[Column]) -> int:
     if any(device.unavailable for device in devices):
         return NOT_VERIFIED
     if any(device.incomplete or FINDINGS & set(device.counts) for device in devices):
@@ -146,7 +146,7 @@ def exit_code(devices: list[Device]) -> int:
     return NO_FINDINGS if verified else NOT_VERIFIED
 
 
-def sort_into_devices(sources: list[Source]) -> list[Device]:
+def sort_into_columns(sources: list[ResultsFile]) -> list[Column]:
     devices = []
     for namesakes in _split(sources, lambda source: source.label):
         label = namesakes[0].label
@@ -154,7 +154,7 @@ def sort_into_devices(sources: list[Source]) -> list[Device]:
             groups = [namesakes]
         else:
             groups = _split(namesakes, lambda source: (source.backend, source.hardware, source.software))
-        devices += [Device(_name(label, group, groups), group) for group in groups]
+        devices += [Column(_name(label, group, groups), group) for group in groups]
     taken: set[str] = set()
     for device in devices:
         while device.name in taken:
@@ -163,20 +163,20 @@ def sort_into_devices(sources: list[Source]) -> list[Device]:
     return sorted(devices, key=lambda device: device.name)
 
 
-def _split(sources: Iterable[Source], key: Callable[[Source], object]) -> list[list[Source]]:
+def _split(sources: Iterable[ResultsFile], key: Callable[[ResultsFile], object]) -> list[list[ResultsFile]]:
     groups = defaultdict(list)
     for source in sources:
         groups[key(source)].append(source)
     return list(groups.values())
 
 
-def _shards_of_one_run(sources: list[Source]) -> bool:
+def _shards_of_one_run(sources: list[ResultsFile]) -> bool:
     """A CI pool may hand the shards of a run to unlike machines."""
     alike = len({(source.backend, source.shards) for source in sources}) == 1
     return alike and len({source.shard for source in sources}) == len(sources)
 
 
-def _name(label: str, group: list[Source], groups: list[list[Source]]) -> str:
+def _name(label: str, group: list[ResultsFile], groups: list[list[ResultsFile]]) -> str:
     """The label, with whatever tells this column from the others that bear it."""
     own = group[0]
     others = [other[0] for other in groups if other is not group]
