@@ -97,6 +97,20 @@ def test_misses_and_false_alarms_are_findings(workspace):
     assert (totals["faults"], totals["caught"]["kconform"], totals["false_alarms"]["kconform"]) == (9, 5, 2)
 
 
+def test_catalogues_are_found_in_families_files_and_packages(workspace):
+    def declaring(name):
+        return (
+            "from kconform.selfcheck import Catalogue\n"
+            "catalogue = Catalogue()\n"
+            f"catalogue.correct('cube', '{name}')(lambda x: x**3)\n"
+        )
+
+    found = ["powers/correct", "powers/faults_wide", "flat", "package/__init__"]
+    helpers = ["powers/kernels", "_shared/faults", "package/faults"]
+    selfcheck(workspace, "--jobs", 1, **{name: declaring(name) for name in found + helpers}).expect(0)
+    assert scores(workspace)[1]["float32"]["correct_kernels"] == found
+
+
 def test_measuring_nothing_is_not_a_pass(workspace):
     selfcheck(workspace, "--jobs", 1).expect(3, "Nothing was measured")
 

@@ -19,7 +19,7 @@ from kconform.worker.loading import load_backend
 def load_specimens(suites: Suites) -> list[KnownKernel]:
     ops = suites.op_names()
     specimens: dict[tuple[str, str], KnownKernel] = {}
-    for path in suites.modules("selfcheck").values():
+    for path in _catalogue_files(suites):
         for specimen in _specimens_in(suites, path):
             op = specimen.kernel.op
             if op not in ops:
@@ -27,6 +27,17 @@ def load_specimens(suites: Suites) -> list[KnownKernel]:
             if specimens.setdefault((op, specimen.name), specimen) is not specimen:
                 raise InputError(f"{op} already has a kernel named {specimen.name!r}", Place(path))
     return list(specimens.values())
+
+
+def _catalogue_files(suites: Suites) -> list[Path]:
+    """The correct*.py and faults*.py of each family's folder, then the modules and packages beside them."""
+    in_families = [
+        path
+        for root in suites.roots
+        for path in sorted(root.glob("selfcheck/[!_.]*/*.py"))
+        if path.name.startswith(("correct", "faults")) and not path.with_name("__init__.py").exists()
+    ]
+    return [*in_families, *suites.modules("selfcheck").values()]
 
 
 def _specimens_in(suites: Suites, path: Path) -> Iterator[KnownKernel]:
