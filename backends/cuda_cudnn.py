@@ -4,7 +4,7 @@ from torch.nn.attention import SDPBackend
 
 from kconform import Backend
 
-from ._forced_attention import add_attention
+from ._shared.forced_sdpa import add_attention
 
 backend = Backend(
     "cuda_cudnn",

@@ -11,11 +11,11 @@ from torch.nn.attention import SDPBackend
 
 from kconform import Backend, Unsupported
 
-from . import _flash
-from ._flash import Window
-from ._forced_attention import add_attention
-from ._layouts import lengths_of, unit_last_stride
-from ._library import require, takes
+from ._shared import flash_attention
+from ._shared.flash_attention import Window
+from ._shared.forced_sdpa import add_attention
+from ._shared.layouts import lengths_of, unit_last_stride
+from ._shared.vendor_library import require, takes
 
 backend = Backend("cuda_flash", "cuda", description="torch's FlashAttention, forced")
 add_attention(backend, SDPBackend.FLASH_ATTENTION)
@@ -24,7 +24,7 @@ VARLEN = "torch.nn.attention.varlen"
 
 
 def _varlen_attn(q: Tensor, k: Tensor, v: Tensor, starts: Tensor, *lengths: Any, **options: Any) -> Any:
-    _flash.require_limits(q, len(starts) - 1, head_multiple=8)
+    flash_attention.require_limits(q, len(starts) - 1, head_multiple=8)
     try:
         varlen_attn = importlib.import_module(VARLEN).varlen_attn
     except ModuleNotFoundError:
@@ -36,7 +36,7 @@ def _varlen_attn(q: Tensor, k: Tensor, v: Tensor, starts: Tensor, *lengths: Any,
     return varlen_attn(*map(unit_last_stride, (q, k, v)), starts.contiguous(), *lengths, **options)
 
 
-@backend.kernel("attention_varlen", dtypes=_flash.DTYPES, calls=f"{VARLEN}.varlen_attn")
+@backend.kernel("attention_varlen", dtypes=flash_attention.DTYPES, calls=f"{VARLEN}.varlen_attn")
 def attention_varlen(
     q: Tensor,
     k: Tensor,
@@ -47,14 +47,14 @@ def attention_varlen(
     causal: bool = False,
     window: Window = None,
 ) -> Any:
-    left, right = _flash.window_size(window)
+    left, right = flash_attention.window_size(window)
     lengths = cu_seqlens_k.contiguous(), max(lengths_of(cu_seqlens_q)), max(lengths_of(cu_seqlens_k))
     return _varlen_attn(
         q, k, v, cu_seqlens_q, *lengths, scale=scale, window_size=(left, 0 if causal else right)
     )
 
 
-@backend.kernel("paged_attention", dtypes=_flash.DTYPES, calls=f"{VARLEN}.varlen_attn")
+@backend.kernel("paged_attention", dtypes=flash_attention.DTYPES, calls=f"{VARLEN}.varlen_attn")
 def paged_attention(
     q: Tensor,
     k_cache: Tensor,
@@ -76,7 +76,7 @@ def paged_attention(
         1,
         capacity,
         scale=scale,
-        window_size=_flash.window_size(window),
+        window_size=flash_attention.window_size(window),
         seqused_k=seq_lens.contiguous(),
         block_table=unit_last_stride(block_table),
     )

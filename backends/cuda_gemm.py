@@ -10,9 +10,9 @@ from torch import Tensor
 
 from kconform import Backend, assume, called
 
-from ._flash import capability
-from ._layouts import aligned, dense
-from ._library import refusals, release, require
+from ._shared.flash_attention import capability
+from ._shared.layouts import aligned, dense
+from ._shared.vendor_library import refusals, release, require
 
 backend = Backend("cuda_gemm", "cuda", description="torch's fused int8, float8 and grouped products")
 

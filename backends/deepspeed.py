@@ -6,19 +6,19 @@ from importlib.metadata import PackageNotFoundError, files, version
 
 from kconform import Backend, Session
 
-from . import _deepspeed, _triton
+from ._shared import deepspeed_rope, triton_setup
 
 backend = Backend("deepspeed", description="DeepSpeed's rotary embedding", libraries=["deepspeed"])
-backend.kernel("rope")(_deepspeed.rope)
+backend.kernel("rope")(deepspeed_rope.rope)
 
 
 @backend.setup
 def load(session: Session) -> None:
     if _has_torchembed_kernel():
-        _triton.start(session)
-    _deepspeed.import_layer(session)
-    session.precision["deepspeed.sequence.layer._torchembed_available"] = _deepspeed.is_fused()
-    if _deepspeed.is_fused():
+        triton_setup.start(session)
+    deepspeed_rope.import_layer(session)
+    session.precision["deepspeed.sequence.layer._torchembed_available"] = deepspeed_rope.is_fused()
+    if deepspeed_rope.is_fused():
         session.versions["torchembed"] = version("torchembed")
 
 

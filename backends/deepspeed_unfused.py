@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from kconform import Backend, Session
 
-from . import _deepspeed
+from ._shared import deepspeed_rope
 
 backend = Backend(
     "deepspeed_unfused", description="DeepSpeed's rotary embedding in plain torch", libraries=["deepspeed"]
 )
-backend.kernel("rope")(_deepspeed.rope)
+backend.kernel("rope")(deepspeed_rope.rope)
 
 
 @backend.setup
 def load(session: Session) -> None:
-    layer = _deepspeed.import_layer(session)
-    if _deepspeed.is_fused():
+    layer = deepspeed_rope.import_layer(session)
+    if deepspeed_rope.is_fused():
         layer._torchembed_available = False
         session.patches.append("deepspeed.sequence.layer._torchembed_available is False")

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from kconform import Backend, Session, Unavailable
 
-from . import _flash
-from ._flash import Window
-from ._layouts import unit_last_stride
-from ._library import import_library, refusals, require, takes
+from ._shared import flash_attention
+from ._shared.flash_attention import Window
+from ._shared.layouts import unit_last_stride
+from ._shared.vendor_library import import_library, refusals, require, takes
 
 backend = Backend(
     "flash_attn",
@@ -32,7 +32,7 @@ def load(session: Session) -> None:
         raise Unavailable("The installed flash_attn is not FlashAttention 2.6 or a later 2.x release.")
 
 
-@backend.kernel("attention", dtypes=_flash.DTYPES, calls="flash_attn.flash_attn_func")
+@backend.kernel("attention", dtypes=flash_attention.DTYPES, calls="flash_attn.flash_attn_func")
 def attention(
     q: Tensor,
     k: Tensor,
@@ -45,14 +45,14 @@ def attention(
 ) -> Any:
     from flash_attn import flash_attn_func
 
-    _flash.require_limits(q, len(q))
-    options = _flash.options(scale, window, alibi_slopes, softcap)
-    with refusals(_flash.BUILD_LIMIT):
+    flash_attention.require_limits(q, len(q))
+    options = flash_attention.options(scale, window, alibi_slopes, softcap)
+    with refusals(flash_attention.BUILD_LIMIT):
         out = flash_attn_func(*(each.transpose(1, 2) for each in (q, k, v)), causal=causal, **options)
     return out.transpose(1, 2)
 
 
-@backend.kernel("attention_varlen", dtypes=_flash.DTYPES, calls="flash_attn.flash_attn_varlen_func")
+@backend.kernel("attention_varlen", dtypes=flash_attention.DTYPES, calls="flash_attn.flash_attn_varlen_func")
 def attention_varlen(
     q: Tensor,
     k: Tensor,
@@ -67,14 +67,14 @@ def attention_varlen(
 ) -> Any:
     from flash_attn import flash_attn_varlen_func
 
-    _flash.require_limits(q, len(cu_seqlens_q) - 1)
-    lengths = _flash.lengths(cu_seqlens_q, cu_seqlens_k)
-    options = _flash.options(scale, window, alibi_slopes, softcap)
-    with refusals(_flash.BUILD_LIMIT):
+    flash_attention.require_limits(q, len(cu_seqlens_q) - 1)
+    lengths = flash_attention.lengths(cu_seqlens_q, cu_seqlens_k)
+    options = flash_attention.options(scale, window, alibi_slopes, softcap)
+    with refusals(flash_attention.BUILD_LIMIT):
         return flash_attn_varlen_func(q, k, v, causal=causal, **lengths, **options)
 
 
-@backend.kernel("paged_attention", dtypes=_flash.DTYPES, calls="flash_attn.flash_attn_with_kvcache")
+@backend.kernel("paged_attention", dtypes=flash_attention.DTYPES, calls="flash_attn.flash_attn_with_kvcache")
 def paged_attention(
     q: Tensor,
     k_cache: Tensor,
@@ -88,16 +88,16 @@ def paged_attention(
 ) -> Any:
     from flash_attn import flash_attn_with_kvcache
 
-    _flash.require_limits(q, len(q))
+    flash_attention.require_limits(q, len(q))
     require(k_cache.shape[1] % 256 == 0, "FlashAttention's block size must be a multiple of 256")
-    with refusals(_flash.BUILD_LIMIT):
+    with refusals(flash_attention.BUILD_LIMIT):
         out = flash_attn_with_kvcache(
             q.unsqueeze(1),
             unit_last_stride(k_cache),
             unit_last_stride(v_cache),
             cache_seqlens=seq_lens.contiguous(),
             block_table=block_table,
-            **_flash.options(scale, window, alibi_slopes, softcap),
+            **flash_attention.options(scale, window, alibi_slopes, softcap),
         )
     return out.squeeze(1)
 

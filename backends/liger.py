@@ -9,8 +9,8 @@ from torch import Tensor
 
 from kconform import Backend, Session, Unsupported, called
 
-from . import _triton
-from ._library import import_library
+from ._shared import triton_setup
+from ._shared.vendor_library import import_library
 
 backend = Backend("liger", description="Liger Kernel's Triton kernels", libraries=["liger-kernel"])
 
@@ -25,13 +25,13 @@ MAX_INTERPRETED_ROWS = 72
 
 @backend.setup
 def load(session: Session) -> None:
-    _triton.start(session)
+    triton_setup.start(session)
     import_library(FUNCTIONAL)
 
 
 def _call(function: str, x: Tensor, *arguments: object, rows: int | None = None, **options: object) -> Any:
     """Call a kernel that launches one program for each row of `x`."""
-    _triton.limit_grid(x.shape[:-1].numel() if rows is None else rows, x.numel(), MAX_INTERPRETED_ROWS)
+    triton_setup.limit_grid(x.shape[:-1].numel() if rows is None else rows, x.numel(), MAX_INTERPRETED_ROWS)
     called(f"{FUNCTIONAL}.{function}")
     return getattr(import_library(FUNCTIONAL), function)(x, *arguments, **options)
 

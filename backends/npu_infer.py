@@ -6,10 +6,10 @@ from torch import Tensor
 
 from kconform import Backend
 
-from ._ascend.chips import function
-from ._ascend.fusion import Window
-from ._ascend.paged import decode_arguments
-from ._library import require
+from ._shared.ascend.chips import function
+from ._shared.ascend.fusion_attention import Window
+from ._shared.ascend.paged_decode import decode_arguments
+from ._shared.vendor_library import require
 
 backend = Backend("npu_infer", "npu", description="torch_npu's fused inference attention on Huawei Ascend")
 

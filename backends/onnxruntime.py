@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kconform import Backend, Unsupported
 
-from ._onnx import MICROSOFT, like, run, start
+from ._shared.onnx_operator import MICROSOFT, like, run, start
 
 backend = Backend(
     "onnxruntime",

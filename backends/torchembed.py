@@ -7,21 +7,21 @@ from torch import Tensor
 
 from kconform import Backend, Session, Unsupported, called
 
-from . import _triton
-from ._library import import_library
+from ._shared import triton_setup
+from ._shared.vendor_library import import_library
 
 backend = Backend("torchembed", description="torchembed's Triton rotary kernels", libraries=["torchembed"])
 
 
 @backend.setup
 def load(session: Session) -> None:
-    _triton.start(session)
+    triton_setup.start(session)
     import_library("torchembed._triton")
 
 
 @backend.kernel("rope")
 def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
-    _triton.limit_grid(x.shape[:3].numel(), x.numel())
+    triton_setup.limit_grid(x.shape[:3].numel(), x.numel())
     rotate = _rotate_neighbours if interleaved else _rotate_halves
     # The kernels turn every channel that they are given, by one table for the whole batch.
     width = 2 * cos.shape[-1]

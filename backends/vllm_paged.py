@@ -6,9 +6,9 @@ from torch import Tensor
 
 from kconform import Backend
 
-from ._layouts import dense, dense_rows
-from ._library import refusals, require
-from ._vllm import FLOATS, OPS, ops, unit_scale, write_cache
+from ._shared.layouts import dense, dense_rows
+from ._shared.vendor_library import refusals, require
+from ._shared.vllm_releases import FLOATS, OPS, ops, unit_scale, write_cache
 
 backend = Backend(
     "vllm_paged",

@@ -8,7 +8,7 @@ import torch
 
 from kconform import Session, Unavailable
 
-from ._switches import device_index, pin_environment, pin_switches
+from .._shared.device_setup import device_index, pin_environment, pin_switches
 
 _DRIVER_NODES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # Linux, WSL, ROCm
 _ENVIRONMENT = {

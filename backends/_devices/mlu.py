@@ -9,8 +9,8 @@ import torch
 
 from kconform import Session, Unavailable
 
-from .._library import import_library
-from ._switches import device_index, pin_environment, pin_switches
+from .._shared.device_setup import device_index, pin_environment, pin_switches
+from .._shared.vendor_library import import_library
 
 _ENVIRONMENT = {
     "ENABLE_FALLBACK_TO_CPU": "0",

@@ -9,9 +9,9 @@ from typing import Any
 
 from kconform import Session, Unavailable
 
-from .._ascend.chips import OLDER, family
-from .._library import import_library
-from ._switches import device_index
+from .._shared.ascend.chips import OLDER, family
+from .._shared.device_setup import device_index
+from .._shared.vendor_library import import_library
 
 # Users may set these to change which kernels run, or how they sum.
 RECORDED_VARIABLES = (

@@ -12,7 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from kconform import called
 
-from .._sdpa import Window, query_positions, score_bias, sdpa_arguments, visible_keys
+from .._shared.sdpa_conversion import Window, query_positions, score_bias, sdpa_arguments, visible_keys
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, softcap: float | None = None, **options: Any) -> Tensor:

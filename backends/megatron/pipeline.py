@@ -8,8 +8,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .._layouts import dense
-from .._library import require
+from .._shared.layouts import dense
+from .._shared.vendor_library import require
 
 EXCHANGE = "megatron.core P2PCommunicator._communicate"
 

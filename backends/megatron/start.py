@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from kconform import Session
 
-from .._library import import_library
+from .._shared.vendor_library import import_library
 
 
 def start(session: Session) -> None:

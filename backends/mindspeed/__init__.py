@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from kconform import Backend, Session
 
-from .._library import import_library
+from .._shared.vendor_library import import_library
 from . import attention, ops, pipeline
 
 backend = Backend(

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._ascend import fusion
-from .._ascend.chips import require_chip
-from .._ascend.fusion import Masking, Window
-from .._library import require
+from .._shared.ascend import fusion_attention
+from .._shared.ascend.chips import require_chip
+from .._shared.ascend.fusion_attention import Masking, Window
+from .._shared.vendor_library import require
 
 LAYER = "mindspeed.core.transformer.flash_attention.alibi.adaptor.MindSpeedDotProductAttention"
 MAX_HEAD_SIZE = 512
@@ -27,10 +27,10 @@ def attention(
     alibi_slopes: Tensor | None = None,
     mask: Tensor | None = None,
 ) -> Tensor:
-    masking = fusion.dense(q, k, causal, window, mask)
+    masking = fusion_attention.dense(q, k, causal, window, mask)
     require(not masking.blind_rows, "the layer cannot ask its kernel to handle a query that sees no key")
     if alibi_slopes is not None:
-        fusion.check_alibi([(q.shape[2], k.shape[2])])
+        fusion_attention.check_alibi([(q.shape[2], k.shape[2])])
     layer = _layer(q, k, scale, masking, alibi_slopes is not None)
     y: Tensor = layer(*(each.permute(2, 0, 1, 3) for each in (q, k, v)), masking.mask)
     return torch.unflatten(y, 2, (q.shape[1], q.shape[3])).permute(1, 2, 0, 3)
@@ -50,7 +50,7 @@ def attention_varlen(
     from megatron.core.packed_seq_params import PackedSeqParams
 
     alibi = alibi_slopes is not None
-    masking = fusion.packed(cu_seqlens_q, cu_seqlens_k, causal, window, alibi)
+    masking = fusion_attention.packed(cu_seqlens_q, cu_seqlens_k, causal, window, alibi)
     # The layer hands these to the kernel as they are, and a leading 0 would be an empty sequence.
     ends = PackedSeqParams(qkv_format="thd", cu_seqlens_q=cu_seqlens_q[1:], cu_seqlens_kv=cu_seqlens_k[1:])
     y: Tensor = _layer(q, k, scale, masking, alibi)(q, k, v, masking.mask, packed_seq_params=ends)
@@ -64,7 +64,7 @@ def _layer(q: Tensor, k: Tensor, scale: float, masking: Masking, alibi: bool) ->
     from mindspeed.core.transformer.flash_attention.alibi.adaptor import MindSpeedDotProductAttention
 
     require_chip("MindSpeedDotProductAttention")
-    fusion.check_heads(q, MAX_HEAD_SIZE)
+    fusion_attention.check_heads(q, MAX_HEAD_SIZE)
     config = TransformerConfig(
         num_layers=2,
         hidden_size=q.shape[1] * q.shape[-1],

@@ -7,11 +7,11 @@ from functools import partial
 
 from torch import Tensor
 
-from .._ascend.chips import require_chip
-from .._ascend.ffn import ffn_adapter
-from .._ascend.grouped import grouped_operands
-from .._ascend.rotary import rotate
-from .._library import require
+from .._shared.ascend.chips import require_chip
+from .._shared.ascend.ffn import ffn_adapter
+from .._shared.ascend.grouped_matmul import grouped_operands
+from .._shared.ascend.rotary import rotate
+from .._shared.vendor_library import require
 
 ROPE = "mindspeed.ops.npu_rotary_position_embedding.npu_rotary_position_embedding"
 FFN = "mindspeed.ops.ffn.npu_ffn"

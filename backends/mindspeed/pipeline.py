@@ -9,8 +9,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from .._layouts import dense
-from .._library import require
+from .._shared.layouts import dense
+from .._shared.vendor_library import require
 
 EXCHANGE = "mindspeed.core.pipeline_parallel.variable_seq_length.communicate.communicate_impl"
 

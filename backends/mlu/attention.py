@@ -7,9 +7,9 @@ from torch import Tensor
 
 from kconform import assume
 
-from .._flash import Window, window_size
-from .._layouts import dense, dense_rows, lengths_of, packed, unpacked
-from .._library import require
+from .._shared.flash_attention import Window, window_size
+from .._shared.layouts import dense, dense_rows, lengths_of, packed, unpacked
+from .._shared.vendor_library import require
 from .library import FLOATS, backend, find, int32, is_recent
 
 ALIBI = "ALiBi adds -slope * |p - j|, as FlashAttention does"

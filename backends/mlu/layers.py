@@ -9,8 +9,8 @@ from torch import Tensor
 
 from kconform import assume
 
-from .._layouts import dense, sliced
-from .._library import require
+from .._shared.layouts import dense, sliced
+from .._shared.vendor_library import require
 from .library import FLOATS, FORK, TMO, backend, find, find_in, int32, is_recent, require_listed_dtype
 
 

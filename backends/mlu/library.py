@@ -11,7 +11,7 @@ from torch import Tensor
 
 from kconform import Backend, Session, Unavailable, Unsupported, assume, called
 
-from .._library import import_library, release, require
+from .._shared.vendor_library import import_library, release, require
 
 backend = Backend(
     "mlu",

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from kconform import assume
 
-from .._layouts import dense, dense_rows
-from .._library import require
+from .._shared.layouts import dense, dense_rows
+from .._shared.vendor_library import require
 from .library import FLOATS, backend, find, has, require_float8
 
 

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from kconform import assume
 
-from .._ascend import fusion
-from .._ascend.chips import function
-from .._ascend.fusion import Masking, Window
-from .._library import require
+from .._shared.ascend import fusion_attention
+from .._shared.ascend.chips import function
+from .._shared.ascend.fusion_attention import Masking, Window
+from .._shared.vendor_library import require
 
 MAX_HEAD_SIZE = 768
 BIAS_AFTER_SCALING, SLOPES = 0, 2  # pse_type; the first version can only add a bias before scaling
@@ -31,10 +31,10 @@ def attention(
 ) -> Tensor:
     queries, keys = q.shape[2], k.shape[2]
     require(alibi_slopes is None or bias is None, "fusion attention takes ALiBi slopes or a bias, not both")
-    masking = fusion.dense(q, k, causal, window, mask)
+    masking = fusion_attention.dense(q, k, causal, window, mask)
     if bias is not None:
         require(
-            masking.mode != fusion.CAUSAL_MODE or queries <= keys,
+            masking.mode != fusion_attention.CAUSAL_MODE or queries <= keys,
             "npu_fusion_attention_v2 is causal only with no more queries than keys",
         )
         # A bias may be shared by the batch or by the queries, but not by both, nor by heads.
@@ -42,7 +42,7 @@ def attention(
         pse = bias.expand(-1, q.shape[1], rows, keys)
         return _fused(q, k, v, "BNSD", scale, masking, pse, BIAS_AFTER_SCALING)
     if alibi_slopes is not None:
-        fusion.check_alibi([(queries, keys)])
+        fusion_attention.check_alibi([(queries, keys)])
     return _fused(q, k, v, "BNSD", scale, masking, alibi_slopes, SLOPES)
 
 
@@ -57,7 +57,7 @@ def attention_varlen(
     window: Window = None,
     alibi_slopes: Tensor | None = None,
 ) -> Tensor:
-    masking = fusion.packed(cu_seqlens_q, cu_seqlens_k, causal, window, alibi_slopes is not None)
+    masking = fusion_attention.packed(cu_seqlens_q, cu_seqlens_k, causal, window, alibi_slopes is not None)
     ends = {"actual_seq_qlen": cu_seqlens_q.tolist()[1:], "actual_seq_kvlen": cu_seqlens_k.tolist()[1:]}
     return _fused(q, k, v, "TND", scale, masking, alibi_slopes, SLOPES, **ends)
 
@@ -80,7 +80,7 @@ def _fused(
         kernel = function("npu_fusion_attention_v2")
         options |= {"pre_tokens": masking.before, "next_tokens": masking.after}
         options |= {"pse": pse, "pse_type": pse_type}
-    fusion.check_heads(q, MAX_HEAD_SIZE)
+    fusion_attention.check_heads(q, MAX_HEAD_SIZE)
     if masking.blind_rows:
         assume("with inner_precise=2, a query that sees no key gives zeros")
         options["inner_precise"] = REPAIR_BLIND_ROWS

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from kconform import assume
 
-from .._ascend.chips import Family, family, function
-from .._ascend.grouped import grouped_operands
-from .._library import require
+from .._shared.ascend.chips import Family, family, function
+from .._shared.ascend.grouped_matmul import grouped_operands
+from .._shared.vendor_library import require
 
 
 def moe_topk(logits: Tensor, k: int, renormalize: bool = False) -> tuple[Tensor, Tensor]:

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from kconform import assume, called
 
-from .._ascend.chips import OLDER, Family, family, function
-from .._ascend.ffn import ffn_adapter
-from .._ascend.rotary import rotate
-from .._library import require
+from .._shared.ascend.chips import OLDER, Family, family, function
+from .._shared.ascend.ffn import ffn_adapter
+from .._shared.ascend.rotary import rotate
+from .._shared.vendor_library import require
 
 
 def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Tensor:

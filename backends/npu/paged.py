@@ -6,9 +6,9 @@ from torch import Tensor
 
 from kconform import assume
 
-from .._ascend.chips import function
-from .._ascend.fusion import Window
-from .._ascend.paged import decode_arguments
+from .._shared.ascend.chips import function
+from .._shared.ascend.fusion_attention import Window
+from .._shared.ascend.paged_decode import decode_arguments
 
 
 def paged_attention(

@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .. import _flash
-from .._flash import Window
-from .._layouts import dense_rows, fresh, packed, unit_last_stride, unpacked
-from .._library import refusals, require, takes
-from .._vllm import FLOATS, OPS, ops, write_cache
+from .._shared import flash_attention
+from .._shared.flash_attention import Window
+from .._shared.layouts import dense_rows, fresh, packed, unit_last_stride, unpacked
+from .._shared.vendor_library import refusals, require, takes
+from .._shared.vllm_releases import FLOATS, OPS, ops, write_cache
 from .base import backend
 
 VARLEN = "vllm.vllm_flash_attn.flash_attn_varlen_func"
@@ -20,13 +20,13 @@ VARLEN = "vllm.vllm_flash_attn.flash_attn_varlen_func"
 
 def _entry(q: Tensor, sequences: int) -> Any:
     # Before the import, which fails on a GPU that the build has no kernels for.
-    _flash.require_limits(q, sequences, head_multiple=8)
+    flash_attention.require_limits(q, sequences, head_multiple=8)
     from vllm.vllm_flash_attn import flash_attn_varlen_func
 
     return flash_attn_varlen_func
 
 
-@backend.kernel("attention_varlen", dtypes=_flash.DTYPES, backward=False, calls=VARLEN)
+@backend.kernel("attention_varlen", dtypes=flash_attention.DTYPES, backward=False, calls=VARLEN)
 def attention_varlen(
     q: Tensor,
     k: Tensor,
@@ -40,14 +40,14 @@ def attention_varlen(
     softcap: float | None = None,
 ) -> Any:
     attend = _entry(q, len(cu_seqlens_q) - 1)
-    keywords = _flash.lengths(cu_seqlens_q, cu_seqlens_k) | _flash.options(
+    keywords = flash_attention.lengths(cu_seqlens_q, cu_seqlens_k) | flash_attention.options(
         scale, window, alibi_slopes, softcap
     )
-    with refusals(_flash.BUILD_LIMIT):
+    with refusals(flash_attention.BUILD_LIMIT):
         return attend(q=q, k=k, v=v, causal=causal, **keywords)
 
 
-@backend.kernel("attention", dtypes=_flash.DTYPES, backward=False, calls=VARLEN)
+@backend.kernel("attention", dtypes=flash_attention.DTYPES, backward=False, calls=VARLEN)
 def attention(
     q: Tensor,
     k: Tensor,
@@ -65,7 +65,7 @@ def attention(
     return unpacked(out, q)
 
 
-@backend.kernel("paged_attention", dtypes=_flash.DTYPES, calls=VARLEN)
+@backend.kernel("paged_attention", dtypes=flash_attention.DTYPES, calls=VARLEN)
 def paged_attention(
     q: Tensor,
     k_cache: Tensor,
@@ -83,7 +83,7 @@ def paged_attention(
         key_lengths = {"seqused_k": seq_lens.contiguous()}
     else:
         key_lengths = {"cu_seqlens_k": F.pad(seq_lens.cumsum(0, dtype=torch.int32), (1, 0))}
-    with refusals(_flash.BUILD_LIMIT):
+    with refusals(flash_attention.BUILD_LIMIT):
         return attend(
             q=q,
             k=k_cache,
@@ -94,7 +94,7 @@ def paged_attention(
             causal=True,
             block_table=unit_last_stride(block_table),
             **key_lengths,
-            **_flash.options(scale, window, alibi_slopes, softcap),
+            **flash_attention.options(scale, window, alibi_slopes, softcap),
         )
 
 

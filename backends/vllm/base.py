@@ -4,8 +4,8 @@ import torch
 
 from kconform import Backend, Session, Unavailable
 
-from .._library import import_library
-from .._vllm import OPS
+from .._shared.vendor_library import import_library
+from .._shared.vllm_releases import OPS
 
 backend = Backend("vllm", "cuda", description="vLLM's CUDA custom ops", libraries=["vllm"])
 

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from kconform import called
 
-from .._layouts import dense_rows, sliced, unit_last_stride
-from .._library import refusals, require, takes
-from .._vllm import FLOATS, OPS, ops, reads_strides
+from .._shared.layouts import dense_rows, sliced, unit_last_stride
+from .._shared.vendor_library import refusals, require, takes
+from .._shared.vllm_releases import FLOATS, OPS, ops, reads_strides
 from .base import backend
 
 GATED = {"silu": "silu_and_mul", "gelu": "gelu_and_mul", "gelu_tanh": "gelu_tanh_and_mul"}

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from kconform import called
 
-from .._flash import capability
-from .._layouts import dense, dense_rows, fresh
-from .._library import refusals, require
-from .._vllm import FLOATS, OPS, ops
+from .._shared.flash_attention import capability
+from .._shared.layouts import dense, dense_rows, fresh
+from .._shared.vendor_library import refusals, require
+from .._shared.vllm_releases import FLOATS, OPS, ops
 from .base import backend
 
 FLOAT8_FLOOR = 1 / 512  # a row is scaled as though its largest magnitude were at least this

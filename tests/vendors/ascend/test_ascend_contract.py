@@ -9,12 +9,15 @@ NPU = ["npu", "npu_infer"]
 # Where CANN's source departs from an op's contract, so does the stand-in, and the failure must say why.
 DEVIATIONS = ["only sets its score to -10000"]
 
+FUSION = "_shared/ascend/fusion_attention.py"
+PAGED = "_shared/ascend/paged_decode.py"
+GROUPED = "_shared/ascend/grouped_matmul.py"
 NPU_MUTATIONS = [
-    Mutation("flipped mask", "npu", "attention", "_ascend/fusion.py", "(~mask)", "mask"),
-    Mutation("flipped causal mask", "npu", "attention", "_ascend/fusion.py", ".triu(1)", ".tril()"),
+    Mutation("flipped mask", "npu", "attention", FUSION, "(~mask)", "mask"),
+    Mutation("flipped causal mask", "npu", "attention", FUSION, ".triu(1)", ".tril()"),
     Mutation("flipped mask", "npu", "softmax", "npu/layers.py", "(~mask)", "mask"),
-    Mutation("flipped window", "npu_infer", "paged_attention", "_ascend/paged.py", ") < first", ") >= first"),
-    Mutation("top-left causal", "npu", "attention", "_ascend/fusion.py", "= 0, 3, 4", "= 0, 2, 4"),
+    Mutation("flipped window", "npu_infer", "paged_attention", PAGED, ") < first", ") >= first"),
+    Mutation("top-left causal", "npu", "attention", FUSION, "= 0, 3, 4", "= 0, 2, 4"),
     Mutation(
         "bias before scaling",
         "npu",
@@ -32,7 +35,7 @@ NPU_MUTATIONS = [
         "swapped gate halves",
         "npu",
         "ffn",
-        "_ascend/ffn.py",
+        "_shared/ascend/ffn.py",
         "[gate_weight, up_weight]",
         "[up_weight, gate_weight]",
     ),
@@ -44,11 +47,9 @@ NPU_MUTATIONS = [
         "activate_left=True",
         "activate_left=False",
     ),
-    Mutation("mask on the CPU", "npu", "attention", "_ascend/fusion.py", ".triu(1).to(device)", ".triu(1)"),
-    Mutation("mask on the CPU", "npu", "paged_attention", "_ascend/paged.py", ".to(block_table.device)", ""),
-    Mutation(
-        "ends on the CPU", "npu", "grouped_linear", "_ascend/grouped.py", ".cumsum(0)", ".cpu().cumsum(0)"
-    ),
+    Mutation("mask on the CPU", "npu", "attention", FUSION, ".triu(1).to(device)", ".triu(1)"),
+    Mutation("mask on the CPU", "npu", "paged_attention", PAGED, ".to(block_table.device)", ""),
+    Mutation("ends on the CPU", "npu", "grouped_linear", GROUPED, ".cumsum(0)", ".cpu().cumsum(0)"),
     Mutation(
         "no such backward",
         "npu",
@@ -59,14 +60,14 @@ NPU_MUTATIONS = [
     ),
 ]
 MINDSPEED_MUTATIONS = [
-    Mutation("flipped mask", "mindspeed", "attention", "_ascend/fusion.py", "(~mask)", "mask"),
+    Mutation("flipped mask", "mindspeed", "attention", FUSION, "(~mask)", "mask"),
     Mutation(
         "no mask", "mindspeed", "attention", "mindspeed/attention.py", "v)), masking.mask)", "v)), None)"
     ),
     Mutation(
         "no ALiBi", "mindspeed", "attention", "mindspeed/attention.py", "SLOPES if alibi else None", "None"
     ),
-    Mutation("mask on the CPU", "mindspeed", "attention", "_ascend/fusion.py", ".to(device)", ""),
+    Mutation("mask on the CPU", "mindspeed", "attention", FUSION, ".to(device)", ""),
     Mutation(
         "swapped sin and cos",
         "mindspeed",

@@ -25,7 +25,7 @@ FAMILIES = {
 
 
 def sort_chips(names):
-    chips = Suites().import_module(standard_root() / "backends/_ascend/chips.py")
+    chips = Suites().import_module(standard_root() / "backends/_shared/ascend/chips.py")
     return {name: chips.family_of(name).name for name in names}
 
 

@@ -66,7 +66,9 @@ MUTATIONS = [
     Mutation("cache layout", "mlu", "paged_attention", ATTENTION, "cache.transpose(1, 2).c", "cache.c"),
     Mutation("int64 slots", "mlu", "kv_cache_write", ATTENTION, "int32(slots)", "slots"),
     Mutation("the later order", "mlu", "scaled_linear", QUANTIZATION, "(a, a_scale, b,", "(a, b, a_scale,"),
-    Mutation("lengths on the CPU", "mlu", "attention", "_layouts.py", "starts.to(tensor.device)", "starts"),
+    Mutation(
+        "lengths on the CPU", "mlu", "attention", "_shared/layouts.py", "starts.to(tensor.device)", "starts"
+    ),
     Mutation("smoothing on the CPU", "mlu", "quantize", QUANTIZATION, "x.new_ones", "torch.ones"),
 ]
 

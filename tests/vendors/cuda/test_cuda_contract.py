@@ -12,7 +12,7 @@ from .vllm_standin import MIDDLE, OLD
 CHANGED = ["rms_norm", "add_rms_norm", "rope", "moe_topk", "paged_attention", "kv_cache_write"]
 
 FLASH, LAYERS, ATTENTION = "flash_attn.py", "vllm/layers.py", "vllm/attention.py"
-FORCED, SDPA = "_forced_attention.py", "sdpa_arguments(q, k, v, scale, causal, window, alibi_slopes, "
+FORCED, SDPA = "_shared/forced_sdpa.py", "sdpa_arguments(q, k, v, scale, causal, window, alibi_slopes, "
 MUTATIONS = [
     Mutation(
         "flipped mask",
@@ -31,7 +31,12 @@ MUTATIONS = [
         "None",
     ),
     Mutation(
-        "flipped window", "flash_attn", "attention", "_flash.py", "return left, right", "return right, left"
+        "flipped window",
+        "flash_attn",
+        "attention",
+        "_shared/flash_attention.py",
+        "return left, right",
+        "return right, left",
     ),
     Mutation(
         "flipped causal mask", "vllm", "attention_varlen", ATTENTION, "causal=causal", "causal=not causal"
@@ -76,7 +81,9 @@ MUTATIONS = [
         "permute(0, 2, 1, 3).c",
     ),
     Mutation("positions on the CPU", "vllm", "rope", LAYERS, "len(table), device=x.device", "len(table)"),
-    Mutation("lengths on the CPU", "vllm", "attention", "_layouts.py", "starts.to(tensor.device)", "starts"),
+    Mutation(
+        "lengths on the CPU", "vllm", "attention", "_shared/layouts.py", "starts.to(tensor.device)", "starts"
+    ),
     Mutation("lengths on the CPU", "cuda_flash", "paged_attention", "cuda_flash.py", ", device=q.device", ""),
     Mutation(
         "lengths on the CPU",

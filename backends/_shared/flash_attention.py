@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._layouts import lengths_of, unit_last_stride
-from ._library import require
-from ._sdpa import Window as Window
+from .layouts import lengths_of, unit_last_stride
+from .sdpa_conversion import Window as Window
+from .vendor_library import require
 
 DTYPES = ("float16", "bfloat16")
 BUILD_LIMIT = "This flash attention build does not support"

@@ -10,7 +10,7 @@ import torch
 
 from kconform import assume, called
 
-from .._library import require
+from ..vendor_library import require
 
 
 class Family(Enum):

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._library import require
+from ..vendor_library import require
 from .chips import Family, family
-from .fusion import Window
+from .fusion_attention import Window
 
 
 def decode_arguments(

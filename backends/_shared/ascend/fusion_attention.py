@@ -11,8 +11,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from .._layouts import lengths_of
-from .._library import require
+from ..layouts import lengths_of
+from ..vendor_library import require
 
 Window = tuple[int, int] | None
 

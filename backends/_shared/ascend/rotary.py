@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .._library import require
+from ..vendor_library import require
 from .chips import OLDER, family
 
 

@@ -6,7 +6,7 @@ import os
 
 from kconform import Session, Unsupported
 
-from .._library import import_library
+from ..vendor_library import import_library
 
 MAX_ELEMENTS = 2**22
 

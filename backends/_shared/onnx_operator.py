@@ -11,7 +11,7 @@ from torch import Tensor
 
 from kconform import Session, Unavailable, Unsupported, called
 
-from ._library import import_library
+from .vendor_library import import_library
 
 MICROSOFT = "com.microsoft"
 OPSETS = {"": 23, MICROSOFT: 1}

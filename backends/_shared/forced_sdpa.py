@@ -11,8 +11,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from kconform import Backend, Unsupported, assume
 
-from ._flash import DTYPES
-from ._sdpa import Window, sdpa_arguments
+from .flash_attention import DTYPES
+from .sdpa_conversion import Window, sdpa_arguments
 
 
 def add_attention(backend: Backend, kernel: SDPBackend, dtypes: tuple[str, ...] = DTYPES) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from .._library import require
+from ..vendor_library import require
 
 
 def grouped_operands(x: Tensor, weight: Tensor, group_sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:

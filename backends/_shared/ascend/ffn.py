@@ -9,7 +9,7 @@ from torch import Tensor
 
 from kconform import assume
 
-from .._library import require
+from ..vendor_library import require
 
 # Our activation to npu_ffn's plain and gated ones. It has a single GELU.
 FFN_ACTIVATIONS = {

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._layouts import dense_rows
-from ._library import release
+from .layouts import dense_rows
+from .vendor_library import release
 
 FLOATS = ("float16", "bfloat16", "float32")
 OPS = "vllm._custom_ops"

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from kconform import Session, called
 
-from . import _triton
-from ._library import import_library
+from . import triton_setup
+from .vendor_library import import_library
 
 FUNCTION = "deepspeed.sequence.layer.apply_rotary_pos_emb"
 
@@ -33,7 +33,7 @@ def rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     # DeepSpeed hands over only tables that the whole batch shares.
     if is_fused() and len(cos) == 1:
         called("torchembed._triton.fused_rope_forward")
-        _triton.limit_grid(x.shape[:3].numel(), x.numel())
+        triton_setup.limit_grid(x.shape[:3].numel(), x.numel())
     tables = [table.repeat(1, 1, 2).transpose(0, 1)[:, :, None] for table in (cos, sin)]
     turned: Tensor = apply_rotary_pos_emb(x.transpose(0, 1), *tables)
     # The plain path follows torch's type promotion, so float32 tables give a float32 result.

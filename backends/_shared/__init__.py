@@ -1,0 +1,1 @@
+"""What several backends share. The underscore keeps this folder from being taken for a backend."""
