@@ -2,11 +2,13 @@ import itertools
 import json
 import re
 import shlex
+import zlib
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kconform.contract.case import Case
+from kconform.suite import plan
 from kconform.suite.pairwise import pairwise_rows
 from kconform.suite.shards import shard_of
 from kconform.suite.sizes import footprint
@@ -84,6 +86,26 @@ def test_pairwise_covers_every_pair_that_exclusions_leave(files, batch, seq, hid
 
 def test_pairwise_needs_few_rows():
     assert len(list(pairwise_rows([4] * 8, bool))) <= 40
+
+
+def test_pairwise_rows_are_those_of_the_first_release():
+    rows = list(pairwise_rows([30, 12, 30, 3], lambda row: sum(row) % 7))
+    assert (len(rows), zlib.crc32(repr(rows).encode())) == (900, 1530526097)
+
+
+def test_three_long_axes_are_covered():
+    rows = list(pairwise_rows([240] * 3, bool))
+    for a, b in itertools.combinations(range(3), 2):
+        assert len({(row[a], row[b]) for row in rows}) == 240 * 240
+
+
+def test_a_long_expansion_shows_its_progress(files, capsys, monkeypatch):
+    text = "op: softmax\ncases:\n  - {name: a, dtypes: fp32, shapes: {batch: 1, seq: 1, hidden: [1, 2, 3]}}"
+    files.cases(text)
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setattr(plan, "QUIET_SECONDS", 0)
+    files.cases(text)
+    assert f"{files.path}:3: made 2 of about 3 cases" in capsys.readouterr().err
 
 
 @QUICK

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -23,14 +23,16 @@ MAX_CASES = 1_000_000
 MAX_PAIRS = 200_000
 
 
-def expand(entry: Entry, room: int = MAX_CASES) -> list[Case]:
+def expand(
+    entry: Entry, room: int = MAX_CASES, progress: Callable[[int], None] = lambda made: None
+) -> list[Case]:
     """The entry's distinct cases. `room` is how many more the suite may hold."""
     cases: dict[str, Case] = {}
     for shapes in entry.shapes:
         for grid in _grids(entry, shapes):
             if len(cases) + (0 if entry.pairwise else math.prod(grid.lengths)) > room:
                 raise too_many_cases(entry)
-            for case in grid.cases():
+            for case in grid.cases(lambda: progress(len(cases))):
                 cases.setdefault(case.id, case)
     if not cases:
         raise InputError("this entry has no case left: its exclusions or layouts rule out all", entry.place)
@@ -121,13 +123,17 @@ class _Grid:
     def first(self) -> Case | None:
         return self._case((0,) * len(self.lengths)) if all(self.lengths) else None
 
-    def cases(self) -> Iterator[Case]:
+    def cases(self, tick: Callable[[], None]) -> Iterator[Case]:
+        def tried(row: Row) -> Case | None:
+            tick()
+            return self._case(row)
+
         if not self._entry.pairwise:
-            yield from filter(None, map(self._case, itertools.product(*map(range, self.lengths))))
+            yield from filter(None, map(tried, itertools.product(*map(range, self.lengths))))
             return
         if sum(a * b for a, b in itertools.combinations([n for n in self.lengths if n > 1], 2)) > MAX_PAIRS:
             raise InputError(f"this entry has more than the limit of {MAX_PAIRS:,} pairs", self._entry.place)
-        case = lru_cache(maxsize=4096)(self._case)
+        case = lru_cache(maxsize=4096)(tried)
         rows = pairwise_rows(self.lengths, lambda row: case(row) is not None, self._excluded)
         yield from filter(None, map(case, rows))
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 Row = tuple[int, ...]
 _Pair = tuple[int, int, int, int]
+_Unmet = dict[tuple[int, int], list[int]]
+"""For two axes and each value of the first, a bit for each value of the second that it has yet to meet."""
 # How many rows are tried for a pair before it is taken to be impossible.
 _ATTEMPTS = 2000
 
@@ -27,39 +29,32 @@ def pairwise_rows(
     if len(free) < 2:
         yield from filter(allowed, itertools.product(*map(range, lengths)))
         return
-    pairs = [
-        (first, a, second, b)
-        for first, second in itertools.combinations(free, 2)
-        for a in range(lengths[first])
-        for b in range(lengths[second])
-    ]
-    uncovered = set(pairs)
-    for pair in pairs:
-        if pair not in uncovered or hopeless({pair[0]: pair[1], pair[2]: pair[3]}):
-            continue
-        row = next(filter(allowed, _rows_holding(pair, lengths, free, uncovered)), None)
-        if row is not None:
-            uncovered -= {(a, row[a], b, row[b]) for a, b in itertools.combinations(free, 2)}
-            yield row
+    unmet = {(a, b): [(1 << lengths[b]) - 1] * lengths[a] for a, b in itertools.permutations(free, 2)}
+    for first, second in itertools.combinations(free, 2):
+        for a, b in itertools.product(range(lengths[first]), range(lengths[second])):
+            if not unmet[first, second][a] >> b & 1 or hopeless({first: a, second: b}):
+                continue
+            row = next(filter(allowed, _rows_holding((first, a, second, b), lengths, free, unmet)), None)
+            if row is not None:
+                for (axis, other), values in unmet.items():
+                    values[row[axis]] &= ~(1 << row[other])
+                yield row
 
 
-def _rows_holding(
-    pair: _Pair, lengths: Sequence[int], free: list[int], uncovered: set[_Pair]
-) -> Iterator[Row]:
+def _rows_holding(pair: _Pair, lengths: Sequence[int], free: list[int], unmet: _Unmet) -> Iterator[Row]:
     """The row that covers the most new pairs, then the others, nearest first."""
     chosen = {pair[0]: pair[1], pair[2]: pair[3]}
     others = [axis for axis in free if axis not in chosen]
     for axis in others:
+        # Item n has a bit for each value that would cover n new pairs or more.
+        covering = [(1 << lengths[axis]) - 1]
+        for other, taken in chosen.items():
+            new = [0, *(values & unmet[other, axis][taken] for values in covering)]
+            covering = [a | b for a, b in zip([*covering, 0], new, strict=True) if a | b]
         # Ties are broken differently from row to row, or all would settle on the first values.
-        start = zlib.crc32(repr((pair, axis)).encode()) >> 8
-        gains = {
-            value: sum(
-                (axis, value, other, taken) in uncovered or (other, taken, axis, value) in uncovered
-                for other, taken in chosen.items()
-            )
-            for value in ((start + step) % lengths[axis] for step in range(lengths[axis]))
-        }
-        chosen[axis] = max(gains, key=gains.__getitem__)
+        start = (zlib.crc32(repr((pair, axis)).encode()) >> 8) % lengths[axis]
+        best = covering[-1] >> start << start or covering[-1]
+        chosen[axis] = (best & -best).bit_length() - 1
 
     changes = (
         dict(zip(axes, values, strict=True))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -15,6 +17,7 @@ from kconform.suite.expansion import MAX_CASES, expand, least_cases, too_many_ca
 from kconform.suite.selection import Selection
 
 _MANY_CASES = 1000
+QUIET_SECONDS = 10.0
 
 
 def load_cases(suites: Suites, selection: Selection) -> list[Case]:
@@ -76,9 +79,17 @@ def expand_entries(suites: Suites, entries: Iterable[Entry]) -> list[Case]:
             if count > _MANY_CASES:
                 try_largest(entry)
     cases: dict[str, Case] = {}
+    quiet_since = time.monotonic()
+
+    def progress(made: int) -> None:
+        nonlocal quiet_since
+        if (now := time.monotonic()) - quiet_since >= QUIET_SECONDS:
+            quiet_since = now
+            print(f"{entry.place}: made {len(cases) + made:,} of about {total:,} cases", file=sys.stderr)
+
     for entry in entries:
         with _blaming_the_op(suites, entry):
-            expanded = expand(entry, MAX_CASES - len(cases))
+            expanded = expand(entry, MAX_CASES - len(cases), progress)
         for case in expanded:
             if (first := cases.setdefault(case.id, case)) is not case:
                 cause = f"the case {case.id} is also made at {first.place}; give one entry another name"
