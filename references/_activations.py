@@ -2,18 +2,16 @@ from __future__ import annotations
 
 import math
 
-import torch
 from torch import Tensor
 
-from kconform.contract import Choice, rounding_error
+from kconform.contract import Choice
 
 ACTIVATIONS = Choice(("relu", "silu", "gelu", "gelu_tanh"))
 
 
 def activate(x: Tensor, kind: str) -> Tensor:
     if kind == "relu":
-        # At exactly zero, either slope is right.
-        return x.where(x + rounding_error(torch.zeros_like(x)) > 0, 0)
+        return x.relu()
     if kind == "silu":
         return x * x.sigmoid()
     if kind == "gelu":

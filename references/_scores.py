@@ -7,16 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from kconform.contract import (
-    CaseSettings,
-    Choice,
-    Data,
-    Real,
-    Stream,
-    in_float32,
-    in_noisy_run,
-    rounding_error,
-)
+from kconform.contract import CaseSettings, Choice, Data, Real, Stream
 
 SHIFT = Real(0.0)
 """Added to every logit. A softmax must not notice."""
@@ -29,24 +20,10 @@ ROUNDABLE_LOGIT = 2048.0
 
 def probabilities(scores: Tensor) -> Tensor:
     """The softmax of the last axis. A row of nothing but -inf gives zeros."""
-    if not scores.shape[-1]:
-        return scores
-    with in_float32():
-        weights = (scores - scores.detach().amax(-1, keepdim=True).nan_to_num(neginf=0)).exp()
-        total = weights.sum(-1, keepdim=True)
-    return weights / (total + rounding_error(total)).where(total > 0, 1)
-
-
-def with_remainder(gradient: Tensor, terms: Tensor) -> Tensor:
-    """A softmax's gradient, where `terms` are the probabilities times their upstream gradients.
-
-    A backward that also differentiates the subtracted maximum adds to one entry of each row or tile a
-    sum that is zero but for rounding.
-    """
-    if not in_noisy_run():
-        return gradient
-    with in_float32():
-        return gradient + rounding_error((2 * terms.norm(dim=-1, keepdim=True)).expand_as(gradient))
+    empty = scores.isneginf().all(-1, keepdim=True)
+    if not empty.any():
+        return scores.softmax(-1)
+    return scores.where(~empty, 0).softmax(-1).where(~empty, 0)
 
 
 def kept_entries(stream: Stream, shape: tuple[int, ...], pattern: str) -> Tensor:

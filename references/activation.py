@@ -6,6 +6,8 @@ from kconform.contract import Arguments, CaseSettings, Data, Flag, Op
 
 from ._activations import ACTIVATIONS, activate
 from ._rows import RANK, SHAPES, leading
+from .rounding import activations as rounding
+from .rounding.substitution import with_steps
 
 # `hidden` is the result's width: a gated input is twice as wide.
 op = Op(
@@ -34,3 +36,6 @@ def activation(x: Tensor, kind: str, gated: bool = False) -> Tensor:
         return activate(x, kind)
     first, second = x.chunk(2, -1)
     return activate(first, kind) * second
+
+
+op.rounding(with_steps(activation, activate=rounding.activate))

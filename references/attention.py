@@ -7,6 +7,8 @@ from kconform.contract import Arguments, CaseSettings, Data, Flag, Normal, Op, R
 
 from . import _attention_inputs as shared
 from ._attention import Window, attend
+from .rounding import attention as rounding
+from .rounding.substitution import with_steps
 
 op = Op(
     "attention",
@@ -66,3 +68,6 @@ def attention(
         q, k, v, scale, position,
         causal=causal, window=window, alibi_slopes=alibi_slopes, softcap=softcap, mask=mask, bias=bias,
     )  # fmt: skip
+
+
+op.rounding(with_steps(attention, attend=rounding.attend))

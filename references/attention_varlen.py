@@ -10,6 +10,8 @@ from kconform.contract import Arguments, Built, CaseSettings, Choice, Data, Flag
 
 from . import _attention_inputs as shared
 from ._attention import Window, attend
+from .rounding import attention as rounding
+from .rounding.substitution import with_steps
 
 op = Op(
     "attention_varlen",
@@ -100,3 +102,6 @@ def attention_varlen(
         causal=causal, window=window, alibi_slopes=alibi_slopes, softcap=softcap,
     )  # fmt: skip
     return mixed.transpose(1, 2)[real_queries]
+
+
+op.rounding(with_steps(attention_varlen, attend=rounding.attend))

@@ -5,6 +5,8 @@ from torch import Tensor
 from kconform.contract import Arguments, CaseSettings, Data, Flag, Normal, Op, Rows, Size, Weight
 
 from ._activations import ACTIVATIONS, activate
+from .rounding import activations as rounding
+from .rounding.substitution import with_steps
 
 op = Op(
     "ffn",
@@ -62,3 +64,6 @@ def ffn(
     if gate_weight is not None:
         inner = inner * _project(x, gate_weight, gate_bias)
     return _project(inner, down_weight, down_bias)
+
+
+op.rounding(with_steps(ffn, activate=rounding.activate))

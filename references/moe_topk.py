@@ -6,9 +6,11 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Data, Flag, Op, Rows, Size, in_float32, rounding_error
+from kconform.contract import Arguments, CaseSettings, Data, Flag, Op, Rows, Size, in_float32
 
-from . import _scores
+from ._scores import ROUNDABLE_LOGIT, SHIFT, probabilities, shift_out_of_range
+from .rounding.softmax import routing_probabilities
+from .rounding.substitution import with_steps
 
 op = Op(
     "moe_topk",
@@ -17,7 +19,7 @@ op = Op(
         "experts": Size(longest=2051, common=(60, 128, 160, 384)),
         "k": Size(at_most="experts", longest=64, common=(6,)),
     },
-    params={"renormalize": Flag(), "shift": _scores.SHIFT},
+    params={"renormalize": Flag(), "shift": SHIFT},
     outputs=("weights", "ids"),
     output_dtypes=lambda case: {"weights": torch.float32},
     rowwise=("logits",),
@@ -33,16 +35,18 @@ def inputs(case: CaseSettings) -> Arguments:
     return {"logits": logits, "k": case.k, "renormalize": case.renormalize}
 
 
-op.constraint(_scores.shift_out_of_range)
+op.constraint(shift_out_of_range)
 
 
 @op.reference
 def moe_topk(logits: Tensor, k: int, renormalize: bool = False) -> tuple[Tensor, Tensor]:
     with in_float32():
-        slack = rounding_error(logits.abs().clamp_max(_scores.ROUNDABLE_LOGIT))
         ids = logits.topk(k).indices
-        weights = _scores.probabilities(logits - logits.amax(-1, keepdim=True) + slack).gather(1, ids)
+        weights = probabilities(logits).gather(1, ids)
         return (weights / weights.sum(-1, keepdim=True) if renormalize else weights), ids
+
+
+op.rounding(with_steps(moe_topk, probabilities=routing_probabilities))
 
 
 @op.comparable
@@ -55,7 +59,7 @@ def best_first(outputs: Mapping[str, Tensor], logits: Tensor, k: int, renormaliz
 
     top = logits.amax(-1)
     best_left = logits.where(~taken, -math.inf).amax(-1)
-    tippable = _UNIT * (16 + 4 * (top - chosen[:, -1]) + 2 * top.abs().clamp_max(_scores.ROUNDABLE_LOGIT))
+    tippable = _UNIT * (16 + 4 * (top - chosen[:, -1]) + 2 * top.abs().clamp_max(ROUNDABLE_LOGIT))
     best = (best_left - chosen[:, -1] <= tippable) | (top - best_left > _UNDERFLOW)
     valid = best & (ids == inside).all(-1) & (taken.sum(-1) == k)
     canonical = logits.sort(descending=True, stable=True).indices[:, :k]

@@ -10,6 +10,8 @@ from kconform.contract import Arguments, Built, CaseSettings, Data, Op, Operand,
 
 from . import _attention_inputs as shared
 from ._attention import Window, attend
+from .rounding import attention as rounding
+from .rounding.substitution import with_steps
 
 op = Op(
     "paged_attention",
@@ -82,3 +84,6 @@ def paged_attention(
         q[:, :, None], k, v, scale, seq_lens[:, None, None, None] - 1,
         window=window, alibi_slopes=alibi_slopes, softcap=softcap, mask=used[:, None, None],
     )[:, :, 0]  # fmt: skip
+
+
+op.rounding(with_steps(paged_attention, attend=rounding.attend))

@@ -16,8 +16,10 @@ from kconform.contract import (
     Size,
     Stream,
     in_float32,
-    rounding_error,
 )
+
+from .rounding.rope_table import chained
+from .rounding.substitution import with_steps
 
 op = Op(
     "rope_table",
@@ -45,11 +47,16 @@ def inputs(case: CaseSettings) -> Arguments:
     }
 
 
+def _angles(positions: Tensor, dim: int, base: float) -> Tensor:
+    frequencies = (torch.arange(0, dim, 2, dtype=torch.float64) * (-math.log(base) / dim)).exp()
+    return positions[:, None] * frequencies
+
+
 @op.reference
 def rope_table(positions: Tensor, dim: int, base: float, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     with in_float32():
-        frequencies = (torch.arange(0, dim, 2, dtype=torch.float64) * (-math.log(base) / dim)).exp()
-        angles = positions[:, None] * frequencies
-        # A kernel may form each angle from the one before, and so repeat the error of their ratio.
-        angles = angles + rounding_error(angles * torch.arange(dim // 2) / 2)
+        angles = _angles(positions, dim, base)
         return angles.cos(), angles.sin()
+
+
+op.rounding(with_steps(rope_table, _angles=chained(_angles)))

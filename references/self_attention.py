@@ -7,6 +7,8 @@ from kconform.contract import Arguments, CaseSettings, Data, Flag, Normal, Op, R
 
 from . import _attention_inputs as shared
 from ._attention import attend
+from .rounding import attention as rounding
+from .rounding.substitution import with_steps
 
 op = Op(
     "self_attention",
@@ -69,3 +71,6 @@ def self_attention(
     q, k, v = (part.flatten(2, 3).permute(1, 2, 0, 3) for part in projected.split([group, 1, 1], dim=3))
     mixed = attend(q, k, v, head_dim**-0.5, torch.arange(len(x))[:, None], causal=causal, mask=mask)
     return mixed.permute(2, 0, 1, 3).flatten(2) @ out_weight.T, out_bias
+
+
+op.rounding(with_steps(self_attention, attend=rounding.attend))

@@ -2,16 +2,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Built, CaseSettings, Choice, Op, Real, in_float32
+from kconform.contract import Arguments, Built, CaseSettings, Choice, Op, Real
 
 from . import _scores
 from ._rows import RANK, SHAPES, leading
+from .rounding import softmax as rounding
 
 op = Op(
     "softmax",
@@ -42,29 +42,13 @@ def inputs(case: CaseSettings) -> Arguments:
 op.constraint(_scores.shift_out_of_range)
 
 
-class _Softmax(torch.autograd.Function):
-    """With the backward that kernels use: from the result as it was stored."""
-
-    @staticmethod
-    def forward(ctx: Any, scores: Tensor) -> Tensor:
-        y = _scores.probabilities(scores)
-        ctx.save_for_backward(y)
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, *upstreams: Tensor) -> Tensor:
-        y: Tensor = ctx.saved_tensors[0]
-        terms = upstreams[0] * y
-        return _scores.with_remainder(y * (upstreams[0] - terms.sum(-1, keepdim=True)), terms)
-
-
 @op.reference
 def softmax(x: Tensor, scale: float = 1.0, mask: Tensor | None = None) -> Tensor:
-    # With no scale there is no product to store, though a kernel may still multiply by log2(e).
-    with in_float32() if scale == 1 else nullcontext():
-        scores = x * scale
-    y: Tensor = _Softmax.apply(scores if mask is None else scores.where(mask, -math.inf))  # type: ignore[no-untyped-call]
-    return y
+    scores = x * scale
+    return _scores.probabilities(scores if mask is None else scores.where(mask, -math.inf))
+
+
+op.rounding(rounding.softmax)
 
 
 @op.comparable

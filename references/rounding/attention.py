@@ -1,0 +1,81 @@
+"""How correct kernels round attention."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kconform.contract import in_float32, rounding_error
+
+from .. import _attention
+from .softmax import probabilities, with_remainder
+from .substitution import with_steps
+
+
+def _alibi_penalty(slopes: Tensor, position: Tensor, key: Tensor) -> Tensor:
+    # Two products, since a causal kernel may add slope * key and leave the rest to the softmax.
+    return (slopes * position - slopes * key).abs()
+
+
+_scores = with_steps(_attention.attention_scores, _alibi_penalty=_alibi_penalty)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, scale: float, position: Tensor, **options: Any) -> Tensor:
+    k, v = _for_each_query_head(k, q), _for_each_query_head(v, q)
+    scores = _scores(q, k, scale, position, **options)
+    mixed: Tensor = _WeightedValues.apply(scores, v, q.detach(), k.detach(), scale, options.get("softcap"))  # type: ignore[no-untyped-call]
+    return mixed
+
+
+def _for_each_query_head(cached: Tensor, q: Tensor) -> Tensor:
+    group, queries = q.shape[1] // cached.shape[1], q.shape[2]
+
+    def summed_in_turn(share: Tensor) -> Tensor:
+        # A kernel may sum over all the group's queries in one run, or add each head's share to the
+        # stored gradient in turn.
+        with in_float32():
+            one_run = rounding_error(share * math.sqrt(group * queries / 2))
+        return share + one_run + rounding_error(share * math.sqrt(group / 2))
+
+    copies = _attention.for_each_query_head(cached, q)
+    if group > 2 and copies.requires_grad:
+        copies.register_hook(summed_in_turn)
+    return copies
+
+
+class _WeightedValues(torch.autograd.Function):
+    """softmax(scores) @ v, with the backward that kernels use, so that the noise falls where theirs does."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, scores: Tensor, v: Tensor, q: Tensor, k: Tensor, scale: float, softcap: float | None
+    ) -> Tensor:
+        weights = probabilities(scores)
+        mixed = weights @ v
+        ctx.save_for_backward(scores, weights, v, mixed, q, k)
+        ctx.scale, ctx.softcap = scale, softcap or 0.0
+        return mixed
+
+    @staticmethod
+    def backward(ctx: Any, *upstreams: Tensor) -> tuple[Tensor | None, ...]:
+        scores, weights, v, mixed, q, k = ctx.saved_tensors
+        (upstream,) = upstreams
+        if scores.shape[-1]:
+            # A fused backward remakes the scores, rounding them anew, and divides by the sum that the
+            # forward saved: its weights no longer add up to 1.
+            with in_float32():
+                typical_key = k.norm(dim=(-2, -1), keepdim=True) / math.sqrt(k.shape[-2] * k.shape[-1])
+                terms = q.norm(dim=-1, keepdim=True) * typical_key * ctx.scale
+                size = scores.amax(-1, keepdim=True).hypot(terms)
+                # A fast tanh is off by a few units of 1, which the cap magnifies.
+                summing = rounding_error((size * q.shape[-1] ** 0.5 + 4 * ctx.softcap).expand_as(scores))
+            weights = weights.addcmul(weights, rounding_error(size.expand_as(scores)).add_(summing))
+            upstream = upstream + upstream * rounding_error(size)
+        # Where one key takes all the weight, this difference is nothing but rounding.
+        of_weights = upstream @ v.mT
+        of_scores = weights * (of_weights - (upstream * mixed).sum(-1, keepdim=True))
+        of_scores = with_remainder(of_scores, weights * of_weights)
+        return of_scores, weights.mT @ upstream, None, None, None, None
