@@ -14,6 +14,7 @@ from kconform.contract.case import Case
 from kconform.plugin.options import Request
 from kconform.results.records import Result
 from kconform.run.execution import Execution
+from kconform.text import clean
 
 
 def item_name(case: Case, backend: str) -> str:
@@ -67,7 +68,8 @@ class Collection:
         wanted = {node_id for node_id in self._request.node_ids if "[" in node_id}
         narrowed = {node_id.partition("[")[0] for node_id in wanted}
         for path, cases in self.by_file.items():
-            node_id = Path(os.path.relpath(path, self._root)).as_posix()
+            # pytest stores ids as UTF-8, which a path's undecodable bytes are not.
+            node_id = clean(Path(os.path.relpath(path, self._root)).as_posix())
             file = CaseFile.from_parent(
                 session, path=path, nodeid=node_id, cases=cases, execution=self.execution
             )
