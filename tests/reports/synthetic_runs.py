@@ -7,6 +7,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from unittest import mock
 
 from kconform.cli import main
+from kconform.results.store import selection_hash
 
 
 def result(status="passed", *, op="norm", dtype="float32", error=1e-7, shapes=None, params=None, **more):
@@ -81,11 +82,14 @@ def write_run(folder, results, label="acme", **header):
         "versions": {"torch": "2.4.0", "acme": "1.0"},
         "suite_hash": "abc123",
         "planned": len(results),
+        "selection_hash": selection_hash(record["case"] for record in results),
         "rerun": ["kconform", "repro", "--backend", "acme", "--suite", "my suite"],
     }
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"run{len(list(folder.glob('*.jsonl')))}.jsonl"
-    path.write_text("".join(json.dumps(record) + "\n" for record in [run | header, *results]))
+    run |= header
+    records = [run, *(record | {"backend": run["backend"]} for record in results)]
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path
 
 
@@ -113,6 +117,9 @@ def awkward_run(folder, text=AWKWARD):
     results = each(
         "failed", "xfailed", "unsupported", "passed", params={text: text}, layouts={text: text}, **said
     )
+    results[0] |= {"also_failed": [{"check": text, "message": text}], "warnings": [text]}
+    results[3] |= {"forward_only": True, "backward_declined": text}
     results[0]["outputs"][0]["name"] = text
     lists = {key: [text] for key in ("emulation", "patches", "rerun")}
+    lists |= {"replaced_references": {text: text}, "seed": text}
     return write_run(folder, results, text, backend=text, device_name=text, versions={text: text}, **lists)

@@ -89,6 +89,23 @@ def test_a_new_run_that_is_cut_short_is_a_regression(tmp_path):
     assert "cut short" in printed
 
 
+@pytest.mark.parametrize(
+    ("header", "warning"),
+    [
+        ({"seed": 7}, "the seeds differ (0 before, 7 now)"),
+        (
+            {"replaced_references": {"norm": "mine.py"}},
+            "of norm differ (the standard one before, mine.py now)",
+        ),
+    ],
+)
+def test_other_seeds_and_references_are_pointed_out(tmp_path, header, warning):
+    old, new = write_run(tmp_path, each("passed")), write_run(tmp_path, each("passed"), **header)
+    code, printed = kconform("diff", old, new)
+    assert (code, warning in printed) == (0, True)
+    assert "differ" not in kconform("diff", new, new)[1]
+
+
 def test_the_page_shows_the_changes_as_text(tmp_path):
     old = write_run(tmp_path, each("passed"))
     code, _ = kconform("diff", old, awkward_run(tmp_path), "--html", tmp_path / "diff.html")

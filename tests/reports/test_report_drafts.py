@@ -60,6 +60,26 @@ def test_with_reasons_a_draft_covers_exactly_the_failures(tmp_path, suites, case
     assert len(entries) <= 2 or name == "scattered"
 
 
+@pytest.mark.parametrize("unjudged", ["not_run", "error"])
+def test_a_stopped_run_is_drafted_from_the_cases_that_ran(tmp_path, cases, unjudged):
+    results = results_of(cases, lambda case: case.dtype == "bfloat16")
+    half = len(results) // 2
+    write_run(
+        tmp_path, results[:half] + [each | {"status": unjudged, "check": None} for each in results[half:]]
+    )
+    assert [entry["where"] for entry in drafted(tmp_path)] == [{"dtype": "bfloat16"}]
+    assert ("The run is incomplete" in kconform("draft", tmp_path)[1]) == (unjudged == "not_run")
+
+
+def test_an_entry_lists_every_check_that_failed(tmp_path):
+    results = each("failed", "failed", "failed", "crashed")
+    results[0]["also_failed"] = [{"check": "intact", "message": "x changed"}]
+    results[1]["also_failed"] = results[3]["also_failed"] = [{"check": "bounds", "message": "past y"}]
+    write_run(tmp_path, results)
+    checks = [entry["check"] for entry in drafted(tmp_path)]
+    assert checks == [["values", "bounds", "intact"], ["crashed", "bounds"]]
+
+
 def drafted(*arguments):
     code, printed = kconform("draft", *arguments)
     assert code == 0

@@ -14,28 +14,6 @@ def report(folder, *paths):
         return code, printed, list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize(
-    ("statuses", "verdict", "code"),
-    [
-        (["passed", "unsupported"], "Conforms", 0),
-        (["passed", "xfailed"], "Known failures only", 0),
-        (["passed", "failed"], "Does not conform", 1),
-        (["passed", "crashed", "not_run"], "Does not conform", 1),
-        (["passed", "timeout"], "Does not conform", 1),
-        (["passed", "error"], "Harness errors", 1),
-        (["passed", "xpassed"], "Stale known failures", 1),
-        (["passed", "not_run"], "Incomplete", 1),
-        (["unsupported"], "Nothing verified", 3),
-        ([], "Nothing verified", 3),
-    ],
-)
-def test_verdict_and_exit_code(tmp_path, statuses, verdict, code):
-    write_run(tmp_path, each(*statuses))
-    assert report(tmp_path)[0] == code
-    for name in ("index.html", "summary.md"):
-        assert verdict in (tmp_path / "out" / name).read_text(encoding="utf-8")
-
-
 def test_a_device_that_could_not_start_is_not_green(tmp_path):
     write_run(tmp_path, each("passed"))
     write_run(tmp_path, [], "absent", unavailable="no driver", planned=1)
@@ -82,8 +60,8 @@ def test_a_clash_never_hides_a_failure(tmp_path, order):
 
 
 def test_a_later_run_makes_good_what_was_not_run(tmp_path):
-    write_run(tmp_path, each("passed", "not_run"), selection_hash="same")
-    write_run(tmp_path, each("passed", "passed"), selection_hash="same")
+    write_run(tmp_path, each("passed", "not_run"))
+    write_run(tmp_path, each("passed", "passed"))
     code, printed, _ = report(tmp_path)
     assert code == 0
     assert "Warning" not in printed

@@ -42,12 +42,12 @@ def test_from_the_verdicts_to_a_bug_and_its_rerun(tmp_path, visit, expect):
     assert kconform("report", "runs", "--out", "merged", cwd=tmp_path) == 1
 
     page = visit(tmp_path / "merged/index.html")
-    expect(page.locator("h1")).to_have_text("4 of 5 devices conform")
+    expect(page.locator("h1")).to_have_text("Findings on 1 of 5 devices; no findings on 4")
     expect(page.locator(".warnings")).to_have_count(0)
     for name in BACKENDS:
         run = json.loads((tmp_path / f"runs/{name}/{name}.jsonl").read_text().partition("\n")[0])
         card = page.locator(".device").filter(has=page.get_by_role("heading", name=name, exact=True))
-        for fact in ("Conforms", run["device_name"], run["versions"]["torch"], *run["emulation"]):
+        for fact in ("no findings", run["device_name"], run["versions"]["torch"], *run["emulation"]):
             expect(card).to_contain_text(fact)
         page.get_by_label(f"softmax in float32 on {name}: 4 passed").click()
         expect(page.locator("#results tbody td:nth-child(2)")).to_have_text([name] * 4)

@@ -104,6 +104,23 @@ def test_only_a_clean_sweep_looks_like_a_pass(visit, tmp_path):
     assert len(set(signs.values())) == len(signs) == 7
 
 
+def test_a_case_shows_all_that_was_recorded_of_it(visit, expect, tmp_path):
+    said = {"also_failed": [{"check": "intact", "message": "x changed"}], "warnings": ["<b>ran on the host"]}
+    [judged] = each("failed", dtype="int64", outputs=[{"name": "y", "shape": [2], "ratio": "inf"}], **said)
+    [declined] = each("passed", forward_only=True, backward_declined="no bias gradient")
+    write_run(tmp_path, [judged, declined, *each("passed", "unsupported", dtype="bool")], require_all=True)
+    address = build(tmp_path).as_uri()
+    panel = visit(f"{address}#cases?case={judged['case']}").locator("#case")
+    for text in ("intact: x changed", "<b>ran on the host"):
+        expect(panel).to_contain_text(text)
+    expect(visit(f"{address}#cases?status=findings").locator("#found")).to_have_text("1 to 3 of 3")
+    page = visit(address)
+    page.locator("#required tr", has_text="forward only").get_by_role("link").click()
+    expect(page.locator("#found")).to_have_text("1 to 1 of 1")
+    page.locator("#results a").click()
+    expect(page.locator("#case")).to_contain_text("no bias gradient")
+
+
 def test_awkward_text_stays_text_in_both_pages(visit, expect, tmp_path):
     awkward_run(tmp_path)
     shown = AWKWARD.partition("\x00")[0]

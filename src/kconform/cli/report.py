@@ -24,10 +24,15 @@ import click
     metavar="DIR",
     help="Earlier runs, such as the last release's: the report then shows what changed.",
 )
-def command(runs: tuple[Path, ...], out: Path, baseline: tuple[Path, ...]) -> None:
+@click.option(
+    "--require-all",
+    is_flag=True,
+    help="Unsupported cases, known failures and forward-only cases are findings.",
+)
+def command(runs: tuple[Path, ...], out: Path, baseline: tuple[Path, ...], require_all: bool) -> None:
     """Merge runs from any number of machines and shards into one report.
 
-    Each DIR is a results file, or a folder that holds some at any depth. Exits 0 if every device conforms,
+    Each DIR is a results file, or a folder that holds some at any depth. Exits 0 without findings,
     1 on a finding or an incomplete run, and 3 if a device could not start or verified nothing.
     """
     from kconform.reports import build, changes, columns, terminal
@@ -38,7 +43,7 @@ def command(runs: tuple[Path, ...], out: Path, baseline: tuple[Path, ...]) -> No
     # A baseline may be kept inside a folder that is merged.
     old = {file.resolve() for file in old_files}
     files = find_results(runs)
-    merged = merge([file for file in files if file.resolve() not in old] or files)
+    merged = merge([file for file in files if file.resolve() not in old] or files, require_all)
     changed = changes.compare(merge(old_files), merged) if baseline else None
     index = build.write_all(merged, out, changed)
     terminal.show_report(merged, changed, index)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from kconform.reports.columns import Column
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
 from kconform.reports.statuses import BADGES, FAILING, PASSING, UNTRIED, Badge
-from kconform.reports.warnings import different_inputs, different_suites, gaps
+from kconform.reports.warnings import different_inputs, different_suites
 from kconform.text import count, figure, listed, one_line
 
 KINDS = {
@@ -45,9 +45,13 @@ class Changes:
     still_failing: int = 0
 
     @property
+    def new_devices(self) -> list[Column]:
+        return [new for _, new in self.pairs if new]
+
+    @property
     def incomplete(self) -> bool:
         """The new runs have a gap that the old ones did not, so they may hide a failure."""
-        return any(new and _has_gap(new) and not (old and _has_gap(old)) for old, new in self.pairs)
+        return any(new and new.gaps and not (old and old.gaps) for old, new in self.pairs)
 
     @property
     def regressed(self) -> bool:
@@ -75,13 +79,11 @@ class Changes:
         return sorted(alike.values(), key=lambda group: (not group[0].what.startswith("passed"), -len(group)))
 
     def upgrades(self) -> list[str]:
-        """How each device's hardware and libraries differ from before."""
+        """How each device's hardware, libraries and options differ from before."""
         lines = []
         for old, new in self.pairs:
             if old and new:
-                before, after = (
-                    {"device": d.first.hardware, **d.first.versions, **d.first.precision} for d in (old, new)
-                )
+                before, after = ({"device": d.first.hardware, **d.first.settings} for d in (old, new))
                 moves = [
                     f"{key} {before.get(key, 'none')} → {after.get(key, 'none')}"
                     for key in before | after
@@ -92,10 +94,6 @@ class Changes:
             elif only := old or new:
                 lines.append(f"{only.name}: only in the {'old' if old else 'new'} runs")
         return lines
-
-
-def _has_gap(device: Column) -> bool:
-    return device.incomplete or bool(device.unavailable)
 
 
 def compare(old: MergedRuns, new: MergedRuns) -> Changes:
@@ -112,9 +110,21 @@ def compare(old: MergedRuns, new: MergedRuns) -> Changes:
             elif case in now and row.status in FAILING:
                 changes.still_failing += 1
     changes.warnings = [*different_suites(old.devices + new.devices), *different_inputs(old.rows + new.rows)]
+    for before, after in changes.pairs:
+        changes.warnings += _other_yardsticks(before, after) if before and after else ()
     for age, merged in (("old", old), ("new", new)):
-        changes.warnings += [f"In the {age} runs, {gap}" for device in merged.devices for gap in gaps(device)]
+        changes.warnings += [f"In the {age} runs, {gap}" for device in merged.devices for gap in device.gaps]
     return changes
+
+
+def _other_yardsticks(old: Column, new: Column) -> Iterator[str]:
+    """What may change a verdict though the kernels are the same."""
+    if (was := old.first.options.get("seed", 0)) != (now := new.first.options.get("seed", 0)):
+        yield f"{new.name}: the seeds differ ({was} before, {now} now), so a change may be due to the inputs."
+    for op in sorted(old.replaced_references | new.replaced_references):
+        was, now = (device.replaced_references.get(op, "the standard one") for device in (old, new))
+        if was != now:
+            yield f"{new.name}: the references of {op} differ ({was} before, {now} now)."
 
 
 def _by_device(merged: MergedRuns) -> defaultdict[Column | None, dict[str, Row]]:
@@ -129,7 +139,8 @@ def _pair(old: list[Column], new: list[Column]) -> list[tuple[Column | None, Col
     if len(old) == len(new) == 1:
         return [(old[0], new[0])]
     keys: list[Callable[[Column], object]] = [
-        lambda d: (d.first.label, d.first.backend, d.first.hardware, d.first.software),
+        lambda d: (d.first.label, d.first.backend, d.first.hardware, d.first.software, str(d.first.options)),
+        lambda d: (d.first.label, d.first.backend, d.first.hardware, str(d.first.options)),
         lambda d: (d.first.label, d.first.backend, d.first.hardware),
         lambda d: (d.first.label, d.first.backend),
         lambda d: (d.first.backend, d.first.hardware),

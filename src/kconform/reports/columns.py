@@ -1,78 +1,30 @@
-"""Sorts results files into devices, the columns of a report, and gives each its verdict."""
+"""Sorts results files into the columns of a report, one for each device, and gives each its verdict."""
 
 from __future__ import annotations
 
-import shlex
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
-from kconform.errors import InputError, Place
-from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS, NOT_VERIFIED
-from kconform.reports.rows import mapping, pairs
-from kconform.reports.statuses import KERNEL_FAULTS, Badge
-from kconform.results.records import FINDINGS
-from kconform.results.store import read_run
-from kconform.text import clean, one_line
-
-MAX_SHARDS = 100_000
-
-
-class ResultsFile:
-    """One results file, as its first line describes it."""
-
-    def __init__(self, path: Path) -> None:
-        run: dict[str, Any] = dict(read_run(path))
-        self.path = path
-        self.title = clean(Path(path.resolve().parent.name, path.name))
-        self.backend = one_line(clean(run.get("backend") or run.get("label") or path.stem))
-        self.label = one_line(clean(run.get("label") or self.backend))
-        self.device = clean(run.get("device"))
-        self.hardware = one_line(clean(run.get("device_name") or self.device))
-        self.started = clean(run.get("started"))
-        self.level = clean(run.get("level"))
-        self.suite_hash = clean(run.get("suite_hash"))
-        self.selection_hash = clean(run.get("selection_hash"))
-        self.unavailable = clean(run.get("unavailable"))
-        self.finished = 0
-        """How many of its cases ran; the merge counts them."""
-        try:
-            self.planned = int(run.get("planned") or 0)
-            self.versions = mapping(run.get("versions"))
-            self.precision = mapping(run.get("precision"))
-            self.emulation = _texts(run.get("emulation"))
-            self.patches = _texts(run.get("patches"))
-            self.rerun = shlex.join(
-                _texts(run.get("rerun")) or ["kconform", "repro", "--backend", self.backend]
-            )
-            self.shard, self.shards = map(int, run.get("shard") or (1, 1))
-            if not 1 <= self.shard <= self.shards <= MAX_SHARDS:
-                raise ValueError(f"there is no shard {self.shard}/{self.shards}")
-        except (TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise InputError(f'the "run" line is malformed: {error}', Place(path, 1)) from None
-
-    @property
-    def software(self) -> str:
-        return repr(
-            (sorted(self.versions.items()), sorted(self.precision.items()), self.emulation, self.patches)
-        )
-
-    def rerun_command(self, case: str) -> str:
-        return f"{self.rerun} {shlex.quote(case)}"
-
-
-def _texts(value: Any) -> list[str]:
-    return [clean(item) for item in ([value] if value and isinstance(value, str) else value or ())]
+from kconform.exit_codes import NO_FINDINGS, NOT_VERIFIED
+from kconform.reports.gaps import absent_cases, cut_short, misfits
+from kconform.reports.results_file import ResultsFile, split
+from kconform.reports.rows import Row, pairs
+from kconform.reports.statuses import Badge
+from kconform.results.scope import Scope
+from kconform.text import count, one_line
 
 
 @dataclass(eq=False)
 class Column:
     name: str
     sources: list[ResultsFile]
+    scope: Scope = field(default_factory=Scope)
     counts: Counter[str] = field(default_factory=Counter)
+    """Of the rows. The scope also counts the planned cases that have no row."""
     flags: Counter[str] = field(default_factory=Counter)
+    gaps: list[str] = field(default_factory=list)
+    """A sentence for each reason why the results are not those of a whole run."""
 
     @property
     def first(self) -> ResultsFile:
@@ -86,75 +38,81 @@ class Column:
     def emulation(self) -> list[str]:
         return list(dict.fromkeys(note for source in self.sources for note in source.emulation))
 
-    def cut_short(self) -> list[ResultsFile]:
-        """Runs that did not finish, unless another run finished the same cases."""
-        whole = {source.selection_hash for source in self.sources if source.finished >= source.planned}
-        return [
-            source
-            for source in self.sources
-            if source.finished < source.planned
-            and not source.unavailable
-            and source.selection_hash not in whole - {""}
-        ]
+    @property
+    def replaced_references(self) -> dict[str, str]:
+        return {op: file for source in self.sources for op, file in source.replaced_references.items()}
 
-    def missing_shards(self) -> list[str]:
-        present = defaultdict(set)
-        for source in self.sources:
-            present[source.shards].add(source.shard)
-        return [f"{i}/{n}" for n, seen in sorted(present.items()) for i in range(1, n + 1) if i not in seen]
+    def tally(self, rows: Iterable[Row], require_all: bool) -> None:
+        required = require_all or "require_all" in self.first.options
+        scope = self.scope = Scope(required, sorted(self.replaced_references), bool(self.unavailable))
+        for row in rows:
+            scope.add(row.as_result())
+            self.flags.update(row.flags.split())
+        self.counts = scope.statuses.copy()
+        if absent := absent_cases(self.sources):
+            scope.statuses["not_run"] += absent
+            scope.findings += absent
+        if self.unavailable:
+            self.gaps = [f"{self.name} could not start: {one_line(self.unavailable, 400)}"]
+            return
+        gaps = list(misfits(self.sources))
+        stopped = [
+            f"the run in {file.title} was cut short, after {file.finished:,} of {file.planned:,} cases."
+            for file in cut_short(self.sources)
+        ]
+        if not_run := scope.statuses["not_run"]:
+            stopped = stopped or [f"the run was cut short, with {count(not_run, 'case')} not run."]
+        scope.results_missing = bool(gaps or (stopped and not not_run))
+        self.gaps = [f"{self.name}: {gap}" for gap in gaps + stopped]
 
     @property
-    def incomplete(self) -> bool:
-        return not self.unavailable and bool(
-            self.counts["not_run"] or self.cut_short() or self.missing_shards()
-        )
+    def has_findings(self) -> bool:
+        return self.scope.findings > self.scope.statuses["not_run"]
 
     @property
     def verdict(self) -> Badge:
-        if any(self.counts[status] for status in KERNEL_FAULTS):
-            return Badge("Does not conform", "✕", "bad")
-        if self.unavailable:
-            return Badge("Could not start", "?", "gap")
-        if self.incomplete:
-            return Badge("Incomplete", "?", "gap")
-        if self.counts["error"]:
-            return Badge("Harness errors", "!", "warn")
-        if self.counts["xpassed"]:
-            return Badge("Stale known failures", "!", "warn")
+        """Only a clean sweep against the standard references looks like a pass."""
+        scope, word = self.scope, self.scope.headline
+        if self.has_findings:
+            return Badge(word, "✕", "bad")
+        if self.gaps:
+            return Badge(word, "?", "gap")
+        if scope.replaced_references:
+            return Badge(word, "!", "warn")
         if self.counts["xfailed"]:
-            return Badge("Known failures only", "▲", "known")
-        if not self.counts["passed"]:
-            return Badge("Nothing verified", "\N{EN DASH}", "none")
-        return Badge("Conforms", "✓", "good")
+            return Badge(word, "▲", "known")
+        if self.counts["passed"] == scope.weak_passes:
+            return Badge(word, "\N{EN DASH}", "none")
+        in_part = self.counts["unsupported"] or scope.forward_only
+        return Badge(word, "◐", "part") if in_part else Badge(word, "✓", "good")
 
 
 def headline(devices: list[Column]) -> str:
     if len(devices) == 1:
-        return f"{devices[0].name}: {devices[0].verdict.word.lower()}"
-    tones = Counter(device.verdict.tone for device in devices)
-    text = f"{tones['good']} of {len(devices)} devices conform{'s' if tones['good'] == 1 else ''}"
-    known = tones["known"]
-    return f"{text}; {known} {'has' if known == 1 else 'have'} only known failures" if known else text
+        return f"{devices[0].name}: {devices[0].scope.headline}"
+    worst_first = sorted(devices, key=lambda device: (not device.has_findings, not device.scope.exit_code))
+    (first, times), *others = Counter(
+        "findings" if device.has_findings else device.scope.headline for device in worst_first
+    ).items()
+    parts = [f"{first} on {times} of {len(devices)} devices", *(f"{word} on {n}" for word, n in others)]
+    return "; ".join(parts).capitalize()
 
 
 def exit_code(devices: list[Column]) -> int:
     if any(device.unavailable for device in devices):
         return NOT_VERIFIED
-    if any(device.incomplete or FINDINGS & set(device.counts) for device in devices):
-        return FINDINGS_MADE
-    verified = all(device.counts["passed"] or device.counts["xfailed"] for device in devices)
-    return NO_FINDINGS if verified else NOT_VERIFIED
+    # A finding comes before a device that verified nothing.
+    return min(filter(None, (device.scope.exit_code for device in devices)), default=NO_FINDINGS)
 
 
 def sort_into_columns(sources: list[ResultsFile]) -> list[Column]:
     devices = []
-    for namesakes in _split(sources, lambda source: source.label):
-        label = namesakes[0].label
-        if _shards_of_one_run(namesakes):
-            groups = [namesakes]
-        else:
-            groups = _split(namesakes, lambda source: (source.backend, source.hardware, source.software))
-        devices += [Column(_name(label, group, groups), group) for group in groups]
+    for namesakes in split(sources, lambda source: source.label):
+        groups = []
+        for run in split(namesakes, lambda source: pairs(source.options)):
+            machines = split(run, lambda source: (source.backend, source.hardware, source.software))
+            groups += [run] if _shards_of_one_run(run) else machines
+        devices += [Column(_name(group, groups), group) for group in groups]
     taken: set[str] = set()
     for device in devices:
         while device.name in taken:
@@ -163,25 +121,18 @@ def sort_into_columns(sources: list[ResultsFile]) -> list[Column]:
     return sorted(devices, key=lambda device: device.name)
 
 
-def _split(sources: Iterable[ResultsFile], key: Callable[[ResultsFile], object]) -> list[list[ResultsFile]]:
-    groups = defaultdict(list)
-    for source in sources:
-        groups[key(source)].append(source)
-    return list(groups.values())
-
-
 def _shards_of_one_run(sources: list[ResultsFile]) -> bool:
     """A CI pool may hand the shards of a run to unlike machines."""
     alike = len({(source.backend, source.shards) for source in sources}) == 1
     return alike and len({source.shard for source in sources}) == len(sources)
 
 
-def _name(label: str, group: list[ResultsFile], groups: list[list[ResultsFile]]) -> str:
+def _name(group: list[ResultsFile], groups: list[list[ResultsFile]]) -> str:
     """The label, with whatever tells this column from the others that bear it."""
     own = group[0]
     others = [other[0] for other in groups if other is not group]
     if not others:
-        return label
+        return own.label
     marks = []
     if any(other.backend != own.backend for other in others):
         marks.append(own.backend)
@@ -190,8 +141,9 @@ def _name(label: str, group: list[ResultsFile], groups: list[list[ResultsFile]])
     if twins := [other for other in others if (other.backend, other.hardware) == (own.backend, own.hardware)]:
         differing = {
             key: value
-            for key, value in (own.versions | own.precision).items()
-            if any((twin.versions | twin.precision).get(key) != value for twin in twins)
+            for key, value in own.settings.items()
+            if any(twin.settings.get(key) != value for twin in twins)
         }
-        marks.append(one_line(pairs(differing, " "), 60) or f"run {groups.index(group) + 1}")
-    return f"{label} ({', '.join(filter(None, marks)) or 'no device'})"
+        plain = "default options" if all(twin.options for twin in twins) else f"run {groups.index(group) + 1}"
+        marks.append(one_line(pairs(differing, " "), 60) or plain)
+    return f"{own.label} ({', '.join(filter(None, marks)) or 'no device'})"

@@ -23,6 +23,7 @@ LEGEND = [
     BADGES["unsupported"],
     ABSENT,
 ]
+_REQUIRED = {"unsupported": "is unsupported", "xfailed": "has a known failure", "passed": "ran forward only"}
 
 
 @dataclass
@@ -71,12 +72,6 @@ class Matrix:
     def tile(self, op: str, device: int, dtype: str) -> Tile:
         return self._tiles.get((op, device, dtype)) or Tile(self._cases[op, dtype])
 
-    def ops_judged(self, device: int) -> int:
-        judged = {"passed", "xpassed", "xfailed", *KERNEL_FAULTS}
-        return len(
-            {key[0] for key, tile in self._tiles.items() if key[1] == device and judged & set(tile.counts)}
-        )
-
 
 def unsupported(merged: MergedRuns) -> dict[int, list[list[Row]]]:
     """For each device, its unsupported cases by op and reason, commonest first."""
@@ -91,3 +86,12 @@ def unsupported(merged: MergedRuns) -> dict[int, list[list[Row]]]:
     for rows in sorted(alike.values(), key=len, reverse=True):
         by_device[rows[0].device].append(rows)
     return dict(sorted(by_device.items()))
+
+
+def required(merged: MergedRuns) -> list[tuple[str, list[Row]]]:
+    """The cases that only --require-all makes findings, by device, op and cause."""
+    alike = defaultdict(list)
+    for row in merged.rows:
+        if row.status in _REQUIRED and merged.is_finding(row):
+            alike[row.device, row.op, row.status].append(row)
+    return [(_REQUIRED[rows[0].status], rows) for rows in sorted(alike.values(), key=len, reverse=True)]

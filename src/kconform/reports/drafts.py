@@ -16,7 +16,7 @@ from kconform.reports.failure_groups import by_kernel, contrast, kinds_of_findin
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import CaseSummary, Row
 from kconform.reports.rule_search import explain
-from kconform.reports.statuses import KERNEL_FAULTS
+from kconform.reports.statuses import KERNEL_FAULTS, UNTRIED
 from kconform.text import count, listed, one_line
 
 _FEWEST_FOR_A_RULE = 3
@@ -43,16 +43,23 @@ def draft(merged: MergedRuns, backend: str) -> str:
         if (device := merged.devices[rows[0].device]) in devices:
             for covered, selection in _selections(rows, merged.cases):
                 first = covered[0]
-                check = first.check if first.status == "failed" else first.status
+                checks = [first.check if first.status == "failed" else first.status]
+                checks += sorted({check for row in covered for check, _ in row.also_failed} - {*checks})
+                check = checks if len(checks) > 1 else checks[0]
                 entry = {**selection, "check": check, "reason": "", **_scope(device, devices)}
                 entries.append(f"  # {count(len(covered), 'case')}, such as: {one_line(first.message, 90)}\n")
                 entries += [f"  {'  ' if i else '- '}{line}\n" for i, line in enumerate(_lines(entry))]
     header = f"# For backends/{backend}.expect.yaml. Give each entry its reason: an empty one is refused.\n"
+    if any(device.gaps for device in devices):
+        header += (
+            "# The run is incomplete, so an entry may also cover cases that did not run and would pass.\n"
+        )
     return f"{header}known_failures:\n{''.join(entries)}" if entries else ""
 
 
 def _selections(rows: list[Row], cases: dict[str, CaseSummary]) -> Iterator[tuple[list[Row], dict[str, Any]]]:
-    rows = [row for row in rows if row.status != "unsupported"]
+    # A case that was not judged speaks neither for a rule nor against it.
+    rows = [row for row in rows if row.status not in UNTRIED and row.status != "error"]
     kinds = [kind for kind in kinds_of_finding(rows) if rows[kind[0]].status in KERNEL_FAULTS]
     if not kinds:
         return
@@ -64,10 +71,9 @@ def _selections(rows: list[Row], cases: dict[str, CaseSummary]) -> Iterator[tupl
         for name in dict.fromkeys(cases[row.case].name for row in rows)
         if re.fullmatch(r"[a-z][a-z_-]*", name)
     ]
-    unjudged = as_set(row.status in ("not_run", "error") for row in rows)
     for kind in kinds:
         passing, _ = contrast(rows, rows[kind[0]])
-        for rule in explain(sum(1 << position for position in kind), passing | unjudged, usable):
+        for rule in explain(sum(1 << position for position in kind), passing, usable):
             covered = members(rule.failing, rows)
             if globbed and not rule.passing and len(covered) >= _FEWEST_FOR_A_RULE:
                 where = {condition.axis: condition.where for condition in rule.conditions}

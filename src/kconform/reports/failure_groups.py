@@ -26,6 +26,7 @@ _CHECK_TITLES = {
     "intact": "changes its inputs",
     "bounds": "writes out of bounds",
     "repeat": "fails on a second call",
+    "fallback": "falls back to torch or to the host",
 }
 _STATUS_TITLES = {
     "crashed": "crashes",

@@ -7,21 +7,10 @@ from html import escape
 from itertools import groupby
 from typing import TextIO
 
+from kconform.exit_codes import NOT_VERIFIED
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
-from kconform.reports.warnings import gaps
 from kconform.text import one_line
-
-_ELEMENTS = {
-    "failed": "failure",
-    "crashed": "failure",
-    "timeout": "failure",
-    "xpassed": "failure",
-    "error": "error",
-    "not_run": "error",
-    "unsupported": "skipped",
-    "xfailed": "skipped",
-}
 
 
 def write(merged: MergedRuns, file: TextIO) -> None:
@@ -30,13 +19,17 @@ def write(merged: MergedRuns, file: TextIO) -> None:
     for number, device in enumerate(merged.devices):
         rows = by_device.get(number, [])
         name = escape(device.name)
-        totals = Counter(_ELEMENTS.get(row.status) for row in rows)
-        # Where no result shows that a run is incomplete, one extra test does.
-        unseen_gap = "" if device.counts["not_run"] else " ".join(gaps(device))
+        totals = Counter(_element(merged, row) for row in rows)
+        verdict, scope = device.scope.headline, " ".join(device.scope.sentences)
+        # Where no result shows that a run is incomplete or verified nothing, one extra test does.
+        unseen_gap = " ".join(device.gaps) or (scope if device.scope.exit_code == NOT_VERIFIED else "")
+        unseen_gap = "" if device.counts["not_run"] else unseen_gap
         file.write(
             f'<testsuite name="{name}" tests="{len(rows) + bool(unseen_gap)}" failures="{totals["failure"]}"'
             f' errors="{totals["error"] + bool(unseen_gap)}" skipped="{totals["skipped"]}"'
             f' time="{sum(row.seconds for row in rows):.3f}">\n'
+            f'<properties><property name="verdict" value="{escape(verdict)}"/>'
+            f'<property name="scope" value="{escape(scope)}"/></properties>\n'
         )
         for row in rows:
             file.write(
@@ -50,9 +43,17 @@ def write(merged: MergedRuns, file: TextIO) -> None:
     file.write("</testsuites>\n")
 
 
+def _element(merged: MergedRuns, row: Row) -> str:
+    if merged.is_finding(row):
+        return "error" if row.status in ("error", "not_run") else "failure"
+    return "" if row.status == "passed" else "skipped"
+
+
 def _outcome(merged: MergedRuns, row: Row) -> str:
-    if not (element := _ELEMENTS.get(row.status)):
-        return ""
+    remarks = "".join(f"{heading}: {text}\n" for heading, text in row.remarks())
+    if not (element := _element(merged, row)):
+        return remarks and f"<system-out>{escape(remarks)}</system-out>"
     message = row.headline() + (f" (known failure: {row.reason})" if row.reason else "")
-    body = "" if element == "skipped" else escape(f"{message}\n\nRerun: {merged.rerun_command(row)}")
-    return f'<{element} type="{row.status}" message="{escape(one_line(message, 500))}">{body}</{element}>'
+    body = f"{row.headline()}\n{remarks}\nRerun: {merged.rerun_command(row)}" * (element != "skipped")
+    attributes = f'type="{row.status}" message="{escape(one_line(message, 500))}"'
+    return f"<{element} {attributes}>{escape(body)}</{element}>"

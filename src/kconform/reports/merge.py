@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from sys import intern
 
 import pandas as pd
 
 from kconform.errors import InputError, Place, quoted
-from kconform.reports.columns import Column, ResultsFile, sort_into_columns
+from kconform.reports.columns import Column, sort_into_columns
 from kconform.reports.failure_details import FailureDetails
+from kconform.reports.results_file import ResultsFile
 from kconform.reports.rows import CaseSummary, Row, case_of, row_of
 from kconform.reports.statuses import SEVERITY
+from kconform.results.scope import is_finding
 from kconform.results.store import read_results
 
 
@@ -33,8 +35,11 @@ class MergedRuns:
     def rerun_command(self, row: Row) -> str:
         return self.sources[row.source].rerun_command(row.case)
 
+    def is_finding(self, row: Row) -> bool:
+        return is_finding(row.as_result(), self.devices[row.device].scope.require_all)
 
-def merge(files: Sequence[Path]) -> MergedRuns:
+
+def merge(files: Sequence[Path], require_all: bool = False) -> MergedRuns:
     distinct = {file.resolve(): file for file in files}
     devices = sort_into_columns([ResultsFile(file) for file in distinct.values()])
     sources: list[ResultsFile] = []
@@ -44,7 +49,8 @@ def merge(files: Sequence[Path]) -> MergedRuns:
     for number, device in enumerate(devices):
         for source in device.sources:
             start = len(rows)
-            _read(source.path, number, len(sources), rows, cases, details)
+            _read(source, number, len(sources), rows, cases, details)
+            source.ops.update(row.op for row in rows[start:])
             source.finished = len({row.case for row in rows[start:] if row.status != "not_run"})
             sources.append(source)
 
@@ -58,23 +64,21 @@ def merge(files: Sequence[Path]) -> MergedRuns:
     table = table.sort_values(["device", "op"], kind="stable")
     rows = [rows[key] for key in table.index.tolist()]
 
-    for (number, status, flags), times in Counter(
-        (row.device, row.status, row.flags) for row in rows
-    ).items():
-        devices[number].counts[status] += times
-        devices[number].flags.update(dict.fromkeys(flags.split(), times))
+    for number, device in enumerate(devices):
+        device.tally((row for row in rows if row.device == number), require_all)
     return MergedRuns(devices, sources, cases, rows, table, details, clashes)
 
 
 def _read(
-    path: Path,
+    file: ResultsFile,
     device: int,
     source: int,
     rows: list[Row],
     cases: dict[str, CaseSummary],
     details: FailureDetails,
 ) -> None:
-    for result in read_results(path):
+    for result in read_results(file.path):
+        file.cases[intern(result["case"])] += 1
         try:
             row = row_of(result, device, source)
             if row.case not in cases:
@@ -83,7 +87,7 @@ def _read(
                 details.offer(len(rows), (device, row.op, row.status, row.check), result)
         except (TypeError, ValueError, AttributeError, KeyError, OverflowError) as error:
             cause = f"the result of case {quoted(result['case'])} is malformed: {error!r}"
-            raise InputError(cause, Place(path)) from None
+            raise InputError(cause, Place(file.path)) from None
         rows.append(row)
 
 

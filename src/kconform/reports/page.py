@@ -21,6 +21,7 @@ def write(merged: MergedRuns, html: TextIO, summary: TextIO, changes: Changes | 
         "matrix": coverage.Matrix(merged),
         "legend": coverage.LEGEND,
         "unsupported": coverage.unsupported(merged),
+        "required": coverage.required(merged),
         "groups": groups,
         "triage": Triage(merged) if groups else None,
         "histograms": accuracy.histograms(merged),

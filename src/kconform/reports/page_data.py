@@ -16,7 +16,6 @@ from kconform.reports.failure_groups import FailureGroup
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import FIGURES, pack
 from kconform.reports.statuses import BADGES, FLAGS
-from kconform.results.records import FINDINGS
 
 BLOCK = 2000
 PLAIN_UP_TO = 2000
@@ -29,7 +28,7 @@ def blocks(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes 
     keys = merged.table.index.tolist()
     for start in range(0, len(keys), BLOCK):
         details = [
-            f"[{pack([row.source, row.function, row.reason, row.seconds])},{row.packed_tensors},"
+            f"[{pack([row.source, row.function, row.remarks(), row.seconds])},{row.packed_tensors},"
             f"{merged.details.json(key)}]"
             for row, key in zip(merged.rows[start : start + BLOCK], keys[start : start + BLOCK], strict=True)
         ]
@@ -48,13 +47,13 @@ def _index(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes 
     columns = {
         "device": [names[row.device] for row in rows],
         "group": [str(group_of.get(id(row), "")) for row in rows],
+        "finding": ["yes" * merged.is_finding(row) for row in rows],
         "change": [kind_of.get((names[row.device], row.case), "") for row in rows],
         **{key: merged.table[key].tolist() for key in ("op", "dtype", "status", "check", "flags", "message")},
     }
     return {
         "block": BLOCK,
         "looks": BADGES,
-        "findings": sorted(FINDINGS),
         "flags": FLAGS,
         "changes": {kind: look.word for kind, look in KINDS.items()},
         "figures": list(FIGURES.values()),

@@ -17,7 +17,7 @@ import pytest
 
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import FIGURES, Row, pairs
-from kconform.reports.statuses import FLAGS, SEVERITY, in_words
+from kconform.reports.statuses import FLAGS, SEVERITY
 from kconform.reports.warnings import run_warnings
 from kconform.text import figure
 
@@ -27,6 +27,7 @@ GRAVEST_ROWS = 5000
 
 _PLUGINS = [import_module(name) for name in ("pytest_metadata.plugin", "pytest_html.plugin")]
 _COUNTED_AS = {"crashed": "failed", "timeout": "failed", "unsupported": "skipped", "not_run": "error"}
+_NOT_FAILED = ("passed", "skipped", "xfailed")
 # Built-in plugins that print, write, or change the state of the process.
 _UNWANTED = (
     "cacheprovider capture debugging doctest faulthandler junitxml legacypath logging pastebin stepwise"
@@ -63,7 +64,7 @@ class _Replay:
         self._merged = merged
         self._listed, self._unlisted = merged.rows, merged.rows[:0]
         if len(merged.rows) > ALL_ROWS_UP_TO:
-            rows = sorted(merged.rows, key=lambda row: SEVERITY[row.status])
+            rows = sorted(merged.rows, key=lambda row: (not merged.is_finding(row), SEVERITY[row.status]))
             self._listed, self._unlisted = rows[:GRAVEST_ROWS], rows[GRAVEST_ROWS:]
 
     def pytest_metadata(self, metadata: dict[str, str]) -> None:
@@ -76,10 +77,12 @@ class _Replay:
     def pytest_html_report_title(self, report: Any) -> None:
         report.title = "kconform results"
         for row in self._unlisted:
-            report.outcomes = _COUNTED_AS.get(row.status, row.status)  # Assigning adds one to that count.
+            report.outcomes = self._kind(row)  # Assigning adds one to that count.
 
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
-        lines = [f"{d.name}: {d.verdict.word}. {in_words(d.counts)}" for d in self._merged.devices]
+        lines = [
+            " ".join([f"{d.name}: {d.scope.headline}.", *d.scope.sentences]) for d in self._merged.devices
+        ]
         lines += run_warnings(self._merged)
         if self._unlisted:
             lines.append(f"All results are counted, but only the gravest {GRAVEST_ROWS:,} are listed.")
@@ -119,14 +122,17 @@ class _Replay:
     def _test_id(self, row: Row) -> str:
         return f"{self._merged.devices[row.device].name}::{row.case}"
 
-    def _report(self, row: Row) -> pytest.TestReport:
+    def _kind(self, row: Row) -> str:
         kind = _COUNTED_AS.get(row.status, row.status)
+        return "failed" if kind in _NOT_FAILED and self._merged.is_finding(row) else kind
+
+    def _report(self, row: Row) -> pytest.TestReport:
+        kind = self._kind(row)
         outcome: Literal["passed", "failed", "skipped"] = "failed"
-        if kind in ("passed", "skipped", "xfailed"):
+        if kind in _NOT_FAILED:
             outcome = "passed" if kind == "passed" else "skipped"
-        lines = [row.metrics_text(), *(FLAGS[flag] for flag in row.flags.split())]
-        if kind != "passed":
-            lines = [row.headline(), row.reason and f"Known failure: {row.reason}", *lines]
+        lines = [row.headline(), *map(": ".join, row.remarks()), row.metrics_text()]
+        lines += [FLAGS[flag] for flag in row.flags.split()]
         if outcome == "failed":
             lines.append(f"Rerun: {self._merged.rerun_command(row)}")
         name = escape(self._test_id(row))

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from kconform import __version__, text
 from kconform.reports.columns import headline
 from kconform.reports.rows import FIGURES, pairs
-from kconform.reports.statuses import BADGES, FLAGS, in_words
+from kconform.reports.statuses import BADGES
 
 _FOLDER = Path(__file__).with_name("templates")
 
@@ -51,14 +51,11 @@ templates = Environment(
     keep_trailing_newline=True,
     auto_reload=False,
 )
-templates.globals.update(
-    inline=_inline, link=_link, version=__version__, FIGURES=FIGURES, FLAGS=FLAGS, BADGES=BADGES
-)
+templates.globals.update(inline=_inline, link=_link, version=__version__, FIGURES=FIGURES, BADGES=BADGES)
 templates.filters.update(
     counted=text.count,
     figure=text.figure,
     headline=headline,
-    in_words=in_words,
     listed=text.listed,
     one_line=text.one_line,
     pairs=pairs,

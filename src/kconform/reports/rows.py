@@ -7,9 +7,11 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 from sys import intern
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from kconform.reports.statuses import FLAGS
+from kconform.results.records import Result
+from kconform.results.scope import proves_little
 from kconform.text import clean, figure
 
 FIGURES = {
@@ -22,7 +24,19 @@ FIGURES = {
     "rmse": "RMSE",
 }
 _EXTRAS = ("after", "copies", "seed", "tolerance")
-_TEXTS = ("op", "case", "dtype", "status", "check", "message", "reason", "function", "inputs_hash")
+_TEXTS = (
+    "op",
+    "case",
+    "dtype",
+    "status",
+    "check",
+    "message",
+    "reason",
+    "function",
+    "inputs_hash",
+    "backward_declined",
+    "fallback_check",
+)
 
 pack = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -59,6 +73,11 @@ class Row(NamedTuple):
     reason: str
     function: str
     inputs_hash: str
+    backward_declined: str
+    fallback_check: str
+    also_failed: tuple[tuple[str, str], ...]
+    """Each further check that failed, with its message."""
+    warnings: tuple[str, ...]
     flags: str
     """Names from FLAGS, with spaces between."""
     seconds: float
@@ -83,7 +102,22 @@ class Row(NamedTuple):
     def has_gradients(self) -> bool:
         return '["grad ' in self.packed_tensors
 
+    def as_result(self) -> Result:
+        """As much of the result as its scope depends on."""
+        return cast(Result, {"op": self.op, "status": self.status, **dict.fromkeys(self.flags.split(), True)})
+
+    def remarks(self) -> list[tuple[str, str]]:
+        """What is to be said besides the message, each under its heading."""
+        return [
+            *([("Known failure", self.reason)] if self.reason else ()),
+            *(("Also failed", f"{check}: {message}") for check, message in self.also_failed),
+            *([("Backward declined", self.backward_declined)] if self.backward_declined else ()),
+            *(("Warning", warning) for warning in self.warnings),
+        ]
+
     def headline(self) -> str:
+        if self.status == "passed":
+            return "the backward was not checked" if "forward_only" in self.flags else ""
         cause = self.check or self.status
         return self.message if self.status == "unsupported" else f"{cause}: {self.message}".removesuffix(": ")
 
@@ -117,11 +151,18 @@ def row_of(result: Mapping[str, Any], device: int, source: int) -> Row:
     except ValueError:  # A bare NaN or Infinity, as other JSON writers spell them.
         tensors = json.loads(json.dumps(tensors), parse_constant=lambda word: str(float(word)))
         packed = pack(tensors)
-    flags = [*filter(result.get, FLAGS)]
-    if result.get("repeat_identical") is False:
-        flags.append("varies")
+    derived = {
+        "weak": proves_little(cast(Result, result)),
+        "varies": result.get("repeat_identical") is False,
+        "device_only": result.get("fallback_check") == "device",
+    }
+    flags = intern(" ".join(flag for flag in FLAGS if derived.get(flag) or result.get(flag)))
+    also = tuple(
+        (_shared(each["check"]), clean(each.get("message"))) for each in result.get("also_failed") or ()
+    )
+    warnings = tuple(texts_of(result.get("warnings")))
     seconds = float(result.get("seconds") or 0)
-    texts = *map(_shared, map(result.get, _TEXTS)), intern(" ".join(flags))
+    texts = *map(_shared, map(result.get, _TEXTS)), also, warnings, flags
     return Row._make(
         (device, source, *texts, seconds if 0 < seconds < 1e9 else 0.0, *_worst(tensors), packed)
     )
@@ -131,6 +172,10 @@ def row_of(result: Mapping[str, Any], device: int, source: int) -> Row:
 def _shared(value: str | None) -> str:
     """Clean text, held once however many rows have it."""
     return intern(clean(value))
+
+
+def texts_of(value: Any) -> list[str]:
+    return [_shared(str(item)) for item in ([value] if value and isinstance(value, str) else value or ())]
 
 
 def mapping(value: Mapping[str, Any] | None) -> dict[str, Any]:

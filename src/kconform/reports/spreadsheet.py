@@ -14,14 +14,14 @@ from kconform.text import inert_cell
 
 _TEXTS = ("op", "case", "dtype", "status", "check", "message", "reason", "function", "flags", "inputs_hash")
 _NUMBERS = (*FIGURES, "seconds")
+_CASE = ("level", "shapes", "params", "values", "layouts")
+_REMARKS = ("also_failed", "warnings", "backward_declined", "fallback_check")
 
 
 def write(merged: MergedRuns, file: TextIO) -> None:
     # Quoted, so that a spreadsheet that splits on semicolons or tabs starts no cell inside a message.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(
-        ["label", "backend", *_TEXTS, *_NUMBERS, "level", "shapes", "params", "values", "layouts"]
-    )
+    writer.writerow(["label", "backend", *_TEXTS, *_NUMBERS, *_CASE, "finding", *_REMARKS])
     texts, numbers = attrgetter(*_TEXTS), attrgetter(*_NUMBERS)
     cell = lru_cache(4096)(inert_cell)
     described = {
@@ -30,10 +30,13 @@ def write(merged: MergedRuns, file: TextIO) -> None:
     }
     for row in merged.rows:
         device = merged.devices[row.device]
+        also_failed = "\n".join(map(": ".join, row.also_failed))
         writer.writerow(
             [
                 *map(cell, (device.name, device.first.backend, *texts(row))),
                 *["" if math.isnan(number) else number for number in numbers(row)],
                 *described[row.case],
+                int(merged.is_finding(row)),
+                *map(cell, (also_failed, "\n".join(row.warnings), row.backward_declined, row.fallback_check)),
             ]
         )

@@ -33,11 +33,13 @@ PASSING = frozenset({"passed", "xpassed"})
 UNTRIED = frozenset({"unsupported", "not_run"})
 
 FLAGS = {
-    "forward_only": "judged forward only: the kernel declares no backward",
+    "forward_only": "judged forward only: the kernel has no backward, or it declined",
     "composed": "composed from several library calls",
     "lenient": "passed only because of the case's own tolerance",
-    "weak": "weak: an all-zero output would pass",
+    "weak": "weak: an empty or all-zero output would pass",
     "varies": "a second call gave other bits",
+    "warnings": "warnings were recorded",
+    "device_only": "--no-fallback checked only that the work stayed on the device",
 }
 
 

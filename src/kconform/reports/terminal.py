@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from kconform.reports.changes import KINDS, Changes
+from kconform.reports.columns import Column
 from kconform.reports.merge import MergedRuns
-from kconform.reports.statuses import in_words
 from kconform.reports.warnings import run_warnings
 from kconform.text import clean, count, one_line
 
@@ -20,10 +19,7 @@ _CASES_SHOWN = 5
 
 
 def _say(text: str, tone: str = "", *, bold: bool = False) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    line = (
-        " ".join(text.replace("→", "->").splitlines()).encode(encoding, "backslashreplace").decode(encoding)
-    )
+    line = " ".join(text.replace("→", "->").splitlines())
     click.secho(line, fg=_COLOURS.get(tone), bold=bold or None)
 
 
@@ -32,18 +28,23 @@ def _warn(warnings: Iterable[str]) -> None:
         _say(f"Warning: {warning}", "warn")
 
 
+def _show_verdicts(devices: Iterable[Column]) -> None:
+    for device in devices:
+        _say(f"{device.name}: {device.scope.headline}", device.verdict.tone, bold=True)
+        for sentence in device.scope.sentences:
+            _say(f"  {sentence}")
+
+
 def show_report(merged: MergedRuns, changes: Changes | None, index: Path) -> None:
-    width = max(len(device.name) for device in merged.devices)
-    for device in merged.devices:
-        verdict = device.verdict
-        _say(f"{device.name:{width}}  {verdict.word:20}  {in_words(device.counts)}".rstrip(), verdict.tone)
-    _warn(run_warnings(merged))
+    _show_verdicts(merged.devices)
+    _warn(dict.fromkeys([*run_warnings(merged), *(changes.warnings if changes else ())]))
     if changes:
         _say(changes.verdict(" since the baseline"), "bad" if changes.regressed else "good")
     _say(f"Report: {clean(index)}")
 
 
 def show_changes(changes: Changes) -> None:
+    _show_verdicts(changes.new_devices)
     for line in changes.upgrades():
         _say(line)
     _warn(changes.warnings)

@@ -8,18 +8,22 @@ from collections.abc import Iterable, Iterator
 from kconform.reports.columns import Column
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
-from kconform.text import count, listed, one_line
+from kconform.text import count, listed
 
 
 def run_warnings(merged: MergedRuns) -> list[str]:
-    found = [*different_suites(merged.devices), *different_inputs(merged.rows)]
+    found = [
+        *replaced_references(merged.devices),
+        *different_suites(merged.devices),
+        *different_inputs(merged.rows),
+    ]
     for number, device in enumerate(merged.devices):
-        found += gaps(device)
-        if (
-            len({(source.hardware, source.software) for source in device.sources if not source.unavailable})
-            > 1
-        ):
+        found += device.gaps
+        started = [source for source in device.sources if not source.unavailable]
+        if len({(source.hardware, source.software) for source in started}) > 1:
             found.append(f"{device.name}: its shards ran on different hardware or library versions.")
+        if len({source.backend_hash for source in started}) > 1:
+            found.append(f"{device.name}: its backend or its known failures changed between its runs.")
         if cases := merged.clashes.get(number):
             found.append(
                 f"{device.name}: {count(len(cases), 'case')} ran more than once with different outcomes,"
@@ -28,19 +32,10 @@ def run_warnings(merged: MergedRuns) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def gaps(device: Column) -> Iterator[str]:
-    if device.unavailable:
-        yield f"{device.name} could not start: {one_line(device.unavailable, 400)}"
-    elif shards := device.missing_shards():
-        missing = f"shard {shards[0]} is" if len(shards) == 1 else f"shards {listed(shards)} are"
-        yield f"{device.name}: {missing} missing."
-    for source in (short := device.cut_short()):
-        yield (
-            f"{device.name}: the run in {source.title} was cut short, after {source.finished:,}"
-            f" of {count(source.planned, 'case')}."
-        )
-    if device.counts["not_run"] and not short and not device.unavailable:
-        yield f"{device.name}: the run was cut short, with {count(device.counts['not_run'], 'case')} not run."
+def replaced_references(devices: Iterable[Column]) -> Iterator[str]:
+    for device in devices:
+        for op, file in device.replaced_references.items():
+            yield f"{device.name}: {op} was judged against {file}, not against the standard reference."
 
 
 def different_suites(devices: Iterable[Column]) -> Iterator[str]:

@@ -24,7 +24,7 @@ def is_finding(result: Result, require_all: bool = False) -> bool:
 def proves_little(result: Result) -> bool:
     """Whether an empty or all-zero result would have passed too."""
     outputs = result.get("outputs")
-    return bool(result.get("weak") or (outputs and all(0 in each["shape"] for each in outputs)))
+    return bool(result.get("weak") or (outputs and all(0 in (each.get("shape") or ()) for each in outputs)))
 
 
 @dataclass
@@ -33,6 +33,9 @@ class Scope:
 
     require_all: bool = False
     replaced_references: list[str] = field(default_factory=list)
+    unavailable: bool = False
+    results_missing: bool = False
+    """Whether the results files fall short of the run, or do not fit together."""
     statuses: Counter[str] = field(default_factory=Counter)
     findings: int = 0
     ops: set[str] = field(default_factory=set)
@@ -43,7 +46,9 @@ class Scope:
 
     @classmethod
     def of(cls, run: Run, results: Iterable[Result] = ()) -> Scope:
-        scope = cls(bool(run.get("require_all")), sorted(run.get("replaced_references", ())))
+        scope = cls(
+            bool(run.get("require_all")), sorted(run.get("replaced_references", ())), "unavailable" in run
+        )
         for result in results:
             scope.add(result)
         return scope
@@ -60,15 +65,20 @@ class Scope:
 
     @property
     def exit_code(self) -> int:
-        if self.findings:
+        if self.unavailable:
+            return NOT_VERIFIED
+        if self.findings or self.results_missing:
             return FINDINGS_MADE
         return NO_FINDINGS if self.statuses["passed"] or self.statuses["xfailed"] else NOT_VERIFIED
 
     @property
     def headline(self) -> str:
-        if self.findings:
-            stopped = self.findings == self.statuses["not_run"]
-            return "incomplete" if stopped else count(self.findings - self.statuses["not_run"], "finding")
+        if findings := self.findings - self.statuses["not_run"]:
+            return count(findings, "finding")
+        if self.unavailable:
+            return "could not start"
+        if self.findings or self.results_missing:
+            return "incomplete"
         if self.exit_code == NOT_VERIFIED:
             return "nothing verified"
         if self.statuses["passed"] > self.weak_passes:
@@ -81,7 +91,9 @@ class Scope:
         judged, cases = sum(self.statuses[status] for status in _JUDGED), self.statuses.total()
         tally = ", ".join(f"{self.statuses[each]:,} {each}" for each in STATUSES if self.statuses[each])
         ops = f"{len(self.judged_ops)} of {count(len(self.ops), 'op')}"
-        said = [f"Judged {judged:,} of {count(cases, 'case')}, in {ops}: {tally}."]
+        said = [f"Judged {judged:,} of {count(cases, 'case')}, in {ops}: {tally or 'no results'}."]
+        if self.results_missing:
+            said.append("The results do not add up to a whole run.")
         if self.forward_only:
             said.append(f"The backward was not checked in {count(self.forward_only, 'case')}.")
         if self.weak_passes:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
-from kconform.errors import InputError, Place
+from kconform.errors import InputError, Place, quoted
 from kconform.results.records import FORMAT, STATUSES, Result, Run
 
 _RESULT_KEYS = ("backend", "op", "case", "dtype", "status")
@@ -27,13 +28,24 @@ def read_run(path: Path) -> Run:
 
 def read_results(path: Path) -> Iterator[Result]:
     """The results in a file, one at a time. A last line that a kill cut short is left out."""
-    for line, record in _records(path):
+    backend = None
+    for position, (line, record) in enumerate(_records(path)):
+        if record.get("kind") == "run":
+            if position:
+                cause = "a second run starts here: do not join results files, but give each of them"
+                raise InputError(cause, Place(path, line))
+            backend = record.get("backend")
         if record.get("kind") != "result":
             continue
         if missing := [key for key in _RESULT_KEYS if not isinstance(record.get(key), str)]:
             raise InputError(f"this result lacks {', '.join(missing)}", Place(path, line))
         if record["status"] not in STATUSES:
             raise InputError(f"unknown status {record['status']!r}", Place(path, line))
+        if record["backend"] != (backend := backend or record["backend"]):
+            cause = (
+                f"this result is of backend {quoted(record['backend'])}, in a run of {quoted(str(backend))}"
+            )
+            raise InputError(cause, Place(path, line))
         yield cast(Result, record)
 
 
@@ -58,3 +70,7 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 def encode(record: Run | Result) -> bytes:
     return json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+
+
+def selection_hash(case_ids: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(sorted(case_ids)).encode(errors="replace")).hexdigest()[:16]

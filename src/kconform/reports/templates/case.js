@@ -60,7 +60,7 @@ function onEachDevice(rows, shown) {
 }
 
 async function describe(row, rows) {
-  const [[source, called, reason, seconds], tensors, evidence] = await fromBlock("details", row);
+  const [[source, called, remarks, seconds], tensors, evidence] = await fromBlock("details", row);
   const [shapes, params, values, layouts, level, , extras] = await fromBlock("cases", index.case[row]);
   const pairs = (object) => Object.entries(object).map(([name, value]) => `${name} = ${value}`).join(", ");
   const id = caseId(row);
@@ -75,7 +75,7 @@ async function describe(row, rows) {
     field(row, "message") && make("pre", { class: "message" }, field(row, "message")),
     facts([
       ["Failed check", field(row, "check")],
-      ["Known reason", reason],
+      ...remarks,
       ["Function", called],
       ["Op", `${field(row, "op")}, in ${field(row, "dtype")}`],
       ["Sizes", pairs(shapes)],

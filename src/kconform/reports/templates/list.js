@@ -36,7 +36,7 @@ function columnTest(name, accepts) {
 
 function filterTest(name, wanted) {
   if (name === "flags") return columnTest(name, (flags) => flags.split(" ").includes(wanted));
-  if (name === "status" && wanted === "findings") return columnTest(name, (s) => index.findings.includes(s));
+  if (name === "status" && wanted === "findings") return columnTest("finding", Boolean);
   if (name !== "q") return columnTest(name, (value) => value === wanted);
   const wordTests = wanted.toLowerCase().split(/\s+/).map((word) => {
     const holds = (text) => text.toLowerCase().includes(word);

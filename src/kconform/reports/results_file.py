@@ -1,0 +1,93 @@
+"""One results file: what its first line says, and whether its results add up to that."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from kconform.errors import InputError, Place
+from kconform.reports.rows import mapping, texts_of
+from kconform.results.store import read_run, selection_hash
+from kconform.text import clean, count, one_line
+
+MAX_SHARDS = 100_000
+# The options that change what a verdict means.
+_OPTIONS = ("seed", "require_all", "no_fallback")
+
+
+class ResultsFile:
+    def __init__(self, path: Path) -> None:
+        run: dict[str, Any] = dict(read_run(path))
+        self.path = path
+        self.title = clean(Path(path.resolve().parent.name, path.name))
+        self.backend = one_line(clean(run.get("backend") or run.get("label") or path.stem))
+        self.label = one_line(clean(run.get("label") or self.backend))
+        self.device = clean(run.get("device"))
+        self.hardware = one_line(clean(run.get("device_name") or self.device))
+        self.started = clean(run.get("started"))
+        self.level = clean(run.get("level"))
+        self.suite_hash = clean(run.get("suite_hash"))
+        self.selection_hash = clean(run.get("selection_hash"))
+        self.whole_selection_hash = clean(run.get("whole_selection_hash"))
+        self.backend_hash = clean(run.get("backend_hash"))
+        self.unavailable = clean(run.get("unavailable"))
+        # The merge fills these three in.
+        self.cases: Counter[str] = Counter()
+        self.ops: set[str] = set()
+        self.finished = 0
+        try:
+            self.planned = None if run.get("planned") is None else int(run["planned"])
+            self.options = mapping({key: run[key] for key in _OPTIONS if run.get(key)})
+            self.replaced_references = mapping(run.get("replaced_references"))
+            self.versions = mapping(run.get("versions"))
+            self.precision = mapping(run.get("precision"))
+            self.emulation = texts_of(run.get("emulation"))
+            self.patches = texts_of(run.get("patches"))
+            self.rerun = shlex.join(
+                texts_of(run.get("rerun")) or ["kconform", "repro", "--backend", self.backend]
+            )
+            self.shard, self.shards = map(int, run.get("shard") or (1, 1))
+            if not 1 <= self.shard <= self.shards <= MAX_SHARDS:
+                raise ValueError(f"there is no shard {self.shard}/{self.shards}")
+        except (TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise InputError(f'the "run" line is malformed: {error}', Place(path, 1)) from None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.options | self.versions | self.precision
+
+    @property
+    def software(self) -> str:
+        return repr(
+            (sorted(self.versions.items()), sorted(self.precision.items()), self.emulation, self.patches)
+        )
+
+    @property
+    def cut_short(self) -> bool:
+        return self.finished < (self.planned or 0)
+
+    def damage(self) -> str:
+        """Why the lines cannot be those that one run wrote; empty if they can."""
+        if doubled := [case for case, times in self.cases.items() if times > 1]:
+            return f"holds {count(len(doubled), 'case')} more than once, such as {clean(doubled[0])}"
+        right_cases = self.selection_hash == selection_hash(self.cases)
+        if self.planned is None:
+            return "" if right_cases else "does not say how many cases were planned, so it may be cut short"
+        if len(self.cases) > self.planned:
+            return f"holds {count(len(self.cases), 'case')}, but its run planned {self.planned:,}"
+        if len(self.cases) == self.planned and self.selection_hash and not right_cases:
+            return "holds other cases than its run planned"
+        return ""
+
+    def rerun_command(self, case: str) -> str:
+        return f"{self.rerun} {shlex.quote(case)}"
+
+
+def split(files: Iterable[ResultsFile], key: Callable[[ResultsFile], object]) -> list[list[ResultsFile]]:
+    groups = defaultdict(list)
+    for file in files:
+        groups[key(file)].append(file)
+    return list(groups.values())
