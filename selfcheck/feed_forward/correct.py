@@ -1,0 +1,72 @@
+"""Correct linear layers, activations and feed-forward layers."""
+
+import math
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kconform.selfcheck import Catalogue
+
+from .._shared.arithmetic import EXACT, STYLES
+from .._shared.types import Kernel
+from .activations import CPU_POLYNOMIALS, GPU_INTRINSICS, Library, activation, on_joined, plain_activation
+from .kernels import ffn, linear, matrix_unit_linear, split_k_linear, tiled_ffn, tiled_linear
+
+catalogue = Catalogue()
+eager = partial(catalogue.correct, name="eager steps", plain=True)
+
+for name, ops in STYLES.items():
+    project, activate = partial(linear, ops=ops), partial(activation, ops=ops)
+    catalogue.correct("linear", name)(project)
+    catalogue.correct("activation", name)(activate)
+    if ops is not EXACT:
+        catalogue.correct("ffn", name)(partial(ffn, project=project, activate=on_joined(activate)))
+
+
+@catalogue.correct("ffn", "float32 throughout")
+def _wide_ffn(x: Tensor, **others: Any) -> Tensor:
+    others = {name: each.float() if isinstance(each, Tensor) else each for name, each in others.items()}
+    return ffn(x.float(), **others).to(x.dtype)
+
+
+@eager("activation")
+def _activation(x: Tensor, kind: str, gated: bool) -> Tensor:
+    if gated:
+        first, second = x.chunk(2, -1)
+        return _activation(first, kind, False) * second
+    if kind == "gelu_tanh":
+        # The cube of a large value does not belong in float16.
+        wide = x.float()
+        return 0.5 * x * (1 + torch.tanh((0.79788456 * wide * (1 + 0.044715 * wide * wide)).to(x.dtype)))
+    if kind == "gelu":
+        return x * 0.5 * (1 + torch.erf(x / math.sqrt(2)))
+    return x * torch.sigmoid(x) if kind == "silu" else torch.maximum(x, torch.zeros_like(x))
+
+
+@eager("linear")
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    y = torch.matmul(x, weight.T)
+    return y if bias is None else y + bias
+
+
+eager("ffn")(partial(ffn, project=_linear, activate=on_joined(_activation)))
+
+catalogue.correct("linear", "inner tiles, bias in the float32 epilogue")(tiled_linear)
+catalogue.correct("linear", "like cuBLASLt: split-K through a float32 workspace")(split_k_linear)
+catalogue.correct("linear", "tensor-core accumulator, bias added to the stored product")(matrix_unit_linear)
+catalogue.correct("activation", "rounded before the gate, tanh as a sigmoid")(plain_activation)
+catalogue.correct("ffn", "tiled products around a fused gate")(tiled_ffn)
+
+
+def _like(name: str, library: Library, project: Kernel) -> None:
+    @catalogue.correct("activation", name)
+    def standalone(x: Tensor, kind: str, gated: bool = False) -> Tensor:
+        return library.activate(kind, *x.chunk(2 if gated else 1, -1))
+
+    catalogue.correct("ffn", name)(partial(ffn, project=project, activate=library.activate))
+
+
+_like("like oneDNN and MLAS: polynomial functions", CPU_POLYNOMIALS, split_k_linear)
+_like("like Liger and Megatron: closed-form slopes", GPU_INTRINSICS, matrix_unit_linear)
