@@ -18,18 +18,19 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import torch
+from kconform.selfcheck.local import LocalBench
 
 from kconform.contract.case import Case
 from kconform.contract.distributions import DISTRIBUTIONS
 from kconform.contract.group import GroupOp
+from kconform.contract.inputs import footprint
 from kconform.contract.op import Op
 from kconform.selfcheck.catalogue import KnownKernel
-from kconform.selfcheck.loading import load_specimens
-from kconform.selfcheck.local import LocalBench
+from kconform.selfcheck.loading import load_known_kernels
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection
-from kconform.suite.sizes import footprint, resized
+from kconform.suite.sizes import resized
 
 MOST_ELEMENTS = 1 << 19
 
@@ -77,7 +78,9 @@ def main() -> int:
     warnings.simplefilter("ignore")
 
     suites = Suites()
-    correct = sorted((each for each in load_specimens(suites) if not each.faulty), key=lambda k: not k.plain)
+    correct = sorted(
+        (each for each in load_known_kernels(suites) if not each.faulty), key=lambda k: not k.plain
+    )
     all_runs = all_alarms = 0
     for name in options.op or suites.op_names():
         if isinstance(op := suites.op(name), GroupOp):

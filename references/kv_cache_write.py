@@ -16,7 +16,7 @@ op = Op(
     # Whether some slots are -1.
     params={"skipped": Flag()},
     outputs=("k_cache", "v_cache"),
-    overwrites=("k_cache", "v_cache"),
+    updates=("k_cache", "v_cache"),
     exact=lambda case: True,
 )
 

@@ -5,10 +5,10 @@ Backends need only the names below. References use `kconform.contract`, which im
 
 import os
 
-from kconform.backend import Backend, Session, Unavailable, Unsupported, assume, called
+from kconform.backend import Backend, Session, Unavailable, Unsupported, assume, called, conversion
 
 # Before torch is imported: a vendor's extension, installed without its driver, would break that import.
 os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
 
 __version__ = "0.1.0"
-__all__ = ["Backend", "Session", "Unavailable", "Unsupported", "assume", "called"]
+__all__ = ["Backend", "Session", "Unavailable", "Unsupported", "assume", "called", "conversion"]

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from kconform.dtypes import DTYPES, dtype_name
+from kconform.dtypes import ALL_DTYPES, dtype_names
+
+SUITE_PACKAGE = "_kconform_suite_"
+"""Starts the name of every module that is loaded from a suite."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -51,6 +55,8 @@ class CallNotes:
     functions: list[str] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
     composed: bool = False
+    conversions: int = 0
+    """How many `conversion` blocks are open."""
 
     def clear(self) -> None:
         self.functions.clear()
@@ -74,27 +80,37 @@ def assume(assumption: str) -> None:
         notes.assumptions.append(assumption)
 
 
+@contextmanager
+def conversion() -> Iterator[None]:
+    """Mark arithmetic that only converts between conventions, so that --no-fallback allows it."""
+    notes.conversions += 1
+    try:
+        yield
+    finally:
+        notes.conversions -= 1
+
+
 @dataclass(frozen=True)
 class Kernel:
     op: str
     function: Callable[..., Any]
     backend: str
     """The backend that registered it, which differs from the one that runs it under `extends`."""
-    dtypes: tuple[str, ...] = DTYPES
+    dtypes: tuple[str, ...] = ALL_DTYPES
     backward: bool = True
     overwrites: tuple[str, ...] = ()
     calls: str = ""
     composed: bool = False
 
     @cached_property
-    def _parameters(self) -> frozenset[str] | None:
-        parameters = inspect.signature(self.function).parameters.values()
-        if any(each.kind is each.VAR_KEYWORD for each in parameters):
-            return None
-        return frozenset(each.name for each in parameters)
+    def _parameters(self) -> tuple[frozenset[str], bool]:
+        parameters = inspect.signature(self.function).parameters
+        return frozenset(parameters), any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
-    def takes(self, argument: str) -> bool:
-        return self._parameters is None or argument in self._parameters
+    def takes(self, argument: str, opt_in: Collection[str] = ()) -> bool:
+        """`**kwargs` takes every argument but the op's opt-in ones, which it may not know of."""
+        named, takes_any = self._parameters
+        return argument in named or (takes_any and argument not in opt_in)
 
 
 class Backend:
@@ -146,7 +162,7 @@ class Backend:
 
         `calls` names the vendor function; `composed` says that the op is built from smaller ones.
         """
-        names = DTYPES if dtypes is None else _dtype_names(dtypes)
+        names = ALL_DTYPES if dtypes is None else dtype_names(dtypes)
 
         def register(function: Function) -> Function:
             if op in self.kernels:
@@ -161,13 +177,3 @@ class Backend:
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
-
-
-def _dtype_names(dtypes: object) -> tuple[str, ...]:
-    spellings = dtypes if isinstance(dtypes, Iterable) and not isinstance(dtypes, str) else [dtypes]
-    names = []
-    for spelling in spellings:
-        if (name := dtype_name(spelling)) is None:
-            raise ValueError(f"unknown dtype {spelling!r} (valid: {', '.join(DTYPES)})")
-        names.append(name)
-    return tuple(names)

@@ -39,6 +39,11 @@ FLAGS = (
     RunFlag("--out", "DIR", "Folder for the results and reports. Default: a new one under reports/."),
     RunFlag("--label", "TEXT", "Names this run's results file and its column. Default: the backend's name."),
     RunFlag("--timeout", "SECONDS", "Time allowed for one call of a kernel. Default: 300."),
+    RunFlag("--seed", "N", "Draw every case's values anew from this number. The ids stay the same."),
+    RunFlag("--require-all", None, "Unsupported cases, known failures and unchecked backwards are findings."),
+    RunFlag(
+        "--no-fallback", None, "Fail a call in which torch's own arithmetic ran, or work left the device."
+    ),
     RunFlag("--shard", "I/N", "Run part I of N, counted from 1."),
     RunFlag("--resume", None, "Finish the run that is in --out."),
     RunFlag("--no-cache", None, "Neither read nor write the reference cache."),
@@ -72,6 +77,13 @@ def read_seconds(option: str, text: str | None, default: float) -> float:
     if not seconds > 0:
         raise InputError(f"{option} takes a number of seconds above 0, got {text!r}")
     return seconds
+
+
+def read_seed(text: str | None) -> int | None:
+    # Any reader of JSON holds a number of 15 digits exactly.
+    if text is not None and not re.fullmatch(r"\s*[0-9]{1,15}\s*", text):
+        raise InputError(f"--seed takes a whole number from 0, of at most 15 digits; got {text!r}")
+    return None if text is None else int(text)
 
 
 def read_shard(text: str) -> tuple[int, int]:

@@ -3,8 +3,8 @@ import json
 import pytest
 from model_files import SMALL, SUITES, convert, from_model
 
+from kconform.contract.inputs import footprint
 from kconform.models.case_file import STANDARD_ELEMENTS
-from kconform.suite.sizes import footprint
 
 LLAMA = {"model_type": "llama", **SMALL, "rms_norm_eps": 1e-5, "torch_dtype": "bfloat16"}
 EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 48}

@@ -3,7 +3,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from kconform.run.runner import BackendRunner, RunnerOptions
+from kconform.run.request import RunnerOptions
+from kconform.run.runner import BackendRunner
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection

@@ -1,4 +1,4 @@
-from kconform.selfcheck.loading import load_specimens
+from kconform.selfcheck.loading import load_known_kernels
 from kconform.selfcheck.scoring import score_cases
 from kconform.suite.discovery import Suites
 
@@ -25,7 +25,7 @@ def test_specimens_run_on_a_group_and_are_scored_by_every_rule(lab):
     (lab.folder / "selfcheck").mkdir()
     (lab.folder / "selfcheck/mine.py").write_text(SPECIMENS)
     suites = Suites([lab.folder])
-    mine = [each for each in load_specimens(suites) if each.kernel.function.__module__.endswith(".mine")]
+    mine = [each for each in load_known_kernels(suites) if each.kernel.function.__module__.endswith(".mine")]
     score = score_cases(suites, mine, [lab.case(ranks=2)], seeds=1)
     assert [fault.name for fault in score.missed] == ["not wrong at all"]
     assert set(score.faults[1].caught) == {"kconform", "assert_close", "FlashAttention"}

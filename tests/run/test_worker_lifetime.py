@@ -4,7 +4,8 @@ import psutil
 import pytest
 from toy_suite import install, sibling
 
-from kconform.run.runner import BackendRunner, RunnerOptions
+from kconform.run.request import RunnerOptions
+from kconform.run.runner import BackendRunner
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kconform.contract.case import Case
+from kconform.contract.inputs import footprint
 from kconform.suite import plan
 from kconform.suite.pairwise import pairwise_rows
 from kconform.suite.shards import shard_of
-from kconform.suite.sizes import footprint
 
 QUICK = settings(max_examples=30, derandomize=True, database=None, deadline=None)
 SIZES = st.lists(st.integers(1, 300), min_size=1, max_size=4, unique=True)

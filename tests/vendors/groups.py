@@ -14,7 +14,8 @@ import torch.distributed as dist
 
 from kconform import Backend
 from kconform.contract import GroupOp
-from kconform.run.runner import BackendRunner, RunnerOptions
+from kconform.run.request import RunnerOptions
+from kconform.run.runner import BackendRunner
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection

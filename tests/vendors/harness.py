@@ -28,7 +28,7 @@ from kconform.results.records import outcome
 from kconform.suite.discovery import Suites, standard_root
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection
-from kconform.verdict.recent import RecentProblems
+from kconform.verdict.oracle import RecentOracles
 from kconform.worker import loading
 from kconform.worker.process import MALLOC_TUNING
 
@@ -140,12 +140,12 @@ class Started:
 
         return dataclasses.replace(kernel, function=function)
 
-    def check(self, problem, case):
+    def check(self, oracle, case):
         if reason := self.session.refused_dtypes.get(case.dtype):
             result = outcome("unsupported", reason)
         else:
             # Figures cost time. They are what tells a weak pass, so they are kept until one is not weak.
-            result = check_kernel(self.kernels[case.op], problem, case, figures=case.op not in self._proven)
+            result = check_kernel(self.kernels[case.op], oracle, case, figures=case.op not in self._proven)
         if result["status"] == "passed" and not result.get("weak"):
             self._proven.add(case.op)
         result.pop("outputs", None)
@@ -162,12 +162,12 @@ def _session_of(install, backend, device):
 
 def _run_contract(install, names, selection):
     install()
-    suites, problems = Suites(), RecentProblems()
+    suites, oracles = Suites(), RecentOracles()
     backends = [Started(suites, name) for name in names]
     covered = sorted({op for each in backends for op in each.kernels})
     ops = selection.ops or [op for op in covered if not isinstance(suites.op(op), GroupOp)]
     results = [
-        backend.check(problems.get(suites.op(case.op), case), case)
+        backend.check(oracles.get(suites.op(case.op), case), case)
         for case in load_cases(suites, dataclasses.replace(selection, ops=ops))
         for backend in backends
         if case.op in backend.kernels
@@ -189,9 +189,9 @@ def _run_mutations(install, mutations):
         sound = Started(suites, mutation.backend)
         mutant = Started(mutated_suites(mutation, folder), mutation.backend)
         for case in (each for each in cases_of(mutation.op) if mutation.among in each.id):
-            problem = RecentProblems().get(suites.op(case.op), case)
-            result = mutant.check(problem, case)
-            if result["status"] == "failed" and sound.check(problem, case)["status"] == "passed":
+            oracle = RecentOracles().get(suites.op(case.op), case)
+            result = mutant.check(oracle, case)
+            if result["status"] == "failed" and sound.check(oracle, case)["status"] == "passed":
                 return result
         return None
 

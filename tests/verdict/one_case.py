@@ -5,7 +5,7 @@ from kconform.checks.examine import check_kernel
 from kconform.contract.case import Case
 from kconform.suite.discovery import Suites
 from kconform.suite.sizes import completed
-from kconform.verdict.problem import Problem
+from kconform.verdict.oracle import LocalOracle
 
 SUITES = Suites()
 NORM = {"batch": 2, "seq": 5, "hidden": 64}
@@ -22,7 +22,7 @@ def check(function, case=None, cache=None, **declared):
     case = case or make_case()
     backend = Backend("test")
     backend.kernel(case.op, **declared)(function)
-    return check_kernel(backend.kernels[case.op], Problem(SUITES.op(case.op), case, cache), case)
+    return check_kernel(backend.kernels[case.op], LocalOracle(SUITES.op(case.op), case, cache), case)
 
 
 def rms_norm(x, weight, eps):

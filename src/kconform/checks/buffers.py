@@ -18,6 +18,8 @@ _POISON = {
     torch.float64: 0x7FFA5A5A5A5A5A5A,
     torch.float8_e4m3fn: 0x7F,
     torch.int8: 113,
+    # The extreme of two 4-bit codes, and NaN as an e8m0 scale.
+    torch.uint8: 0xFF,
 }
 
 
@@ -64,6 +66,13 @@ class Buffer:
         if earlier is None or earlier.requires_grad or _placing(earlier) != _placing(fresh):
             self._handed_out = earlier = fresh
         return earlier
+
+    def fits(self, values: torch.Tensor) -> bool:
+        return values.shape == self._geometry.shape and values.dtype == self._host.dtype
+
+    def contents(self) -> torch.Tensor:
+        """The operand as it is now, on the host."""
+        return self._view(self._device.fetch(self._sent, copy=False))
 
     def refill(self, values: torch.Tensor | None = None) -> None:
         """Put the operand back, or other values, at the same address."""

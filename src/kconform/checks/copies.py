@@ -1,29 +1,63 @@
-"""Judging a case with `copies`: its results repeat one block, which one small reference serves."""
+"""Cases with `copies`: the kernel gets one block of rows many times over, and one small reference serves."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import torch
 
 from kconform.checks.buffers import same_bits
-from kconform.verdict.evaluation import Tensors
+from kconform.contract.layouts import GRADIENT, UPSTREAM
+
+Results = Mapping[str, torch.Tensor | None]
 
 
-def copy_of(results: Tensors, copies: int, index: int) -> Tensors:
-    return {name: result.unflatten(0, (copies, -1))[index].clone() for name, result in results.items()}
+@dataclass(frozen=True)
+class Copies:
+    count: int = 1
+    rowwise: tuple[str, ...] = ()
+    """The operands that are repeated along their first axis. Every output is, too."""
+
+    def of(self, operand: str) -> int:
+        return self.count if operand == UPSTREAM or operand in self.rowwise else 1
+
+    def repeated(self, operand: str, values: torch.Tensor) -> torch.Tensor:
+        count = self.of(operand)
+        return values if count == 1 else values.expand(count, *values.shape).flatten(0, 1)
+
+    def output_shape(self, shape: Sequence[int]) -> list[int]:
+        return [size * (1 if axis else self.count) for axis, size in enumerate(shape)]
+
+    def to_judge(self, results: Results) -> list[tuple[str, Results]]:
+        """The first copy and the one least like it, each with a prefix for its messages."""
+        if self.count == 1:
+            return [("", results)]
+        # A weight's gradient sums over all copies, which the reference knows nothing of.
+        blocks = {
+            name: None if result is None else result.unflatten(0, (self.count, -1))
+            for name, result in results.items()
+            if not name.startswith(GRADIENT) or name.removeprefix(GRADIENT) in self.rowwise
+        }
+        oddest = _oddest([each for each in blocks.values() if each is not None])
+        return [
+            (
+                f"in copy {index + 1} of {self.count}, ",
+                {name: None if each is None else each[index].clone() for name, each in blocks.items()},
+            )
+            for index in dict.fromkeys([oddest, 0])
+        ]
 
 
-def oddest_copy(results: Tensors, copies: int) -> int:
+def _oddest(results: Sequence[torch.Tensor]) -> int:
     """The copy that differs most from the first one; 0 if all are alike."""
     furthest, oddest = 0.0, 0
-    for result in results.values():
-        blocks = result.unflatten(0, (copies, -1))
+    for blocks in results:
         first = blocks[0].double()
         typical = first.abs() + first.abs().mean() + torch.finfo(torch.float32).tiny
-        for index in range(1, copies):
+        for index in range(1, len(blocks)):
             if not same_bits(blocks[index], blocks[0]):
-                distance = float(
-                    ((blocks[index].double() - first).abs() / typical).nan_to_num(torch.inf).max()
-                )
-                if distance > furthest:
+                distances = (blocks[index].double() - first).abs() / typical
+                if (distance := float(distances.nan_to_num(torch.inf).max())) > furthest or not oddest:
                     furthest, oddest = distance, index
     return oddest

@@ -29,7 +29,10 @@ class Device:
 
     def fetch(self, tensor: torch.Tensor, copy: bool = True) -> torch.Tensor:
         """The tensor on the host. Nothing is widened first: some devices have no float64."""
-        return tensor.detach().to("cpu", copy=copy)
+        # Not through the tensor's own attributes, which a kernel can replace.
+        base: Any = torch._C.TensorBase
+        fetched: torch.Tensor = base.to(base.detach(tensor), "cpu", copy=copy)
+        return fetched
 
     def holds(self, tensor: torch.Tensor) -> bool:
         wanted = torch.device(self.name)
@@ -40,14 +43,18 @@ class Device:
         if self.module:
             self.module.synchronize()
 
-    def works(self) -> bool:
-        """Whether the device still computes. After some errors it fails, or drops, all later work."""
+    def fault(self) -> str | None:
+        """What is wrong if the device does not compute. After some errors it fails, or drops, all work."""
         try:
-            doubled = self.send(torch.arange(8.0)) * 2
+            doubled = self.send(torch.arange(1.0, 9.0)) * 2
             self.synchronize()
-            return self.fetch(doubled).tolist() == list(range(0, 16, 2))
-        except Exception:
-            return False
+            values = self.fetch(doubled).tolist()
+        except Exception as error:
+            return f"raises {type(error).__name__}: {str(error)[:500]}"
+        # Loosely: an inexact product is for the cases to find.
+        if all(abs(value / number - 2) < 0.5 for number, value in enumerate(values, 1)):
+            return None
+        return "fails to double eight numbers"
 
     def memory(self) -> tuple[int, int] | None:
         """Bytes in use by this process and in all, or None where the device has no memory of its own."""

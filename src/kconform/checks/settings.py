@@ -1,4 +1,4 @@
-"""Undoing a kernel's changes to global state, so that they reach neither our reference nor a later case."""
+"""Undoing a kernel's changes to global state, so that they reach no later case."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import Any
 import torch
 import torch.utils.deterministic
 
-from kconform.suite.discovery import SUITE_PACKAGE
+from kconform.backend import SUITE_PACKAGE
 
 _Setting = tuple[Callable[[], Any], Callable[[Any], Any]]
 _SMALLEST = sys.float_info.min
@@ -168,7 +168,7 @@ _left_open: list[object] = []
 
 
 def _close_modes(function_modes: int, dispatch_modes: int, inference: bool) -> None:
-    """Enough for this case's reference to be right. The process is not trusted with another."""
+    """Enough for this case's checks to finish. The process is not trusted with another."""
     _left_open.append(guard := torch.inference_mode(inference))
     guard.__enter__()
     while torch._C._len_torch_function_stack() > function_modes:

@@ -10,7 +10,8 @@ from kconform.cli.list import detail
 from kconform.cli.options import run_options
 from kconform.exit_codes import NOT_VERIFIED
 from kconform.flags import read_devices, split_names
-from kconform.run.runner import BackendRunner, RunnerOptions
+from kconform.run.request import RunnerOptions
+from kconform.run.runner import BackendRunner
 from kconform.suite.discovery import Suites
 from kconform.worker.process import ask_once
 

@@ -9,8 +9,8 @@ import click
 
 from kconform.cli.options import run_options
 from kconform.errors import InputError
-from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_seconds, split_names
-from kconform.run.runner import RunnerOptions
+from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_seconds, read_seed, split_names
+from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.worker.process import supervisor
 
@@ -23,7 +23,7 @@ _BUDGET = 120
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=_PATH)
 @click.option("--backend", metavar="NAME", multiple=True, help="The backend, unless CASE_ID ends in [NAME].")
 @click.option("--device", metavar="DEV", help="Device, such as cuda:1; for several ranks, a list.")
-@run_options("--suite", "--timeout", "--no-cache")
+@run_options("--suite", "--timeout", "--seed", "--require-all", "--no-fallback", "--no-cache")
 @click.option(
     "--cases", metavar="PATH", multiple=True, type=_PATH, help="Like PATH, but passed over if it is missing."
 )
@@ -37,6 +37,9 @@ def command(
     device: str | None,
     suite: tuple[str, ...],
     timeout: str | None,
+    seed: str | None,
+    require_all: bool,
+    no_fallback: bool,
     no_cache: bool,
     cases: tuple[Path, ...],
     shrink: bool,
@@ -53,7 +56,9 @@ def command(
     if len(backends) > 1:
         raise InputError("repro takes one --backend")
     patience = read_seconds("--timeout", timeout, DEFAULT_TIMEOUT)
-    options = RunnerOptions(next(iter(devices), None), patience, not no_cache, devices)
+    options = RunnerOptions(
+        next(iter(devices), None), patience, not no_cache, devices, read_seed(seed), no_fallback
+    )
     seconds = read_seconds("--budget", budget, _BUDGET)
     # It takes longest to start, so it goes before the imports that bring torch in.
     supervisor()
@@ -68,7 +73,8 @@ def command(
     if script:
         refuse_existing(script)
     present = [path for path in (*cases, file) if path and path.exists()]
-    rerun = Rerun(suites, name, options, find_case(suites, case_id, [*paths, *present]))
+    request = Request(suites, options=options, backends=[name], require_all=require_all)
+    rerun = Rerun(request, find_case(suites, case_id, [*paths, *present]))
     status = rerun.run()
     if shrink:
         rerun.shrink(seconds)

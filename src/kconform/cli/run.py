@@ -53,7 +53,7 @@ def command(
             raise InputError("no such file or folder", Place(Path(path)))
     arguments = [*_ISOLATION, *_PLUGINS, *_BRIEF, *map(_plain_path, paths)]
     for flag in FLAGS:
-        if value := options[flag.name]:
+        if (value := options[flag.name]) not in (None, False, ()):
             values = value if flag.repeats else [value]
             arguments += [f"{flag.option}={each}" if flag.metavar else flag.option for each in values]
     arguments += (["-k", keyword] if keyword else []) + (["-n", processes] if processes else [])

@@ -1,9 +1,11 @@
-"""What a reference file uses to describe an op. See docs/ops.md."""
+"""What a reference file uses to describe an op. See docs/op-api.md."""
 
 from kconform.contract.fields import Choice, Flag, Integer, Param, Real, Rows, Size
 from kconform.contract.group import GroupOp, Peers
 from kconform.contract.op import Arguments, CaseSettings, Op
 from kconform.contract.operands import Built, Data, Normal, Operand, Weight
+from kconform.contract.packing import e2m1_values, pack_4bit, packed_4bit, unpack_4bit
+from kconform.contract.statistics import implausible_counts
 from kconform.noise import gradient_error, in_float32, in_noisy_run, rounding_error
 from kconform.stream import Stream
 
@@ -30,8 +32,13 @@ __all__ = [
     "Size",
     "Stream",
     "Weight",
+    "e2m1_values",
     "gradient_error",
+    "implausible_counts",
     "in_float32",
     "in_noisy_run",
+    "pack_4bit",
+    "packed_4bit",
     "rounding_error",
+    "unpack_4bit",
 ]

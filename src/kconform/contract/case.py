@@ -10,7 +10,9 @@ from typing import Any
 
 from kconform.contract.fields import Scalar
 from kconform.contract.op import CaseSettings, Op
+from kconform.dtypes import DTYPES
 from kconform.errors import Place
+from kconform.results.records import Result
 from kconform.text import slug
 
 
@@ -42,25 +44,51 @@ class Case:
     tolerance: Tolerance | None = None
     id: str = ""
     place: Place | None = None
+    run_seed: int | None = None
+    """From --seed. It draws other values, and leaves the id alone."""
 
     @property
     def expanded(self) -> tuple[str, ...]:
         return tuple(sorted(name for name, layout in self.layouts.items() if layout == "expanded"))
 
     @property
-    def problem_key(self) -> str:
+    def inputs_key(self) -> str:
         """Equal for the cases that have the same inputs and the same reference."""
         parts = (self.op, self.dtype, self.shapes, self.params, self.values, self.seed, self.backward)
-        return repr((*parts, self.expanded))
+        return repr((*parts, self.expanded, self.run_seed))
 
     def settings(self) -> CaseSettings:
-        return CaseSettings({**self.shapes, **self.params}, self.dtype, self.values, self.seed)
+        return CaseSettings({**self.shapes, **self.params}, self.dtype, self.values, self.seed, self.run_seed)
 
     def changed(self, op: Op, **changes: Any) -> Case:
         """The case with those fields changed, and with the id that follows from its fields."""
         case = dataclasses.replace(self, **changes) if changes else self
         object.__setattr__(case, "id", _case_id(op, case))
         return case
+
+    def as_result(self) -> Result:
+        """The keys of a result line that describe the case."""
+        described: Result = {
+            "name": self.name,
+            "level": self.level,
+            "shapes": dict(self.shapes),
+            "params": dict(self.params),
+            "values": self.values,
+            "layouts": dict(self.layouts),
+            "seed": self.seed,
+            "tags": list(self.tags),
+        }
+        if self.after is not None:
+            described["after"] = dict(self.after)
+        if self.copies > 1:
+            described["copies"] = self.copies
+        if self.tolerance:
+            described["tolerance"] = dataclasses.asdict(self.tolerance)
+        return described
+
+    def cost(self, footprint: int) -> int:
+        """The elements that a kernel goes through, given those of one copy of the inputs."""
+        return footprint * self.copies
 
     def to_wire(self) -> dict[str, Any]:
         wire = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
@@ -98,7 +126,7 @@ def _case_id(op: Op, case: Case) -> str:
         parts.append(f"copies:{case.copies}")
     if case.seed:
         parts.append(f"seed:{case.seed}")
-    if op.differentiable and not case.backward:
+    if op.differentiable and not case.backward and case.dtype in DTYPES:
         parts.append("forward")
     return "-".join(parts)
 

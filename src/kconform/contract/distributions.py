@@ -12,6 +12,8 @@ import torch
 from kconform.stream import Stream
 
 _OUTLIER_SHARE = 1 / 48
+# Integers reach the ends of their range.
+_HUGE_EXPONENTS = {"float16": 11, "int64": 57, "int32": 26, "int8": 3, "uint8": 4}
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ def _two_to(exponent: int, power: float) -> float:
 @cache
 def _distributions(dtype: str) -> dict[str, Distribution]:
     narrow = dtype == "float16"
+    huge = _HUGE_EXPONENTS.get(dtype, 30)
     return {
         "normal": Distribution(),
         # Squares near a norm's eps.
@@ -81,7 +84,7 @@ def _distributions(dtype: str) -> dict[str, Distribution]:
         # exp overflows.
         "large": Distribution(exponent=5),
         # Squares and sums overflow float16.
-        "huge": Distribution(exponent=11 if narrow else 30),
+        "huge": Distribution(exponent=huge),
         # A mean of 1000: one-pass formulas cancel. bfloat16 needs a wider spread to resolve it.
         "offset": Distribution(offset_exponent=10, exponent=3 if dtype == "bfloat16" else 0),
         # Nothing cancels, so sums grow and absorb their last terms.

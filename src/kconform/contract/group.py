@@ -67,6 +67,9 @@ class GroupOp(Op):
         self.describe = self._largest_arguments
         return function
 
+    def group_size(self, sizes: Mapping[str, int]) -> int:
+        return sizes["ranks"]
+
     def is_due(self, output: str, arguments: Arguments) -> bool:
         return output not in self.received or bool(arguments[self.received[output]])
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 LAYOUTS = ("contiguous", "transposed", "permuted", "stepped", "padded", "offset", "expanded")
 UPSTREAM = "grad"
 """The name of the upstream gradient, wherever operands are named."""
+GRADIENT = "grad "
+"""Starts the name of each gradient among a case's results."""
 
 # Elements before and after every operand. A multiple of 256 keeps the alignment of a fresh tensor.
 GUARD = 256

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from kconform.contract.case import Case
@@ -62,41 +63,52 @@ def share_case(case: Case) -> Case:
     return dataclasses.replace(case, layouts=layouts)
 
 
-def share_op(op: GroupOp, case: Case, rank: int) -> Op:
-    axes = case.settings()
+def share_of(op: Op, case: Case, rank: int) -> tuple[Op, Case]:
+    """What one process checks. Of an op with no process group, that is the whole case."""
+    return (_share_op(op, case, rank), share_case(case)) if isinstance(op, GroupOp) else (op, case)
+
+
+def shares(op: Op, case: Case) -> list[tuple[Op, Case]]:
+    return [share_of(op, case, rank) for rank in range(op.group_size(case.shapes) or 1)]
+
+
+def _share_op(op: GroupOp, case: Case, rank: int) -> Op:
+    settings = case.settings()
     share = Op(
         op.name,
         shapes=op.shapes,
         params=op.params,
         outputs=[
             output_name(name, step)
-            for step in range(axes.steps)
+            for step in range(settings.steps)
             for name in op.outputs
-            if op.is_due(name, op.describe_rank(axes, rank, step))
+            if op.is_due(name, op.describe_rank(settings, rank, step))
         ],
         overwrites=list(everywhere(op.overwrites, case)),
         output_dtypes=op.output_dtypes,
         exact=op.exact,
         # The other ranks need as much of the same host's memory.
-        scratch=lambda axes: op.scratch(axes) * (axes.ranks - 1),
+        scratch=lambda case: op.scratch(case) * (case.ranks - 1),
     )
+    share.is_standard = op.is_standard
     share.constraint(op.objection)
 
     @share.inputs
-    def inputs(axes: CaseSettings) -> Arguments:
+    def inputs(case: CaseSettings) -> Arguments:
         return {
             argument_name(name, peer, step): value
-            for peer, step in _calls(axes)
-            for name, value in op.describe_rank(axes, peer, step).items()
+            for peer, step in _calls(case)
+            for name, value in op.describe_rank(case, peer, step).items()
         }
 
-    @share.reference
-    def reference(**arguments: Any) -> tuple[Any, ...]:
+    def in_every_step(compute: Callable[..., Any], /, **arguments: Any) -> tuple[Any, ...]:
         outputs = []
-        for everyone in zip(*(calls_of(peer, arguments) for peer in range(axes.ranks)), strict=True):
-            returned = op.compute(**everyone[rank], **{GROUP: Peers(rank, everyone)})
+        for everyone in zip(*(calls_of(peer, arguments) for peer in range(settings.ranks)), strict=True):
+            returned = compute(**everyone[rank], **{GROUP: Peers(rank, everyone)})
             results = returned if isinstance(returned, tuple) else (returned,)
             outputs += [result for result in results if result is not None]
         return tuple(outputs)
 
+    share.reference(partial(in_every_step, op.compute))
+    share.rounding(partial(in_every_step, op.rounding_model or op.compute))
     return share

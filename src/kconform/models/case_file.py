@@ -8,13 +8,13 @@ from typing import Any
 
 import yaml
 
+from kconform.contract.inputs import footprint
 from kconform.contract.op import Op
 from kconform.errors import InputError
 from kconform.models.families import Model
 from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_entry
 from kconform.suite.expansion import expand
-from kconform.suite.sizes import footprint
 from kconform.text import clean
 
 # The elements that a case of level `standard` may have: its reference then needs a few GB.

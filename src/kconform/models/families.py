@@ -82,7 +82,7 @@ def _family_name(config: Config, text: Config, asked: str | None, families: dict
 
 def _dtype(config: Config, asked: str | None) -> str:
     spelling = asked or config.text(_DTYPE, "float32")
-    if name := dtype_name(spelling):
+    if (name := dtype_name(spelling)) and name in DTYPES:
         return name
     cause = unknown("dtype", spelling, DTYPES)
     raise InputError(f"--dtype: {cause}") if asked else config.error(_DTYPE, f"{cause}; or give --dtype")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pytest
 
 from kconform.errors import InputError
-from kconform.plugin.options import add_options, read_request
+from kconform.plugin.options import add_options, read_invocation
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
@@ -14,10 +14,10 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 
 def pytest_configure(config: pytest.Config) -> None:
     try:
-        if (request := read_request(config)) is None:
+        if (invocation := read_invocation(config)) is None:
             return
         from kconform.plugin.start import start_run
 
-        start_run(config, request)
+        start_run(config, invocation)
     except InputError as error:
         raise pytest.UsageError(str(error)) from None

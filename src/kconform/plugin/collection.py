@@ -11,9 +11,10 @@ from typing import Any
 import pytest
 
 from kconform.contract.case import Case
-from kconform.plugin.options import Request
+from kconform.plugin.options import Invocation
 from kconform.results.records import Result
-from kconform.run.execution import Execution
+from kconform.results.scope import is_finding
+from kconform.run.execution import BackendRun
 from kconform.text import clean
 
 
@@ -29,7 +30,8 @@ def split_node_id(node_id: str) -> tuple[str, str]:
 
 def failure_text(result: Result, rerun: Sequence[str]) -> str:
     heading = f"{result['status']} ({result['check']})" if result["check"] else result["status"]
-    lines = [f"{heading}: {result['message']}"]
+    lines = [f"{heading}: {result['message'] or 'the backward was not checked'}"]
+    lines += [f"also failed ({each['check']}): {each['message']}" for each in result.get("also_failed", ())]
     if printed := result.get("output", "").strip():
         lines += ["The worker printed:", *(f"  {line}" for line in printed.splitlines()[-12:])]
     return "\n".join([*lines, f"Run it again: {shlex.join([*rerun, result['case']])}"])
@@ -39,14 +41,14 @@ class Collection:
     def __init__(
         self,
         config: pytest.Config,
-        request: Request,
+        invocation: Invocation,
         cases: Sequence[Case],
-        execution: Execution,
+        runs: Mapping[str, BackendRun],
         done: Mapping[str, set[str]],
     ) -> None:
         self.cases = {case.id: case for case in cases}
-        self.execution = execution
-        self.done = done
+        self.runs = runs
+        self._done = done
         """For each backend, the ids that an earlier part of this run has finished."""
         self.by_file: dict[Path, list[Case]] = {}
         resolved: dict[Path, Path] = {}
@@ -55,24 +57,22 @@ class Collection:
             if (file := resolved.get(case.place.file)) is None:
                 file = resolved[case.place.file] = Path(os.path.abspath(case.place.file))
             self.by_file.setdefault(file, []).append(case)
-        self._request = request
+        self._invocation = invocation
         self._root = config.rootpath
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
         # The files are known already; pytest is not asked to search for them.
-        session.config.args[:] = self._request.other_args
+        session.config.args[:] = self._invocation.other_args
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
-        wanted = {node_id for node_id in self._request.node_ids if "[" in node_id}
+        wanted = {node_id for node_id in self._invocation.node_ids if "[" in node_id}
         narrowed = {node_id.partition("[")[0] for node_id in wanted}
         for path, cases in self.by_file.items():
             # pytest stores ids as UTF-8, which a path's undecodable bytes are not.
             node_id = clean(Path(os.path.relpath(path, self._root)).as_posix())
-            file = CaseFile.from_parent(
-                session, path=path, nodeid=node_id, cases=cases, execution=self.execution
-            )
+            file = CaseFile.from_parent(session, path=path, nodeid=node_id, cases=cases, runs=self.runs)
             file_items = [
                 item for item in file.collect() if item.case.id not in narrowed or item.name in wanted
             ]
@@ -88,14 +88,18 @@ class Collection:
         items[:] = [
             item
             for item in items
-            if not isinstance(item, CaseItem) or item.case.id not in self.done.get(item.backend, ())
+            if not isinstance(item, CaseItem) or item.case.id not in self._done.get(item.run.backend, ())
         ]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         items = [item for item in session.items if isinstance(item, CaseItem)]
-        for backend in self.execution.backends:
-            self.execution.plan(backend, [item.case for item in items if item.backend == backend])
+        for run in self.runs.values():
+            run.plan([item.case for item in items if item.run is run])
+
+    def close(self) -> None:
+        for run in self.runs.values():
+            run.close()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -112,36 +116,35 @@ def _fill_report(report: pytest.TestReport, item: CaseItem, result: Result) -> N
     """Sets the outcome directly: raising for each of thousands of cases would cost more than running them."""
     vars(report)["kconform_result"] = result
     status = result["status"]
-    if status in ("unsupported", "not_run", "xfailed"):
+    if status != "not_run" and is_finding(result, item.run.request.require_all):
+        report.outcome = "failed"
+        report.longrepr = failure_text(result, item.run.rerun_command)
+    elif status != "passed":
         report.outcome = "skipped"
         report.longrepr = (str(item.path), item.line, f"{status}: {result['message']}")
         if status == "xfailed":
             report.wasxfail = result["reason"]
-    elif status != "passed":
-        report.outcome = "failed"
-        report.longrepr = failure_text(result, item.execution.rerun_command(item.backend))
 
 
 class CaseFile(pytest.File):
-    def __init__(self, *, cases: Sequence[Case], execution: Execution, **node: Any) -> None:
+    def __init__(self, *, cases: Sequence[Case], runs: Mapping[str, BackendRun], **node: Any) -> None:
         super().__init__(**node)
         self._cases = cases
-        self._execution = execution
+        self._runs = runs
 
     def collect(self) -> Iterator[CaseItem]:
         for case in self._cases:
-            for backend in self._execution.backends:
-                yield CaseItem.from_parent(self, case=case, backend=backend, execution=self._execution)
+            for run in self._runs.values():
+                yield CaseItem.from_parent(self, case=case, run=run)
 
 
 class CaseItem(pytest.Item):
-    def __init__(self, *, case: Case, backend: str, execution: Execution, **node: Any) -> None:
-        name = item_name(case, backend)
+    def __init__(self, *, case: Case, run: BackendRun, **node: Any) -> None:
+        name = item_name(case, run.backend)
         # Spelt out, so that pytest splits the backend off just as when it reads the id back for --lf.
         super().__init__(name, nodeid=f"{node['parent'].nodeid}::{name}", **node)
         self.case = case
-        self.backend = backend
-        self.execution = execution
+        self.run = run
         self.result: Result | None = None
         self.extra_keyword_matches.update(case.tags)
 
@@ -150,7 +153,7 @@ class CaseItem(pytest.Item):
         return (self.case.place and self.case.place.line) or 1
 
     def runtest(self) -> None:
-        self.result = self.execution.run(self.backend, self.case)
+        self.result = self.run.run(self.case)
 
     @property
     def location(self) -> tuple[str, int, str]:

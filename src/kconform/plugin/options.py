@@ -9,7 +9,16 @@ from pathlib import Path
 import pytest
 
 from kconform.errors import InputError
-from kconform.flags import DEFAULT_TIMEOUT, FLAGS, read_devices, read_seconds, read_shard, split_names
+from kconform.flags import (
+    DEFAULT_TIMEOUT,
+    FLAGS,
+    read_devices,
+    read_seconds,
+    read_seed,
+    read_shard,
+    split_names,
+)
+from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites, is_case_file, is_suite
 from kconform.suite.selection import Selection, level_for
 
@@ -31,26 +40,19 @@ def add_options(parser: pytest.Parser, timeout_is_taken: bool) -> None:
 
 
 @dataclass(frozen=True)
-class Request:
-    suites: Suites
-    selection: Selection
+class Invocation:
+    """A run's request, with what only pytest knows."""
+
+    request: Request
     beside_node_ids: Selection | None
     """The paths to run whole, where others are narrowed to node ids."""
     node_ids: list[str]
     """What followed `::` in the arguments."""
     other_args: list[str]
     """Arguments that are ordinary tests."""
-    backends: list[str]
-    devices: list[str]
-    out: Path | None
-    label: str | None
-    timeout: float
-    shard: tuple[int, int] | None
-    resume: bool
-    cache: bool
 
 
-def read_request(config: pytest.Config) -> Request | None:
+def read_invocation(config: pytest.Config) -> Invocation | None:
     """None if this run has nothing to do with case files."""
     option = config.option
     if option.help or option.markers or option.showfixtures or option.version:
@@ -81,21 +83,25 @@ def read_request(config: pytest.Config) -> Request | None:
         paths, level_for(level, ids), split_names(option.kconform_op), split_names(option.kconform_tag), ids
     )
     beside = replace(selection, paths=whole, level=level_for(level, given_ids), ids=given_ids)
-    return Request(
-        suites=suites,
-        selection=selection,
-        beside_node_ids=beside if whole and node_ids else None,
-        node_ids=node_ids,
-        other_args=other_args,
-        backends=backends,
+    options = RunnerOptions(
         devices=read_devices(option.kconform_device or ""),
+        timeout=read_seconds("--timeout", _take_timeout(option), DEFAULT_TIMEOUT),
+        cache=not option.kconform_no_cache,
+        seed=read_seed(option.kconform_seed),
+        no_fallback=option.kconform_no_fallback,
+    )
+    request = Request(
+        suites,
+        selection,
+        options,
+        backends,
         out=Path(option.kconform_out) if option.kconform_out else None,
         label=option.kconform_label or None,
-        timeout=read_seconds("--timeout", _take_timeout(option), DEFAULT_TIMEOUT),
         shard=read_shard(option.kconform_shard) if option.kconform_shard else None,
         resume=option.kconform_resume,
-        cache=not option.kconform_no_cache,
+        require_all=option.kconform_require_all,
     )
+    return Invocation(request, beside if whole and node_ids else None, node_ids, other_args)
 
 
 def _arguments(config: pytest.Config) -> list[str]:

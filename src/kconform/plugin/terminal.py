@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Generator, Sequence
@@ -12,18 +11,20 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from kconform.plugin.collection import failure_text
-from kconform.results.records import FINDINGS, STATUSES, Result, Run
+from kconform.results.records import Result, Run
+from kconform.results.scope import Scope, is_finding
+from kconform.text import clean
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _MOST_FAILURES_SHOWN = 8
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Terminal:
-    def __init__(self, config: pytest.Config) -> None:
-        self.totals: list[tuple[Run, Counter[str]]] = []
+    def __init__(self, config: pytest.Config, require_all: bool) -> None:
+        self._require_all = require_all
+        self.totals: list[tuple[Run, Scope]] = []
         self.notes: list[str] = []
         self.report: Path | None = None
         self._config = config
@@ -73,7 +74,7 @@ class Terminal:
             reasons = self._reasons.setdefault(f"{result['backend']} {status}", Counter())
             if len(reasons) < 100 or result["message"] in reasons:
                 reasons[result["message"]] += 1
-        elif status in FINDINGS:
+        if status != "not_run" and is_finding(result, self._require_all):
             self._findings += 1
             kind = (result["backend"], result["op"], status, str(result["check"]))
             if kind not in self._shown and len(self._shown) < _MOST_FAILURES_SHOWN:
@@ -109,30 +110,26 @@ class Terminal:
                 self._line(text + "\n")
             if (rest := self._findings - len(self._shown)) > 0:
                 self._line(f"The report has the other {rest} findings.\n")
-        for run, counts in self.totals:
-            self._summarise(run, counts)
+        for run, scope in self.totals:
+            self._summarise(run, scope)
         for note in self.notes:
             self._line(note, yellow=True)
         if self.report:
             self._line(f"Report: {self.report.absolute()}", bold=True)
 
-    def _summarise(self, run: Run, counts: Counter[str]) -> None:
+    def _summarise(self, run: Run, scope: Scope) -> None:
         if "unavailable" in run:
             self._line(f"{run['backend']} cannot start: {run['unavailable']}", red=True)
             return
-        tally = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status])
-        verified = counts["passed"] or counts["xfailed"]
-        if FINDINGS & counts.keys():
-            verdict = "is incomplete" if FINDINGS & counts.keys() == {"not_run"} else "does not conform"
-        else:
-            verdict = "conforms" if verified else "was not verified"
-        good = verdict == "conforms"
-        self._line(f"{run['label']} {verdict}: {tally}", green=good, red=not good)
-        for status in ("not_run",) if verified else ("not_run", "unsupported"):
+        self._line(f"{run['label']}: {scope.headline}", green=scope.is_clean, red=bool(scope.exit_code))
+        for sentence in scope.sentences:
+            self._line(f"  {sentence}")
+        mostly_declined = scope.statuses["unsupported"] > scope.statuses["passed"]
+        for status in ("not_run", "unsupported") if mostly_declined else ("not_run",):
             for reason, count in self._reasons.get(f"{run['backend']} {status}", Counter()).most_common(3):
                 self._line(f"  {count} {status}: {reason}")
 
     def _line(self, text: str, **markup: bool) -> None:
         if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
             # A kernel's words must not drive the terminal.
-            reporter.write_line(_CONTROL.sub("?", text), **markup)
+            reporter.write_line(clean(text, len(text)), **markup)

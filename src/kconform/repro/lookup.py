@@ -10,7 +10,7 @@ from typing import Any
 from kconform.contract.case import Case
 from kconform.contract.layouts import LAYOUTS, UPSTREAM
 from kconform.contract.op import Op
-from kconform.dtypes import DTYPES
+from kconform.dtypes import ALL_DTYPES
 from kconform.errors import InputError, quoted, unknown
 from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_entries
@@ -51,7 +51,7 @@ def find_case(suites: Suites, case_id: str, paths: Sequence[Path] = ()) -> Case:
 def case_from_id(op: Op, case_id: str) -> Case:
     words = case_id.split("-")
     # An entry's name may hold a dtype too, but no setting is one.
-    at = max((index for index, word in enumerate(words) if word in DTYPES and index > 1), default=0)
+    at = max((index for index, word in enumerate(words) if word in ALL_DTYPES and index > 1), default=0)
     try:
         if not at:
             raise InputError("an id is OP-NAME-DTYPE and then settings, as `kconform list cases` shows")

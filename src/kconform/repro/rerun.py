@@ -8,22 +8,21 @@ import time
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
-from typing import cast
 
 import click
 
 from kconform.contract.case import Case
 from kconform.errors import InputError
-from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS, NOT_VERIFIED
+from kconform.exit_codes import NOT_VERIFIED
 from kconform.repro import account
 from kconform.repro.standalone.launch import CANNOT_RUN, FAILS, PASSES
 from kconform.results.files import refuse_existing, replacing
-from kconform.results.records import FINDINGS, Outcome, Result, Run, outcome
-from kconform.run.runner import BackendRunner, RunnerOptions
+from kconform.results.records import Outcome, outcome
+from kconform.results.scope import Scope
+from kconform.run.execution import BackendRun
+from kconform.run.request import Request
 from kconform.run.shrink import shrink
 from kconform.run.trials import FAULTS, Trials
-from kconform.suite.discovery import Suites
-from kconform.suite.expectations import apply_known_failures, expectation_files, read_known_failures
 from kconform.suite.single_case import case_file
 from kconform.text import clean, count
 from kconform.worker.process import Worker, WorkerLost
@@ -38,9 +37,10 @@ def _say(*lines: str | Iterable[str]) -> None:
 
 
 class Rerun:
-    def __init__(self, suites: Suites, backend: str, options: RunnerOptions, case: Case) -> None:
-        self._suites, self._backend, self._options, self._case = suites, backend, options, case
-        self._op = suites.op(case.op)
+    def __init__(self, request: Request, case: Case) -> None:
+        self._request, self._case = request, case
+        self._suites, self._backend, self._options = request.suites, request.backends[0], request.options
+        self._op = self._suites.op(case.op)
         self._result: Outcome = outcome("not_run")
         self._mattered: list[str] = []
 
@@ -51,8 +51,8 @@ class Rerun:
         _say(case.id, f"  from {origin}")
         if case.tolerance:
             _say(f"  with its own tolerance: atol {case.tolerance.atol:g}, rtol {case.tolerance.rtol:g}")
-        with closing(BackendRunner(self._suites, self._backend, self._options)) as runner:
-            self._info = info = runner.info
+        with closing(BackendRun(self._request, self._backend)) as run:
+            self._info = info = run.runner.info
             if "unavailable" in info:
                 _say("", f"{self._backend} cannot start: {info['unavailable']}")
                 return NOT_VERIFIED
@@ -62,15 +62,14 @@ class Rerun:
                 "Arguments",
                 account.arguments(self._op, self._case),
             )
-            self._result = runner.run(case)
-        judged = self._with_known_failures()
+            # Shrinking and the script follow the kernel's own result, be it a known failure or not.
+            self._result = run.runner.run(case)
+            judged = run.with_known_failures(case, self._result)
         _say("", f"Result: {account.headline(judged)}")
         if reason := judged.get("reason"):
             _say(f"  A known failure: {reason}")
         _say(account.findings(judged))
-        if judged["status"] in FINDINGS:
-            return FINDINGS_MADE
-        return NOT_VERIFIED if judged["status"] == "unsupported" else NO_FINDINGS
+        return Scope.of(run.header, [judged]).exit_code
 
     def shrink(self, budget: float) -> None:
         if self._result["status"] not in FAULTS:
@@ -141,17 +140,3 @@ class Rerun:
         trouble = "cannot run" if ran.returncode == CANNOT_RUN else f"exits {ran.returncode}, not {wanted}"
         _say(f"Warning: run here, it {trouble}. Look into that before you send it:")
         _say(f"  {line}" for line in (ran.stderr + ran.stdout).splitlines()[-12:])
-
-    def _with_known_failures(self) -> Result:
-        """An inherited kernel brings its own backend's entries along."""
-        owner = self._info["kernels"].get(self._case.op, {}).get("backend", self._backend)
-        entries = [
-            entry
-            for name in dict.fromkeys([self._backend, owner])
-            for path in expectation_files(self._suites, name)
-            for entry in read_known_failures(path, self._suites)
-            if entry.applies_to(cast(Run, self._info))
-        ]
-        judged = cast(Result, dict(self._result))
-        apply_known_failures(entries, self._case, judged)
-        return judged

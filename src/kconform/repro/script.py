@@ -13,6 +13,7 @@ from kconform import __version__
 from kconform.backend import Kernel
 from kconform.contract.case import Case
 from kconform.contract.group import GroupOp
+from kconform.contract.inputs import operands
 from kconform.contract.op import Op
 from kconform.contract.share import share_case, share_op
 from kconform.errors import InputError
@@ -21,7 +22,6 @@ from kconform.repro.carrying import ENGINE, Cargo
 from kconform.repro.recording import literal, record
 from kconform.repro.standalone.launch import CANNOT_RUN, PACKAGE
 from kconform.suite.discovery import Suites
-from kconform.suite.sizes import operands
 from kconform.text import clean
 from kconform.verdict.cache import ReferenceCache
 from kconform.verdict.problem import Problem

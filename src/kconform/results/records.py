@@ -6,9 +6,11 @@ They are plain JSON values throughout: a number that is not finite is written as
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any, Literal, TypedDict, get_args
 
 FORMAT = 1
+_MOST_MESSAGES = 3
 
 Status = Literal[
     "passed", "failed", "unsupported", "crashed", "timeout", "xfailed", "xpassed", "error", "not_run"
@@ -90,10 +92,14 @@ class Outcome(TypedDict, total=False):
     fallback_check: Literal["full", "device"]
     """Under --no-fallback. "device" means that only work that leaves the device was looked for."""
     repeat_identical: bool
+    repeat_check: Check | None
+    """Where `repeat` failed, the check that the second call failed."""
     weak: bool
     """An all-zero output would pass."""
     lenient: bool
     """Passed only because of the case's explicit tolerance."""
+    phase: str
+    """Of a crash or a timeout in the kernel: "forward" or "backward"."""
     rank: int
     """The rank that the finding is about."""
     output: str
@@ -103,6 +109,27 @@ class Outcome(TypedDict, total=False):
 
 def outcome(status: Status, message: str = "", check: Check | None = None) -> Outcome:
     return {"status": status, "check": check, "message": message}
+
+
+def failure(failed: Iterable[FailedCheck]) -> Outcome:
+    """The earliest of the checks names the failure. Each check's messages are joined."""
+    messages: dict[Check, list[str]] = {}
+    for each in sorted(failed, key=lambda each: CHECKS.index(each["check"])):
+        messages.setdefault(each["check"], []).append(each["message"])
+    joined: list[FailedCheck] = [
+        {"check": check, "message": "\n".join(lines[:_MOST_MESSAGES])} for check, lines in messages.items()
+    ]
+    result = outcome("failed", joined[0]["message"], joined[0]["check"])
+    if joined[1:]:
+        result["also_failed"] = joined[1:]
+    return result
+
+
+def failed_checks(result: Outcome) -> list[FailedCheck]:
+    first: list[FailedCheck] = (
+        [{"check": result["check"], "message": result["message"]}] if result["check"] else []
+    )
+    return first + result.get("also_failed", [])
 
 
 class Result(Outcome, total=False):

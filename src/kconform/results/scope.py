@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS, NOT_VERIFIED
-from kconform.results.records import FINDINGS, STATUSES, Result, Run
+from kconform.results.records import FINDINGS, STATUSES, Outcome, Result, Run
 from kconform.text import count, listed
 
 # The kernel took these cases, so they say something about it.
@@ -21,7 +21,7 @@ def is_finding(result: Result, require_all: bool = False) -> bool:
     return require_all and (result["status"] in _EXCUSED or bool(result.get("forward_only")))
 
 
-def proves_little(result: Result) -> bool:
+def proves_little(result: Outcome) -> bool:
     """Whether an empty or all-zero result would have passed too."""
     outputs = result.get("outputs")
     return bool(result.get("weak") or (outputs and all(0 in (each.get("shape") or ()) for each in outputs)))
@@ -72,6 +72,11 @@ class Scope:
         return NO_FINDINGS if self.statuses["passed"] or self.statuses["xfailed"] else NOT_VERIFIED
 
     @property
+    def is_clean(self) -> bool:
+        """No findings, and a pass that proves something."""
+        return not self.exit_code and self.statuses["passed"] > self.weak_passes
+
+    @property
     def headline(self) -> str:
         if findings := self.findings - self.statuses["not_run"]:
             return count(findings, "finding")
@@ -81,7 +86,7 @@ class Scope:
             return "incomplete"
         if self.exit_code == NOT_VERIFIED:
             return "nothing verified"
-        if self.statuses["passed"] > self.weak_passes:
+        if self.is_clean:
             return "no findings"
         return "no findings, but " + ("only weak passes" if self.weak_passes else "no case passed")
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import fcntl
 import os
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from kconform.errors import InputError, Place
 from kconform.results.records import Result, Run
+from kconform.results.scope import Scope
 from kconform.results.store import encode, read_results, read_run
 
 _OPENING = b'{"kind":"run"'
@@ -23,6 +23,9 @@ _SAME_ON_RESUME = {
     "versions": "the libraries' versions",
     "device_name": "the device",
     "precision": "the precision switches",
+    "seed": "--seed",
+    "require_all": "--require-all",
+    "no_fallback": "--no-fallback",
     "level": "the level",
     "shard": "the shard",
     "selection_hash": "the selection of cases",
@@ -56,7 +59,7 @@ def finished_ids(path: Path) -> set[str]:
 class ResultsWriter:
     def __init__(self, path: Path, run: Run, resume: bool) -> None:
         self.path = path
-        self.counts: Counter[str] = Counter()
+        self.scope = Scope.of(run)
         self.written: set[str] = set()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +88,7 @@ class ResultsWriter:
 
     def _count(self, result: Result) -> None:
         self.written.add(result["case"])
-        self.counts[result["status"]] += 1
+        self.scope.add(result)
 
     def _open(self, exclusive: bool) -> None:
         descriptor = os.open(

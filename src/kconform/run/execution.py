@@ -1,32 +1,40 @@
-"""From a case and a backend's name to a result."""
+"""From cases to results, for one backend. Every front end runs its cases through here."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from datetime import datetime, timezone
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 
 from kconform import __version__
 from kconform.contract.case import Case
-from kconform.flags import DEFAULT_TIMEOUT
-from kconform.plugin.options import Request
+from kconform.errors import InputError
+from kconform.hashing import hash_files
 from kconform.results.records import FORMAT, Outcome, Result, Run, outcome
-from kconform.results.store import read_results
 from kconform.run.circuit_breaker import CircuitBreaker
+from kconform.run.known_failures import KnownFailures
 from kconform.run.lookahead import Lookahead
-from kconform.run.runner import BackendRunner, RunnerOptions
-from kconform.suite.discovery import hash_files
-from kconform.suite.expectations import (
-    KnownFailure,
-    apply_known_failures,
-    expectation_files,
-    read_known_failures,
-)
+from kconform.run.request import Request
+from kconform.run.runner import BackendRunner
+from kconform.suite.expectations import KnownFailure, apply_known_failures, expectation_files
+from kconform.worker.process import ask_once
 
 # A scout only has to show that the backend is alive.
 _SCOUT_SECONDS = 30.0
+
+
+def default_backend(request: Request) -> str:
+    if request.options.devices:
+        device_type = request.options.devices[0].partition(":")[0]
+        return device_type if device_type in request.suites.modules("backends") else "cpu"
+    reply = ask_once({"do": "default", "suites": [str(root) for root in request.suites.private]})
+    if "unavailable" in reply:
+        raise InputError(f"cannot tell which accelerator is here ({reply['unavailable']}): give --backend")
+    backend: str = reply["backend"]
+    return backend
 
 
 def result_line(backend: str, case: Case, outcome: Outcome) -> Result:
@@ -38,186 +46,120 @@ def result_line(backend: str, case: Case, outcome: Outcome) -> Result:
         "dtype": case.dtype,
     }
     result.update(outcome)  # type: ignore[typeddict-item]
-    result.update(
-        {
-            "name": case.name,
-            "level": case.level,
-            "shapes": dict(case.shapes),
-            "params": dict(case.params),
-            "values": case.values,
-            "layouts": dict(case.layouts),
-            "seed": case.seed,
-            "tags": list(case.tags),
-        }
-    )
-    if case.after is not None:
-        result["after"] = dict(case.after)
-    if case.copies > 1:
-        result["copies"] = case.copies
-    if case.tolerance:
-        result["tolerance"] = dataclasses.asdict(case.tolerance)
-    return result
+    return result | case.as_result()
 
 
-class Execution:
-    def __init__(
-        self, request: Request, backends: list[str], device: str | None, idle_core: bool = False
-    ) -> None:
-        self.backends = backends
-        self._request = request
-        self._options = RunnerOptions(device, request.timeout, request.cache, request.devices)
-        self._runners: dict[str, BackendRunner] = {}
-        self._scouts: dict[str, BackendRunner] = {}
-        self._giving_up: dict[str, CircuitBreaker] = {}
-        self._looks_ahead = idle_core and request.cache
-        self._planned: dict[str, Sequence[Case]] = {}
-        self._lookaheads: dict[str, Lookahead] = {}
-        self._headers: dict[str, Run] = {}
-        self._known: dict[str, dict[str, list[KnownFailure]]] = {}
-        # Now, so that a bad file stops the run before anything starts.
-        self._listed = {name: self._read_known_failures(name) for name in backends}
+class BackendRun:
+    """The backend starts when it is first needed."""
 
-    def plan(self, backend: str, cases: Sequence[Case]) -> None:
+    def __init__(self, request: Request, backend: str, idle_core: bool = False) -> None:
+        self.request = request
+        self.backend = backend
+        self.known_failures = KnownFailures(request.suites, backend)
+        self.rerun_command = request.rerun_command(backend)
+        several = request.label and len(request.backends) > 1
+        self.label = f"{request.label}-{backend}" if several else request.label or backend
+        self._looks_ahead = idle_core and request.options.cache
+        self._scout: BackendRunner | None = None
+        self.plan(())
+
+    def plan(self, cases: Sequence[Case]) -> None:
         """The cases that `run` will be asked for, in order."""
-        self._planned[backend] = cases
-        self._giving_up[backend] = CircuitBreaker(cases, self._options.timeout, partial(self._scout, backend))
+        self._planned = cases
+        self._breaker = CircuitBreaker(cases, self.request.options.timeout, self._send_scout)
 
-    def run(self, backend: str, case: Case) -> Result:
-        giving_up, runner = self._giving_up[backend], self._runner(backend)
-        if case.op in giving_up.reasons and case.op in runner.info["kernels"]:
-            return result_line(backend, case, outcome("not_run", giving_up.reasons[case.op]))
+    def run(self, case: Case) -> Result:
+        if case.op in self._breaker.reasons and case.op in self._owners:
+            return result_line(self.backend, case, outcome("not_run", self._breaker.reasons[case.op]))
         if self._looks_ahead:
-            self._lookahead(runner).reached(case)
-        result = self._result(runner, case)
-        giving_up.note(case, result)
-        if scout := self._scouts.pop(backend, None):
-            scout.close()
+            self._lookahead.reached(case)
+        result = self.with_known_failures(case, self.runner.run(case))
+        if self._planned:
+            self._breaker.note(case, result)
+        if self._scout:
+            self._scout.close()
+            self._scout = None
         return result
-
-    def _lookahead(self, runner: BackendRunner) -> Lookahead:
-        if runner.name not in self._lookaheads:
-            kernels, refused = runner.info.get("kernels", {}), runner.info.get("refused_dtypes", {})
-            taken = {(op, dtype) for op in kernels for dtype in kernels[op]["dtypes"] if dtype not in refused}
-            cases = [case for case in self._planned[runner.name] if (case.op, case.dtype) in taken]
-            known = self.known_failures(runner.name)
-            self._lookaheads[runner.name] = Lookahead(
-                self._request.suites, cases, lambda case: any(each.matches(case) for each in known[case.op])
-            )
-        return self._lookaheads[runner.name]
-
-    def _scout(self, backend: str, case: Case) -> Result:
-        if backend not in self._scouts:
-            options = dataclasses.replace(self._options, timeout=min(self._options.timeout, _SCOUT_SECONDS))
-            self._scouts[backend] = BackendRunner(self._request.suites, backend, options)
-        return self._result(self._scouts[backend], case)
-
-    def _result(self, runner: BackendRunner, case: Case) -> Result:
-        result = result_line(runner.name, case, runner.run(case))
-        if len(self._request.devices) > 1:
-            result["device"] = self._options.device or ""
-        apply_known_failures(self.known_failures(runner.name).get(case.op, ()), case, result)
-        return result
-
-    def trouble_on_other_devices(self, backend: str) -> str | None:
-        """A worker on a missing device would take most of the cases, and run none."""
-        for device in dict.fromkeys(self._request.devices):
-            if device != self._options.device and "unavailable" not in self.header(backend):
-                options = dataclasses.replace(self._options, device=device)
-                runner = BackendRunner(self._request.suites, backend, options)
-                runner.close()
-                if "unavailable" in runner.info:
-                    return f"{backend} cannot start on {device}: {runner.info['unavailable']}"
-        return None
-
-    def header(self, backend: str) -> Run:
-        """The run's first line, less what depends on the cases that pytest collects. Starts the backend."""
-        if backend not in self._headers:
-            self._headers[backend] = self._describe(backend)
-        return self._headers[backend]
-
-    def known_failures(self, backend: str) -> dict[str, list[KnownFailure]]:
-        """For each op, the entries in force. An inherited kernel brings its own backend's entries along."""
-        if backend not in self._known:
-            self._known[backend] = {}
-            for op, kernel in self._runner(backend).info.get("kernels", {}).items():
-                if kernel["backend"] not in self._listed:
-                    self._listed[kernel["backend"]] = self._read_known_failures(kernel["backend"])
-                entries = [
-                    each
-                    for name in dict.fromkeys([backend, kernel["backend"]])
-                    for each in self._listed[name]
-                ]
-                self._known[backend][op] = [
-                    entry for entry in entries if entry.applies_to(self.header(backend))
-                ]
-        return self._known[backend]
-
-    def stale_entries(self, backend: str, cases: Mapping[str, Case], results: Path) -> list[str]:
-        """A note on each of the backend's own entries that no failure in a whole run has called for."""
-        selection = self._request.selection
-        entries = [entry for entry in self._listed[backend] if entry.applies_to(self.header(backend))]
-        if selection.paths or selection.ops:
-            ops = {case.op for case in cases.values()}
-            entries = [
-                entry for entry in entries if {glob.partition("-")[0] for glob in entry.patterns} <= ops
-            ]
-        for result in read_results(results) if entries else ():
-            if result["status"] in ("xfailed", "xpassed", "not_run"):
-                entries = [entry for entry in entries if not entry.matches(cases[result["case"]])]
-        return [
-            f"{entry.place}: stale? No case of this run fails as this known failure says."
-            for entry in entries
-        ]
-
-    def label(self, backend: str) -> str:
-        label = self._request.label
-        return f"{label}-{backend}" if label and len(self.backends) > 1 else label or backend
-
-    def rerun_command(self, backend: str) -> list[str]:
-        request, command = self._request, ["kconform", "repro", "--backend", backend]
-        for suite in request.suites.given:
-            command += ["--suite", str(suite)]
-        if request.devices:
-            # This process's device first. A case across ranks takes the others too.
-            command += ["--device", ",".join(dict.fromkeys([self._options.device or "", *request.devices]))]
-        if request.timeout != DEFAULT_TIMEOUT:
-            command += ["--timeout", f"{request.timeout:g}"]
-        for path in request.selection.paths:
-            command += ["--cases", str(path)]
-        return command
 
     def close(self) -> None:
-        for runner in (*self._runners.values(), *self._scouts.values()):
-            runner.close()
-        for lookahead in self._lookaheads.values():
-            lookahead.close()
+        for part in (vars(self).get("runner"), vars(self).get("_lookahead"), self._scout):
+            if part:
+                part.close()
 
-    def _runner(self, backend: str) -> BackendRunner:
-        if backend not in self._runners:
-            self._runners[backend] = BackendRunner(self._request.suites, backend, self._options)
-        return self._runners[backend]
+    @cached_property
+    def runner(self) -> BackendRunner:
+        return BackendRunner(self.request.suites, self.backend, self.request.options)
 
-    def _read_known_failures(self, backend: str) -> list[KnownFailure]:
-        suites = self._request.suites
-        return [
-            entry
-            for path in expectation_files(suites, backend)
-            for entry in read_known_failures(path, suites)
-        ]
+    @cached_property
+    def entries(self) -> dict[str, list[KnownFailure]]:
+        """The known failures in force, by op."""
+        return self.known_failures.in_force(self.header, self._owners)
 
-    def _describe(self, backend: str) -> Run:
-        request, suites, info = self._request, self._request.suites, self._runner(backend).info
+    @cached_property
+    def _owners(self) -> dict[str, str]:
+        return {op: kernel["backend"] for op, kernel in self.runner.info.get("kernels", {}).items()}
+
+    def with_known_failures(self, case: Case, seen: Outcome) -> Result:
+        result = result_line(self.backend, case, seen)
+        if len(self.request.options.devices) > 1:
+            result["device"] = self.request.options.device or ""
+        entries = self.entries.get(case.op, ())
+        apply_known_failures(entries, case, result)
+        if result["status"] == "xfailed" and result.get("phase") == "backward":
+            # The worker took the forward's results with it, and a known death must not hide them.
+            forward = result_line(
+                self.backend, case, self.runner.run(dataclasses.replace(case, backward=False))
+            )
+            apply_known_failures(entries, case, forward)
+            if forward["status"] == "failed":
+                forward["message"] += f"\nWith its backward, as listed: {result['message']}"
+                return forward
+        return result
+
+    def _send_scout(self, case: Case) -> Result:
+        if self._scout is None:
+            options = self.request.options
+            options = dataclasses.replace(options, timeout=min(options.timeout, _SCOUT_SECONDS))
+            self._scout = BackendRunner(self.request.suites, self.backend, options)
+        return self.with_known_failures(case, self._scout.run(case))
+
+    @cached_property
+    def _lookahead(self) -> Lookahead:
+        kernels, refused = self.runner.info.get("kernels", {}), self.runner.info.get("refused_dtypes", {})
+        taken = {(op, dtype) for op in kernels for dtype in kernels[op]["dtypes"] if dtype not in refused}
+        cases = [case for case in self._planned if (case.op, case.dtype) in taken]
+
+        def may_fail(case: Case) -> bool:
+            return any(entry.matches(case) for entry in self.entries[case.op])
+
+        return Lookahead(self.request.suites, cases, self.request.options.seed, may_fail)
+
+    def trouble_on_other_devices(self) -> str | None:
+        """A worker on a missing device would take most of the cases, and run none."""
+        options = self.request.options
+        for device in dict.fromkeys(options.devices):
+            if device != options.device and "unavailable" not in self.header:
+                elsewhere = dataclasses.replace(options, device=device)
+                with closing(BackendRunner(self.request.suites, self.backend, elsewhere)) as runner:
+                    if "unavailable" in runner.info:
+                        return f"{self.backend} cannot start on {device}: {runner.info['unavailable']}"
+        return None
+
+    @cached_property
+    def header(self) -> Run:
+        """The run's first line, less what depends on the cases that are planned."""
+        request, suites, info = self.request, self.request.suites, self.runner.info
         case_files = {file.resolve() for file in (*suites.case_files(), *request.selection.files(suites))}
-        lineage = {backend, *(kernel["backend"] for kernel in info.get("kernels", {}).values())}
+        lineage = {self.backend, *self._owners.values()}
         expectations = [path for name in lineage for path in expectation_files(suites, name)]
         run: Run = {
             "kind": "run",
             "format": FORMAT,
             "kconform": __version__,
-            "backend": backend,
-            "label": self.label(backend),
+            "backend": self.backend,
+            "label": self.label,
             "started": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-            "device": info.get("device", self._options.device or ""),
+            "device": info.get("device", request.options.device or ""),
             "device_name": info.get("device_name", ""),
             "versions": {name: str(version) for name, version in info.get("versions", {}).items()},
             "precision": info.get("precision", {}),
@@ -227,8 +169,14 @@ class Execution:
             "backend_hash": hash_files([*map(Path, info.get("sources", [])), *expectations]),
             "level": request.selection.level,
             "shard": list(request.shard) if request.shard else None,
-            "rerun": self.rerun_command(backend),
+            "rerun": self.rerun_command,
         }
+        if request.options.seed is not None:
+            run["seed"] = request.options.seed
+        if request.require_all:
+            run["require_all"] = True
+        if request.options.no_fallback:
+            run["no_fallback"] = True
         if "unavailable" in info:
             run["unavailable"] = info["unavailable"]
         return run

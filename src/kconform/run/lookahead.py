@@ -1,6 +1,6 @@
 """Filling the reference cache for the cases to come, on a core that the run leaves idle.
 
-It runs no kernel and decides nothing: whatever it has not reached, the backend's worker computes itself.
+It runs no kernel and decides nothing: whatever it has not reached, the backend's own oracle computes.
 """
 
 from __future__ import annotations
@@ -8,13 +8,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from kconform.contract.case import Case
-from kconform.contract.group import GroupOp
 from kconform.flags import DEFAULT_TIMEOUT
 from kconform.suite.discovery import Suites
 from kconform.verdict.cache import ReferenceCache
-from kconform.verdict.recent import RecentProblems
+from kconform.verdict.oracle import RecentOracles
 from kconform.verdict.spread import FINAL
 from kconform.worker.channel import Message
 from kconform.worker.process import Worker, WorkerLost
@@ -35,8 +35,10 @@ _FEW_ELEMENTS = 1 << 13
 class Lookahead:
     """The parent's side. `cases` are those that the backend will be asked for, in order."""
 
-    def __init__(self, suites: Suites, cases: Sequence[Case], may_fail: Callable[[Case], bool]) -> None:
-        self._may_fail = may_fail
+    def __init__(
+        self, suites: Suites, cases: Sequence[Case], seed: int | None, may_fail: Callable[[Case], bool]
+    ) -> None:
+        self._seed, self._may_fail = seed, may_fail
         self._suites = [str(root) for root in suites.private]
         self._cases = cases if len(cases) >= _LEAST_CASES else ()
         self._positions = {case.id: position for position, case in enumerate(self._cases)}
@@ -62,7 +64,10 @@ class Lookahead:
         if start >= len(self._cases):
             self.close()
         elif start - position < _MOST_AHEAD:
-            batch = [(each.to_wire(), self._may_fail(each)) for each in self._cases[start : start + _BATCH]]
+            batch = [
+                (replace(each, run_seed=self._seed).to_wire(), self._may_fail(each))
+                for each in self._cases[start : start + _BATCH]
+            ]
             request = {"do": "prepare", "suites": self._suites, "cases": batch}
             if self._worker is None:
                 self._worker = Worker(DEFAULT_TIMEOUT)
@@ -86,7 +91,7 @@ class Preparer:
     def prepare(self, request: Message) -> Message:
         if self._suites is None:
             self._suites = Suites(request["suites"])
-            self._problems = RecentProblems(ReferenceCache(self._suites))
+            self._oracles = RecentOracles(ReferenceCache(self._suites))
         for wire, may_fail in request["cases"]:
             # A case that cannot be computed is reported in its turn.
             with suppress(Exception):
@@ -94,11 +99,11 @@ class Preparer:
         return {}
 
     def _compute(self, suites: Suites, case: Case, may_fail: bool) -> None:
-        if isinstance(op := suites.op(case.op), GroupOp):
+        if (op := suites.op(case.op)).group_size(case.shapes):
             return
-        problem = self._problems.get(op, case)
-        if problem.footprint <= _MOST_ELEMENTS and problem.truth and not (problem.exact or case.tolerance):
-            fails = may_fail and problem.footprint >= _FEW_ELEMENTS
-            last = FINAL if fails else 2 if problem.footprint >= _MANY_ELEMENTS else 1
+        oracle = self._oracles.get(op, case)
+        if oracle.footprint <= _MOST_ELEMENTS and oracle.truth and not case.tolerance:
+            fails = may_fail and oracle.footprint >= _FEW_ELEMENTS
+            last = FINAL if fails else 2 if oracle.footprint >= _MANY_ELEMENTS else 1
             for stage in range(1, last + 1):
-                problem.spreads(stage)
+                oracle.spreads(stage)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from kconform.contract.case import Case
-from kconform.contract.group import GroupOp
-from kconform.flags import DEFAULT_TIMEOUT
 from kconform.results.records import Outcome, outcome
+from kconform.run.request import RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.worker.channel import KERNEL_PHASES, Message
 from kconform.worker.process import Worker, WorkerLost
@@ -24,22 +23,16 @@ _CERTAIN_RESTARTS = 8
 _RESTART_SECONDS = 30.0
 
 
-@dataclass(frozen=True)
-class RunnerOptions:
-    device: str | None = None
-    timeout: float = DEFAULT_TIMEOUT
-    cache: bool = True
-    devices: Sequence[str] = ()
-    """Every device that the run lists. Groups of ranks keep to these."""
-
-
 class BackendRunner:
     """Starts the backend at once. `info` then describes it, or has the key "unavailable".
 
     Cases across ranks go to a runner of their own for each size, whose worker is a group on `ranks`.
+    `server` names a class that answers in place of the worker's own.
     """
 
-    def __init__(self, suites: Suites, name: str, options: RunnerOptions, ranks: Sequence[str] = ()) -> None:
+    def __init__(
+        self, suites: Suites, name: str, options: RunnerOptions, ranks: Sequence[str] = (), server: str = ""
+    ) -> None:
         self.name = name
         self._suites = suites
         self._ranks = ranks
@@ -50,7 +43,9 @@ class BackendRunner:
             "suites": [str(root) for root in suites.private],
             "backend": name,
             "device": options.device,
+            "server": server,
             "cache": options.cache,
+            "no_fallback": options.no_fallback,
         }
         self._worker: Worker | Group | None = None
         self._previous: Case | None = None
@@ -65,8 +60,8 @@ class BackendRunner:
             return outcome("unsupported", f"{self.name} has no kernel for {case.op}")
         if self._stopped:
             return outcome("not_run", self._stopped)
-        if not self._ranks and isinstance(self._suites.op(case.op), GroupOp):
-            return self._run_in_group(case, case.shapes["ranks"])
+        if not self._ranks and (size := self._suites.op(case.op).group_size(case.shapes)):
+            return self._run_in_group(case, size)
         previous = self._previous
         result = self._attempt(case)
         if (
@@ -114,28 +109,34 @@ class BackendRunner:
         return reply
 
     def _attempt(self, case: Case) -> Outcome:
+        return self.attempt(case, self._options.timeout)[0]
+
+    def attempt(self, case: Case, timeout: float, **more: object) -> tuple[Outcome, list[Message]]:
+        """One try, with each process's whole reply. `more` goes into the request."""
         if self._worker is None:
             self._start()
         if self._worker is None:
-            return outcome("not_run", self._stopped or "")
+            return outcome("not_run", self._stopped or ""), []
+        self._worker.timeout = timeout
+        seeded = replace(case, run_seed=self._options.seed)
         try:
-            reply = self._worker.request({"do": "run", "case": case.to_wire()})
+            reply = self._worker.request({"do": "run", "case": seeded.to_wire(), **more})
         except WorkerLost as lost:
             was_used = self._previous is not None
             self._retire()
             # Before this case's kernel had run, the death was an earlier case's doing, or nobody's.
-            return self._attempt(case) if was_used and lost.phase == "preparing" else lost_outcome(lost)
+            if was_used and lost.phase == "preparing":
+                return self.attempt(case, timeout, **more)
+            return _lost_outcome(lost), []
         result: Outcome = reply["outcome"]
         if result["status"] in ("failed", "error") and (printed := self._worker.output()):
             result["output"] = printed
         self._previous = case
         if reply["poisoned"]:
-            if result["status"] == "unsupported":
-                result.update({"status": "failed", "check": "raised"})
             result["message"] += "\nThe device stopped working, so the worker was replaced."
         if reply["poisoned"] or reply["spent"]:
             self._retire()
-        return result
+        return result, reply.get("ranks", [reply])
 
     def _replace_if_harmed(self, case: Case, result: Outcome, previous: Case | None) -> None:
         """A library can be left broken while its device works. A case that passed before shows that."""
@@ -167,7 +168,7 @@ def _who(lost: WorkerLost, otherwise: str) -> str:
     return lost.who if isinstance(lost, GroupLost) else otherwise
 
 
-def lost_outcome(lost: WorkerLost) -> Outcome:
+def _lost_outcome(lost: WorkerLost) -> Outcome:
     who = _who(lost, "the worker")
     if lost.phase == "preparing" or (lost.timed_out and lost.phase not in KERNEL_PHASES):
         result = outcome("error", f"outside the kernel, while {lost.phase}, {who} {lost.cause}")
@@ -176,6 +177,8 @@ def lost_outcome(lost: WorkerLost) -> Outcome:
     else:
         when = f"in the kernel's {lost.phase}" if lost.phase in KERNEL_PHASES else "after the kernel returned"
         result = outcome("crashed", f"{who} {lost.cause} {when}")
+    if lost.phase in KERNEL_PHASES:
+        result["phase"] = lost.phase
     if isinstance(lost, GroupLost):
         result["message"] += lost.details
         if lost.rank is not None:

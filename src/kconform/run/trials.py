@@ -8,7 +8,8 @@ import time
 
 from kconform.contract.case import Case
 from kconform.results.records import Outcome
-from kconform.run.runner import BackendRunner, RunnerOptions
+from kconform.run.request import RunnerOptions
+from kconform.run.runner import BackendRunner
 from kconform.suite.discovery import Suites
 
 FAULTS = ("failed", "crashed", "timeout")

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from kconform.backend import Backend, Function, Kernel
 from kconform.contract.case import Case
-from kconform.errors import InputError
+from kconform.errors import InputError, unknown
+from kconform.results.records import CHECKS
 
 if TYPE_CHECKING:
     from kconform.contract.op import CaseSettings
@@ -27,6 +28,8 @@ class KnownKernel:
     plain: bool = False
     report: str = ""
     reset: Callable[[], object] = lambda: None
+    check: str | None = None
+    isolated: bool = False
 
 
 class Catalogue:
@@ -36,7 +39,7 @@ class Catalogue:
     """
 
     def __init__(self) -> None:
-        self.specimens: list[KnownKernel] = []
+        self.kernels: list[KnownKernel] = []
         self.backends: dict[str, str] = {}
 
     def correct(
@@ -49,7 +52,7 @@ class Catalogue:
 
         def register(function: Function) -> Function:
             kernel = _kernel(op, function, dtypes, declared)
-            self.specimens.append(KnownKernel(name, kernel, faulty=False, plain=plain))
+            self.kernels.append(KnownKernel(name, kernel, faulty=False, plain=plain))
             return function
 
         return register
@@ -63,13 +66,20 @@ class Catalogue:
         when: Callable[[CaseSettings], object] = lambda case: True,
         report: str = "",
         reset: Callable[[], object] = lambda: None,
+        check: str | None = None,
+        isolated: bool = False,
         **declared: Any,
     ) -> Callable[[Function], Function]:
         """Register a kernel that some case must fail, in each of `dtypes`.
 
         `when` is the fault's trigger, on a case's sizes, options, `shapes`, `layouts` and `after`.
         `report` is the address of the bug that it re-enacts. `reset` clears its state before each case.
+        `check` names the check that must catch it, where that is not one on its numbers or its memory.
+        `isolated` gives it a new worker for each case, for a fault that harms its process.
         """
+
+        if check not in (None, *CHECKS):
+            raise ValueError(unknown("check", check, CHECKS))
 
         def triggers(case: Case) -> bool:
             axes = case.settings()
@@ -81,7 +91,9 @@ class Catalogue:
 
         def register(function: Function) -> Function:
             kernel = _kernel(op, function, dtypes, declared)
-            self.specimens.append(KnownKernel(name, kernel, True, triggers, report=report, reset=reset))
+            self.kernels.append(
+                KnownKernel(name, kernel, True, triggers, False, report, reset, check, isolated)
+            )
             return function
 
         return register

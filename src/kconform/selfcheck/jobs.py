@@ -16,7 +16,7 @@ import torch
 from kconform.contract.case import Case
 from kconform.errors import InputError
 from kconform.selfcheck.catalogue import KnownKernel
-from kconform.selfcheck.loading import load_specimens
+from kconform.selfcheck.loading import load_known_kernels
 from kconform.selfcheck.scores import Score
 from kconform.selfcheck.scoring import score_cases
 from kconform.suite.discovery import Suites
@@ -46,7 +46,7 @@ def run_jobs(suites: Suites, cases: Sequence[Case], seeds: int, processes: int) 
 @cache
 def _loaded(private: tuple[Path, ...]) -> tuple[Suites, list[KnownKernel]]:
     suites = Suites(private)
-    return suites, load_specimens(suites)
+    return suites, load_known_kernels(suites)
 
 
 def _job(private: tuple[Path, ...], cases: list[Case], seeds: int) -> Score:

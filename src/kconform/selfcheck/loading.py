@@ -1,4 +1,4 @@
-"""Gathering the specimens of every suite's selfcheck/ folder."""
+"""Gathering the kernels of every suite's selfcheck/ folder."""
 
 from __future__ import annotations
 
@@ -16,17 +16,17 @@ from kconform.suite.expectations import expectation_files, read_known_failures
 from kconform.worker.loading import load_backend
 
 
-def load_specimens(suites: Suites) -> list[KnownKernel]:
+def load_known_kernels(suites: Suites) -> list[KnownKernel]:
     ops = suites.op_names()
-    specimens: dict[tuple[str, str], KnownKernel] = {}
+    kernels: dict[tuple[str, str], KnownKernel] = {}
     for path in _catalogue_files(suites):
-        for specimen in _specimens_in(suites, path):
-            op = specimen.kernel.op
+        for known in _kernels_in(suites, path):
+            op = known.kernel.op
             if op not in ops:
                 raise InputError(unknown("op", op, ops), Place(path))
-            if specimens.setdefault((op, specimen.name), specimen) is not specimen:
-                raise InputError(f"{op} already has a kernel named {specimen.name!r}", Place(path))
-    return list(specimens.values())
+            if kernels.setdefault((op, known.name), known) is not known:
+                raise InputError(f"{op} already has a kernel named {known.name!r}", Place(path))
+    return list(kernels.values())
 
 
 def _catalogue_files(suites: Suites) -> list[Path]:
@@ -40,14 +40,14 @@ def _catalogue_files(suites: Suites) -> list[Path]:
     return [*in_families, *suites.modules("selfcheck").values()]
 
 
-def _specimens_in(suites: Suites, path: Path) -> Iterator[KnownKernel]:
+def _kernels_in(suites: Suites, path: Path) -> Iterator[KnownKernel]:
     try:
         catalogue = getattr(suites.import_module(path), "catalogue", None)
     except Exception as error:
         raise failure_in(path, error) from error
     if not isinstance(catalogue, Catalogue):
         raise InputError("a selfcheck file must define `catalogue = Catalogue()`", Place(path))
-    yield from catalogue.specimens
+    yield from catalogue.kernels
     for backend, name in catalogue.backends.items():
         yield from _kernels_of(suites, backend, name)
 
@@ -55,10 +55,12 @@ def _specimens_in(suites: Suites, path: Path) -> Iterator[KnownKernel]:
 def _kernels_of(suites: Suites, backend: str, name: str) -> Iterator[KnownKernel]:
     files = expectation_files(suites, backend)
     run: Run = {"device": "cpu", "device_name": "", "versions": {"torch": str(torch.__version__)}}
-    known = [entry for file in files for entry in read_known_failures(file, suites) if entry.applies_to(run)]
+    entries = [
+        entry for file in files for entry in read_known_failures(file, suites) if entry.applies_to(run)
+    ]
 
     def is_right_on(case: Case) -> bool:
-        return not any(entry.matches(case) for entry in known)
+        return not any(entry.matches(case) for entry in entries)
 
     for kernel in load_backend(suites, backend).kernels.values():
         yield KnownKernel(name, kernel, faulty=False, applies=is_right_on)

@@ -1,4 +1,4 @@
-"""Scoring one op's cases in one dtype against its specimens."""
+"""Scoring one op's cases in one dtype against its kernels."""
 
 from __future__ import annotations
 
@@ -7,74 +7,106 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from kconform.contract.case import Case
-from kconform.contract.group import GroupOp
+from kconform.contract.inputs import footprint
 from kconform.contract.op import Op
+from kconform.contract.share import shares
 from kconform.selfcheck.catalogue import KnownKernel
-from kconform.selfcheck.isolated import GroupBench
-from kconform.selfcheck.local import Bench, LocalBench
+from kconform.selfcheck.local_trials import LocalTrials, why_zeros_pass
 from kconform.selfcheck.rules import RULES, SUITE
-from kconform.selfcheck.scores import Alarm, FaultScore, Score
+from kconform.selfcheck.scores import EMPTY, Alarm, FaultScore, Score
+from kconform.selfcheck.trial import Trial
+from kconform.selfcheck.worker_trials import WorkerTrials
 from kconform.suite.discovery import Suites
-from kconform.suite.sizes import footprint
+from kconform.verdict.oracle import LocalOracle
 
 # Further seeds go to the cases of up to this many elements, where luck matters most and costs least.
 _RESEEDED_ELEMENTS = 1 << 13
 _SEED_STEP = 1000
 
 
-def score_cases(suites: Suites, specimens: Sequence[KnownKernel], cases: Sequence[Case], seeds: int) -> Score:
+class _Trials:
+    """Sends each trial to where it can run."""
+
+    def __init__(self, suites: Suites, op: Op) -> None:
+        self._op, self._local, self._workers = op, LocalTrials(op), WorkerTrials(suites)
+        self.close = self._workers.close
+
+    def run(self, known: KnownKernel, case: Case, others_only: bool = False) -> Trial:
+        if known.isolated or self._op.group_size(case.shapes):
+            return self._workers.run(known, case)
+        return self._local.run(known, case, others_only)
+
+    def why_zeros_pass(self, case: Case) -> str | None:
+        oracles = (
+            self._local.oracle(case) if op is self._op else LocalOracle(op, share)
+            for op, share in shares(self._op, case)
+        )
+        reasons = []
+        for oracle in oracles:
+            if not (reason := why_zeros_pass(oracle, case.tolerance)):
+                return None
+            reasons.append(reason)
+        # Ranks that receive nothing say least.
+        return min(reasons, key=lambda reason: reason == EMPTY)
+
+
+def score_cases(suites: Suites, kernels: Sequence[KnownKernel], cases: Sequence[Case], seeds: int) -> Score:
     """The cases share one op and one dtype."""
     started = time.process_time()
     op, dtype = suites.op(cases[0].op), cases[0].dtype
-    own = [each for each in specimens if each.kernel.op == op.name and dtype in each.kernel.dtypes]
+    own = [each for each in kernels if each.kernel.op == op.name and dtype in each.kernel.dtypes]
     correct = sorted((each for each in own if not each.faulty), key=lambda each: not each.plain)
     faults = [(each, FaultScore(each.name, each.report)) for each in own if each.faulty]
     score = Score(op.name, dtype, len(cases), [each.name for each in correct])
     score.faults = [fault for _, fault in faults]
 
     # Cheap cases first, since a fault is dropped once it is caught; and those that share inputs together.
-    ordered = sorted(cases, key=lambda case: (footprint(op, case.settings()) * case.copies, case.problem_key))
-    bench: Bench = GroupBench(suites, op) if isinstance(op, GroupOp) else LocalBench(op)
-    with closing(bench):
+    ordered = sorted(cases, key=lambda case: (case.cost(footprint(op, case.settings())), case.inputs_key))
+    with closing(_Trials(suites, op)) as trials:
         for case in ordered:
-            _try_correct(bench, correct, case, score)
-            for specimen, fault in faults:
-                if len(fault.caught) < len(RULES) and specimen.applies(case):
-                    _try_fault(bench, specimen, case, fault)
-            if correct and (reason := bench.why_zeros_pass(case)):
+            _try_correct(trials, correct, case, score)
+            for known, fault in faults:
+                if _is_open(known, fault) and known.applies(case):
+                    _try_fault(trials, known, case, fault)
+            if correct and (reason := trials.why_zeros_pass(case)):
                 score.zeros_pass[case.id] = reason
         for case in _reseeded(op, ordered, seeds):
-            _try_correct(bench, correct, case, score)
+            _try_correct(trials, correct, case, score)
     score.cpu_seconds = round(time.process_time() - started, 1)
     return score
 
 
+def _is_open(known: KnownKernel, fault: FaultScore) -> bool:
+    # A worker for each case is too dear to spend on the other rules alone.
+    return SUITE not in fault.caught if known.isolated else len(fault.caught) < len(RULES)
+
+
 def _reseeded(op: Op, cases: Sequence[Case], seeds: int) -> Iterator[Case]:
-    distinct = {case.problem_key: case for case in cases if not case.layouts and case.after is None}
+    distinct = {case.inputs_key: case for case in cases if not case.layouts and case.after is None}
     for case in distinct.values():
-        if footprint(op, case.settings()) * case.copies <= _RESEEDED_ELEMENTS:
+        if case.cost(footprint(op, case.settings())) <= _RESEEDED_ELEMENTS:
             for number in range(1, seeds):
                 yield case.changed(op, seed=case.seed + number * _SEED_STEP)
 
 
-def _try_correct(bench: Bench, specimens: Sequence[KnownKernel], case: Case, score: Score) -> None:
-    for specimen in specimens:
-        if not specimen.applies(case):
+def _try_correct(trials: _Trials, kernels: Sequence[KnownKernel], case: Case, score: Score) -> None:
+    for known in kernels:
+        if not known.applies(case):
             continue
-        trial = bench.run(specimen, case)
+        trial = trials.run(known, case)
         if trial.outcome["status"] == "unsupported":
             continue
         score.correct_runs += 1
         failing = set(trial.failing)
         if trial.outcome["status"] != "passed":
             failing.add(SUITE)
-            score.false_alarms.append(Alarm(specimen.name, case.id, trial.outcome["message"]))
+            score.false_alarms.append(Alarm(known.name, case.id, trial.outcome["message"]))
         for rule in failing:
             score.alarm_counts[rule] += 1
 
 
-def _try_fault(bench: Bench, specimen: KnownKernel, case: Case, fault: FaultScore) -> None:
-    trial = bench.run(specimen, case, rivals_only=SUITE in fault.caught)
+def _try_fault(trials: _Trials, known: KnownKernel, case: Case, fault: FaultScore) -> None:
+    trial = trials.run(known, case, others_only=SUITE in fault.caught)
     fault.tried += trial.outcome["status"] != "unsupported"
     if SUITE in trial.failing and SUITE not in fault.caught:
         fault.check = trial.outcome["check"]

@@ -7,21 +7,21 @@ import importlib
 import os
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from kconform.backend import SUITE_PACKAGE
 from kconform.errors import InputError, Place, unknown
+from kconform.hashing import hash_files
 
 if TYPE_CHECKING:
     from kconform.contract.op import Op
 
 _PARTS = ("cases", "references", "backends", "models", "selfcheck")
-SUITE_PACKAGE = "_kconform_suite_"
 _YAML = (".yaml", ".yml")
 
 
@@ -55,19 +55,6 @@ def case_files_in(path: Path) -> list[Path]:
     )
 
 
-def hash_files(files: Iterable[Path]) -> str:
-    """Of the contents alone, so that the same suite has the same hash on every machine."""
-    return hashlib.sha256(b"".join(sorted(map(_digest, files)))).hexdigest()[:16]
-
-
-def _digest(file: Path) -> bytes:
-    # A pipe was read already, and a file that cannot be read is an error only where it is used.
-    with suppress(OSError):
-        if file.is_file():
-            return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).digest()
-    return b""
-
-
 class Suites:
     """The standard suite, then the private ones. Where two define a name, the later one wins."""
 
@@ -93,6 +80,16 @@ class Suites:
     def sources(self, part: str) -> list[Path]:
         """Every Python file in that folder of each suite, helpers included."""
         return [file for root in self.roots for file in sorted((root / part).rglob("[!.]*.py"))]
+
+    def references_hash(self) -> str:
+        """Suite by suite, since a later one's op takes the place of an earlier one's."""
+        by_suite = (sorted((root / "references").rglob("[!.]*.py")) for root in self.roots)
+        return " ".join(hash_files(files) for files in by_suite if files)
+
+    def replaced_references(self) -> dict[str, Path]:
+        """Each standard op that a private suite defines anew, with that file."""
+        standard, in_force = Suites().modules("references"), self.modules("references")
+        return {name: in_force[name] for name, path in standard.items() if in_force[name] != path}
 
     def imported_sources(self, part: str) -> list[Path]:
         """Those of `sources` that this process has imported."""
@@ -144,6 +141,9 @@ class Suites:
             raise InputError(f"a reference file must define `op = Op({path.stem!r}, ...)`", Place(path))
         if not hasattr(op, "describe") or not hasattr(op, "compute"):
             raise InputError("an op needs an @op.inputs function and an @op.reference function", Place(path))
+        if op.own_judge and op.own_judge.draws and "seed" not in op.arguments:
+            raise InputError("an op whose judge has `draws` needs an argument named `seed`", Place(path))
+        op.is_standard = path.is_relative_to(self.roots[0] / "references")
         return op
 
 

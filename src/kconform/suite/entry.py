@@ -13,7 +13,7 @@ from kconform.contract.distributions import DISTRIBUTIONS
 from kconform.contract.fields import Scalar, read_choice, read_flag, read_integer
 from kconform.contract.layouts import LAYOUTS, UPSTREAM
 from kconform.contract.op import Op
-from kconform.dtypes import DTYPES, dtype_name
+from kconform.dtypes import ALL_DTYPES, DTYPES, dtype_name
 from kconform.errors import InputError, Place, unknown
 from kconform.flags import LEVELS, split_names
 from kconform.suite.discovery import Suites
@@ -116,7 +116,15 @@ def _is_spare(key: str) -> bool:
 
 def read_dtype(text: str) -> str:
     if (name := dtype_name(text)) is None:
-        raise ValueError(unknown("dtype", text, DTYPES))
+        raise ValueError(unknown("dtype", text, ALL_DTYPES))
+    return name
+
+
+def _dtype_of(op: Op, text: str) -> str:
+    if (name := dtype_name(text)) not in op.dtypes:
+        raise ValueError(
+            unknown("dtype", text, op.dtypes) + (f": {op.name} has no such cases" if name else "")
+        )
     return name
 
 
@@ -143,7 +151,11 @@ def _read_entry(op: Op, entry: Node, fields: dict[str, Node]) -> Entry:
         tags=tuple(split_names(axis("tags", _read_name, []))) if fields.get("tags", nothing).value else (),
         shapes=[_shapes(op, node) for node in shapes.items("shapes")],
         shapes_place=shapes.place,
-        dtypes=axis("dtypes", read_dtype, DEFAULT_DTYPES),
+        dtypes=axis(
+            "dtypes",
+            partial(_dtype_of, op),
+            [each for each in DEFAULT_DTYPES if each in op.dtypes] or [*op.dtypes],
+        ),
         params=_params(op, fields.get("params", nothing)),
         values=_names(fields["values"], "value distribution", DISTRIBUTIONS)
         if "values" in fields

@@ -9,13 +9,15 @@ from functools import lru_cache
 from typing import Any
 
 from kconform.contract.case import Case
+from kconform.contract.inputs import operands
 from kconform.contract.layouts import UPSTREAM, applies
 from kconform.contract.op import Op
 from kconform.contract.operands import Operand
+from kconform.dtypes import DTYPES
 from kconform.errors import InputError
 from kconform.suite.entry import Entry
 from kconform.suite.pairwise import Row, pairwise_rows
-from kconform.suite.sizes import MAX_ELEMENTS, Sizes, broken_constraint, completed, operands
+from kconform.suite.sizes import MAX_ELEMENTS, Sizes, broken_constraint, completed
 from kconform.suite.sweeps import EVERY_OPERAND, SWEEPS, Base, Variation, single_layouts
 
 MAX_CASES = 1_000_000
@@ -74,14 +76,18 @@ def too_many_cases(entry: Entry) -> InputError:
 
 def _shared_axes(entry: Entry) -> dict[tuple[str, str], Sequence[Any]]:
     # The dtype changes fastest, so that a fault in one dtype does not fill the start of a run.
+    # Opt-in options come after it, since the rows that cover pairs depend on each axis's place.
+    params = {("params", name): values for name, values in entry.params.items()}
+    added = {axis: params.pop(axis) for axis in list(params) if axis[1] in entry.op.opt_in}
     return {
-        **{("params", name): values for name, values in entry.params.items()},
+        **params,
         ("case", "values"): entry.values,
         ("case", "seed"): entry.seeds,
         ("case", "backward"): entry.backward,
         ("case", "after"): entry.after,
         **{("layouts", name): layouts for name, layouts in entry.layouts.items()},
         ("case", "dtype"): entry.dtypes,
+        **added,
     }
 
 
@@ -162,6 +168,7 @@ class _Grid:
         for name in ("values", "backward", "after"):
             if getattr(variation, name) is not None:
                 fields[name] = getattr(variation, name)
+        fields["backward"] &= fields["dtype"] in DTYPES
         sizes: Sizes = variation.sizes or completed(op, picked["shapes"])
 
         settings = {**sizes, **params, **fields}
@@ -180,7 +187,7 @@ class _Grid:
             copies=entry.copies,
             level=entry.level,
             tags=entry.tags,
-            tolerance=entry.tolerances[fields["dtype"]],
+            tolerance=entry.tolerances.get(fields["dtype"]),
             place=entry.place,
             **fields,
         )

@@ -20,7 +20,7 @@ from kconform.contract.fields import means_nothing, read_choice, read_flag, read
 from kconform.contract.layouts import UPSTREAM
 from kconform.dtypes import dtype_name
 from kconform.errors import Place, quoted
-from kconform.results.records import CHECKS, Result, Run
+from kconform.results.records import CHECKS, Result, Run, failed_checks
 from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_dtype
 from kconform.suite.yaml_tree import Node, load_documents
@@ -184,20 +184,34 @@ def _like(value: object, text: str) -> object:
 def apply_known_failures(entries: Iterable[KnownFailure], case: Case, result: Result) -> None:
     """Turn an expected failure into `xfailed`, and a pass where one was expected into `xpassed`."""
     status = result["status"]
-    for entry in entries:
-        if status in ("failed", "crashed", "timeout"):
-            check = result["check"] if status == "failed" else status
-            if check in entry.checks and entry.message in result["message"] and entry.matches(case):
-                result.update({"status": "xfailed", "reason": entry.reason})
-                return
-        elif status == "passed" and _must_show(entry, case, result) and entry.matches(case):
+    if status == "passed":
+        if entry := next((each for each in entries if _must_show(each, case, result)), None):
             message = (
                 f"passed, but is listed as a known failure: remove or narrow the stale entry at {entry.place}"
             )
             result.update({"status": "xpassed", "reason": entry.reason, "message": message})
-            return
+    elif status in ("failed", "crashed", "timeout"):
+        matching = [each for each in entries if each.matches(case)]
+        failed = failed_checks(result)
+        findings = [(each["check"], each["message"]) for each in failed] or [(status, result["message"])]
+        excuses = [
+            next((each for each in matching if check in each.checks and each.message in message), None)
+            for check, message in findings
+        ]
+        if all(excuses):
+            reasons = dict.fromkeys(each.reason for each in excuses if each)
+            result.update({"status": "xfailed", "reason": " ".join(reasons)})
+        elif excuses[0]:
+            # An entry excuses only the checks that it lists. What is new goes first.
+            new = failed.pop(excuses.index(None))
+            result.update({"check": new["check"], "message": new["message"], "also_failed": failed})
 
 
 def _must_show(entry: KnownFailure, case: Case, result: Result) -> bool:
-    went_backward = case.backward and not result.get("forward_only")
-    return not entry.sometimes and (went_backward or list(entry.checks) != ["gradients"])
+    made = {
+        "gradients": case.backward and not result.get("forward_only"),
+        "fallback": "fallback_check" in result,
+    }
+    return (
+        not entry.sometimes and any(made.get(check, True) for check in entry.checks) and entry.matches(case)
+    )

@@ -6,8 +6,8 @@ import heapq
 from collections.abc import Sequence
 
 from kconform.contract.case import Case
+from kconform.contract.inputs import footprint
 from kconform.suite.discovery import Suites
-from kconform.suite.sizes import footprint
 
 # What any case costs, in elements of a large one.
 _FIXED_COST = 50_000

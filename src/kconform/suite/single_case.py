@@ -10,6 +10,7 @@ import yaml
 
 from kconform.contract.case import Case
 from kconform.contract.op import Op
+from kconform.dtypes import DTYPES
 from kconform.suite.entry import read_entry
 from kconform.suite.expansion import expand
 
@@ -30,7 +31,7 @@ def entry_of(op: Op, case: Case) -> dict[str, Any]:
         "tolerance": case.tolerance and dataclasses.asdict(case.tolerance),
     }
     defaults = {"params": {}, "values": "normal", "layouts": {}, "seeds": 0, "copies": 1}
-    unset = {"backward": bool(op.differentiable), "after": None, "tolerance": None}
+    unset = {"backward": bool(op.differentiable) and case.dtype in DTYPES, "after": None, "tolerance": None}
     return {key: value for key, value in fields.items() if value != (defaults | unset).get(key, ...)}
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from kconform.contract.op import CaseSettings, Op
-from kconform.contract.operands import Operand
+from kconform.contract.op import Op
 
 MAX_ELEMENTS = 1 << 36
 """In one tensor."""
@@ -58,12 +57,3 @@ def resized(op: Op, sizes: Mapping[str, int], changes: Mapping[str, int]) -> Siz
             elif new[name] > new[bound] or (name not in changes and sizes[name] == sizes[bound]):
                 new[name] = new[bound] - new[bound] % size.multiple
     return None if broken_constraint(op, new) else new
-
-
-def operands(op: Op, axes: CaseSettings) -> dict[str, Operand]:
-    return {name: value for name, value in op.describe(axes).items() if isinstance(value, Operand)}
-
-
-def footprint(op: Op, axes: CaseSettings) -> int:
-    """The elements of the inputs and of the reference's largest intermediate: a measure of cost."""
-    return sum(operand.elements for operand in operands(op, axes).values()) + op.scratch(axes)

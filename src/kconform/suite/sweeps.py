@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 
 from kconform.contract.distributions import DISTRIBUTIONS, distribution
 from kconform.contract.fields import Scalar
+from kconform.contract.inputs import footprint, operands
 from kconform.contract.layouts import LAYOUTS, UPSTREAM, applies
 from kconform.contract.op import CaseSettings, Op
 from kconform.suite.pairwise import pairwise_rows
-from kconform.suite.sizes import Sizes, footprint, operands, resized
+from kconform.suite.sizes import Sizes, resized
 
 EVERY_OPERAND = "all"
 

@@ -13,11 +13,13 @@ def read_tolerances(node: Node) -> dict[str, Tolerance | None]:
     if isinstance(node.value, str):
         return dict.fromkeys(DTYPES, _tolerance(node))
     given = node.mapping("tolerance")
-    shared = Node({key: each for key, each in given.items() if not dtype_name(key)}, node.file, node.line)
+    shared = Node(
+        {key: each for key, each in given.items() if dtype_name(key) not in DTYPES}, node.file, node.line
+    )
     shared.mapping("tolerance", ("atol", "rtol", *DTYPES))
     by_dtype: dict[str, Tolerance | None] = {}
     for key, each in given.items():
-        if dtype := dtype_name(key):
+        if (dtype := dtype_name(key)) and dtype in DTYPES:
             if dtype in by_dtype:
                 raise InputError(f"tolerance: {dtype} is given twice", Place(node.file, each.key_line))
             by_dtype[dtype] = _tolerance(each)

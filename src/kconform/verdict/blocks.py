@@ -5,13 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 import torch
 
-Array = npt.NDArray[np.floating]
+Array = npt.NDArray[Any]
 T = TypeVar("T")
 
 # Small enough for the temporaries to stay in the processor's cache.
@@ -22,7 +22,7 @@ _LEAST_THREADED_BLOCKS = 16
 def flat(tensor: torch.Tensor) -> Array:
     """The elements as a numpy array that holds them exactly."""
     if not tensor.is_floating_point():
-        tensor = tensor.double()
+        tensor = tensor.long()
     elif tensor.element_size() < 4:
         tensor = tensor.float()
     values: Array = tensor.contiguous().numpy().reshape(-1)
@@ -58,6 +58,11 @@ def distance(got: Array, expected: Array) -> Array:
     """float32, which is plenty for an error once the subtraction is done."""
     difference: Array = (got - expected).astype(np.float32, copy=False)
     return np.abs(difference, out=difference)
+
+
+def finite(values: Array) -> Array:
+    """Values that are not negative, with zeros for NaN and infinity."""
+    return values if np.isfinite(values.max()) else np.nan_to_num(values, nan=0.0, posinf=0.0)
 
 
 def magnitude(values: Array) -> Array:

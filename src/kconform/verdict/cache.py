@@ -11,23 +11,23 @@ import json
 import math
 import os
 import shutil
-import tempfile
 import time
+import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 import torch
 
+import kconform
+from kconform.contract.inputs import raw_bytes
 from kconform.errors import InputError
-from kconform.suite.discovery import Suites, hash_files
+from kconform.hashing import hash_files
 
 DEFAULT_GIB = 8.0
-# The engine's packages that have a say in a reference's result.
-_ENGINE = ("contract", "noise", "verdict")
 _SUFFIX = ".reference"
 _DIGEST_BYTES = 32
 _LONGEST_HEADER = 1 << 20
@@ -55,23 +55,22 @@ def cache_limit() -> int:
 
 
 @cache
-def _engine_hash() -> str:
-    package = Path(__file__).parents[1]
-    return hash_files(file for part in _ENGINE for file in (package / part).glob("*.py"))
+def engine_hash() -> str:
+    """Of all the engine's source, so that entries which any other version wrote are never read."""
+    return hash_files(Path(kconform.__file__).parent.rglob("*.py"))
+
+
+class References(Protocol):
+    def references_hash(self) -> str: ...
 
 
 class ReferenceCache:
-    def __init__(self, suites: Suites, folder: Path | None = None, limit: int | None = None) -> None:
+    def __init__(self, suites: References, folder: Path | None = None, limit: int | None = None) -> None:
         self._folder = (folder or cache_folder()).absolute() / "references"
         self._limit = cache_limit() if limit is None else limit
-        files = suites.sources("references")
-        # Suite by suite, since a later one's op takes the place of an earlier one's.
-        sources = [
-            hash_files(own) for root in suites.roots if (own := [f for f in files if root in f.parents])
-        ]
         # The libraries decide the order of the sums, and so the last bits.
         libraries = (torch.__version__, np.__version__, torch.backends.cpu.get_cpu_capability())
-        self._context = repr((sources, _engine_hash(), libraries))
+        self._context = repr((suites.references_hash(), engine_hash(), libraries))
         self._room = 0
 
     def load(self, key: str) -> Entry | None:
@@ -97,7 +96,9 @@ class ReferenceCache:
             if size > self._room:
                 return
             self._room -= size
-            descriptor, draft = tempfile.mkstemp(dir=self._folder, prefix=".", suffix=_SUFFIX)
+            # Not tempfile, whose files only their owner may read: a team can share the folder.
+            draft = self._folder / f".{uuid.uuid4().hex}{_SUFFIX}"
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
             try:
                 with os.fdopen(descriptor, "wb") as file:
                     _write(file, path.name, facts, tensors)
@@ -132,17 +133,13 @@ class ReferenceCache:
         self._room = min(share, shutil.disk_usage(self._folder).free - _DISK_RESERVE)
 
 
-def _raw(tensor: torch.Tensor) -> memoryview:
-    return tensor.view(-1).view(torch.uint8).numpy().data if tensor.numel() else memoryview(bytearray())
-
-
 def _write(file: BinaryIO, name: str, facts: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> None:
     layout = {
         key: [str(each.dtype).removeprefix("torch."), list(each.shape)] for key, each in tensors.items()
     }
     digest = hashlib.sha256(name.encode())
     header = memoryview(json.dumps([facts, layout]).encode() + b"\n")
-    for part in (header, *map(_raw, tensors.values())):
+    for part in (header, *map(raw_bytes, tensors.values())):
         digest.update(part)
         file.write(part)
     file.write(digest.digest())
@@ -156,7 +153,7 @@ def _read(file: BinaryIO, name: str) -> Entry | None:
         return None
     tensors = {key: torch.empty(shape, dtype=getattr(torch, dtype)) for key, (dtype, shape) in layout.items()}
     digest = hashlib.sha256(name.encode() + header)
-    for part in map(_raw, tensors.values()):
+    for part in map(raw_bytes, tensors.values()):
         file.readinto(part)  # type: ignore[attr-defined]
         digest.update(part)
     return (facts, tensors) if digest.digest() == file.read() else None

@@ -10,10 +10,8 @@ import numpy as np
 import torch
 
 from kconform.contract.case import Tolerance
-from kconform.verdict.blocks import Array, distance, flat, for_blocks, magnitude
+from kconform.verdict.blocks import Array, distance, finite, for_blocks, magnitude
 from kconform.verdict.spread import SIGMAS, Spread, own_rounding
-
-__all__ = ["Comparison", "Limits", "compare", "excess", "flat"]
 
 _RMS_BASE = 1.5
 _RMS_SAMPLING = 6.0
@@ -29,6 +27,8 @@ class Limits:
     tolerance: Tolerance | None = None
     width: int = 1
     """Of the tensor's rows."""
+    judged_share: float = 1.0
+    """The rest of the elements are masked: zeros that must not dilute the RMS error."""
 
     def of(self, size: Array, rows: slice) -> Array:
         """The limits of some whole rows of the flat tensor, whose expected values have that absolute size."""
@@ -36,9 +36,9 @@ class Limits:
             return size * self.tolerance.rtol + self.tolerance.atol
         if self.dtype is None:
             return np.zeros_like(size)
-        return self.spread.of(rows) if self.spread else own_rounding(size, self.width, self.dtype)
+        return self.spread.of(rows) if self.spread else own_rounding(finite(size), self.width, self.dtype)
 
-    def rms(self, count: int) -> float:
+    def rms(self, count: float) -> float:
         """The most that the RMS error may be, in sigma. It catches a small error that is everywhere."""
         if self.tolerance or self.dtype is None:
             return math.inf
@@ -89,6 +89,7 @@ def compare(got: Array, expected: Array, limits: Limits, give_up: float = math.i
         return worst, float(np.einsum("i,i", ratios, ratios)), zero_squares
 
     worsts, squares, zero_squares = zip(*for_blocks(measure, expected.size, limits.width, stop), strict=True)
-    rms, zero_rms = (SIGMAS * math.sqrt(sum(each) / expected.size) for each in (squares, zero_squares))
-    rms_limit = limits.rms(expected.size)
+    judged = expected.size * limits.judged_share
+    rms, zero_rms = (SIGMAS * math.sqrt(sum(each) / judged) for each in (squares, zero_squares))
+    rms_limit = limits.rms(judged)
     return Comparison(max(worsts), rms, rms_limit, zero_rms <= rms_limit)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 import torch
 
-from kconform.results.records import Element, ErrorMap, Metrics, number
+from kconform.results.records import Element, ErrorMap, Metrics, Number, number
 from kconform.verdict.blocks import Array, distance, for_blocks, magnitude
 from kconform.verdict.compare import Limits, excess
 
@@ -15,13 +15,13 @@ _WORST_ELEMENTS = 5
 _MAP_ROWS, _MAP_COLUMNS = 24, 48
 _MAP_CAP = 1e6
 # Ascend's relative errors leave out the expected values below these.
-_SMALL_VALUE = {torch.float16: 2.0**-11, torch.bfloat16: 2.0**-8}
+_SMALL_VALUE: dict[torch.dtype | None, float] = {torch.float16: 2.0**-11, torch.bfloat16: 2.0**-8}
 _SMALL_VALUE_WIDE = 2.0**-14
 # What Cambricon's diff1 and diff2 add to their denominators.
 _DIFF_EPSILON = 1e-9
 
 
-def error_figures(got: Array, expected: Array, dtype: torch.dtype) -> Metrics:
+def error_figures(got: Array, expected: Array, dtype: torch.dtype | None) -> Metrics:
     """The errors that vendors' own standards use. They inform; the verdict does not rest on them."""
     small = _SMALL_VALUE.get(dtype, _SMALL_VALUE_WIDE)
 
@@ -66,14 +66,19 @@ def failure_details(got: Array, expected: Array, shape: tuple[int, ...], limits:
     worst: list[Element] = [
         {
             "index": [int(axis) for axis in np.unravel_index(position, shape)],
-            "got": number(float(got[position]), 9),
-            "expected": number(float(expected[position]), 9),
+            "got": _element(got[position].item()),
+            "expected": _element(expected[position].item()),
             "limit": number(float(limit[position])),
         }
         for position in sorted(candidates, key=lambda position: -ratios[position])[:count]
         if ratios[position] > 0
     ]
     return {"bad": int(np.count_nonzero(ratios > 1)), "worst": worst, "map": _error_map(ratios, shape)}
+
+
+def _element(value: float) -> Number:
+    """A large integer goes as text, which JSON's readers cannot round."""
+    return str(value) if isinstance(value, int) and abs(value) >= 10**9 else number(value, 9)
 
 
 def _error_map(ratios: Array, shape: tuple[int, ...]) -> ErrorMap:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from kconform.noise import PRECISIONS
-from kconform.verdict.blocks import Array, distance, flat, for_blocks, magnitude, row_width
+from kconform.verdict.blocks import Array, distance, finite, flat, for_blocks, magnitude, row_width
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class Spread:
     """Flat. bfloat16 is fine enough for a limit, and halves what the cache holds."""
     rms_scatter: float = 0.0
     """How much the noisy runs' own RMS errors differ, in sigma: large if one error moves all elements."""
+    unmodelled: Sequence[str] = ()
+    """The ATen ops in the reference for which the noise model has no rule."""
 
     def of(self, block: slice) -> Array:
         limit: Array = np.left_shift(self.limit.view(torch.int16).numpy()[block], 16, dtype=np.int32).view(
@@ -71,8 +73,8 @@ def quick_spread(
     true, disturbed, width = flat(expected), flat(noisy), row_width(expected)
 
     def limits(block: slice) -> Array:
-        size = magnitude(true[block])
-        moved = _finite(distance(disturbed[block], true[block]))
+        size = finite(magnitude(true[block]))
+        moved = finite(distance(disturbed[block], true[block]))
         noise = _pooled(moved, size, width, _MEDIAN_TO_SIGMA, run.amplitude)
         noise *= SIGMAS / run.amplitude
         limit = _hypot(noise, own_rounding(size, width, dtype))
@@ -94,7 +96,7 @@ class FinalEstimate:
 
     def add(self, noisy: torch.Tensor, run: NoisyRun) -> None:
         with np.errstate(all="ignore"):
-            moved = torch.from_numpy(_finite(distance(flat(noisy), flat(self._expected))))
+            moved = torch.from_numpy(finite(distance(flat(noisy), flat(self._expected))))
         torch.maximum(self._largest, moved, out=self._largest)
         moved /= max(1.0, run.amplitude)
         # hypot, because the squares would leave float32's range.
@@ -105,7 +107,7 @@ class FinalEstimate:
         true, width = flat(self._expected), row_width(self._expected)
 
         def limits(block: slice) -> Array:
-            size = magnitude(true[block])
+            size = finite(magnitude(true[block]))
             sigma = self._root_sum.numpy()[block] / len(self._samples) ** 0.5
             noise = _pooled(sigma, size, width, 1.0, 1.0) * SIGMAS
             np.maximum(noise, self._largest.numpy()[block] * _ENVELOPE, out=noise)
@@ -125,10 +127,6 @@ def _gathered(limits: Callable[[slice], Array], expected: torch.Tensor) -> torch
 
     for_blocks(fill, expected.numel(), row_width(expected))
     return torch.from_numpy(halves).view(torch.bfloat16)
-
-
-def _finite(values: Array) -> Array:
-    return values if np.isfinite(values.max()) else np.nan_to_num(values, nan=0.0, posinf=0.0)
 
 
 def _hypot(first: Array, second: Array) -> Array:

@@ -112,7 +112,7 @@ class WorkerLost(Exception):
 
 class Worker:
     def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+        self.timeout = timeout
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # So that the worker writes from the start again after each truncation.
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
@@ -153,7 +153,7 @@ class Worker:
         if os.fstat(self._log.fileno()).st_size > _LOG_LIMIT:
             os.ftruncate(self._log.fileno(), 0)
         phase, lasted = self.phase()
-        if lasted <= (limit := time_limit(phase, self._timeout)):
+        if lasted <= (limit := time_limit(phase, self.timeout)):
             return None
         self.show_stack()
         time.sleep(0.05)

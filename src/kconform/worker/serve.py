@@ -13,19 +13,21 @@ from multiprocessing.connection import Connection
 
 import psutil
 
-from kconform.backend import Unavailable
+from kconform.backend import Kernel, Unavailable
 from kconform.checks.device import Device
 from kconform.checks.examine import check_kernel
+from kconform.checks.fallback import fallback_warnings, print_every_fallback_warning
+from kconform.checks.plan import Site
 from kconform.checks.settings import KernelDefaults, beyond_repair
 from kconform.contract.case import Case
-from kconform.contract.group import GroupOp
 from kconform.errors import InputError
 from kconform.results.records import Outcome, outcome
 from kconform.suite.discovery import Suites
-from kconform.verdict.cache import ReferenceCache
-from kconform.verdict.recent import RecentProblems
+from kconform.verdict.oracle import CaseOracle
 from kconform.worker import loading
+from kconform.worker.canary import Canary, is_fit
 from kconform.worker.channel import Message, receive, send, write_phase
+from kconform.worker.oracle_process import OracleProcess
 from kconform.worker.ranks.member import Member
 
 # Growth in bytes, on the host or the device, past which a worker is taken to leak and is replaced.
@@ -40,7 +42,7 @@ def serve(connection: Connection, phase_file: int) -> None:
             request = receive(connection)
         except (EOFError, OSError):
             return
-        if "server" in request:
+        if request.get("server"):
             server = pkgutil.resolve_name(request["server"])(connection, phase_file)
         try:
             reply = getattr(server, request["do"])(request)
@@ -55,7 +57,10 @@ class Server:
     def __init__(self, connection: Connection, phase_file: int) -> None:
         self._connection = connection
         self._phase_file = phase_file
-        self._problems = RecentProblems()
+        # The parent empties this file before each request.
+        self._log = os.dup(1)
+        self._member: Member | None = None
+        self._canaries: dict[str, Canary] = {}
         self._process = psutil.Process()
 
     def default(self, request: Message) -> Message:
@@ -72,48 +77,80 @@ class Server:
         return {"description": self._backend.description, "device": self._backend.device, "kernels": kernels}
 
     def start(self, request: Message) -> Message:
+        seat = request.get("seat")
+        # First, while this process is still clean.
+        self._oracles = OracleProcess(
+            Suites(request["suites"]), request["cache"], seat["size"] if seat else 0
+        )
         described = self.describe(request)
         self._session = loading.open_device(self._suites, request["device"] or self._backend.device)
-        if "seat" in request:
-            self._member = Member(request["seat"], self._connection, self._phase_file)
+        if seat:
+            self._member = Member(seat, self._connection, self._phase_file)
             self._member.start(self._backend, self._session)
         else:
             loading.start_backend(self._backend, self._session)
-        self._problems = RecentProblems(ReferenceCache(self._suites) if request.get("cache") else None)
         self._defaults = KernelDefaults()
-        self._device = Device(self._session.device)
-        if not self._device.works():
-            raise Unavailable(f"{self._session.device} fails to double eight numbers")
+        device = Device(self._session.device)
+        self._site = Site(device, self._watch, self._printed, request["no_fallback"])
+        print_every_fallback_warning()
+        if fault := device.fault():
+            raise Unavailable(f"{device.name} {fault}")
         self._memory_at_start = self._memory()
         sources = list(map(str, self._suites.imported_sources("backends")))
-        described["device_count"] = self._device.module.device_count() if self._device.module else None
+        described["device_count"] = device.module.device_count() if device.module else None
         return described | dataclasses.asdict(self._session) | {"sources": sources}
 
     def probe(self, request: Message) -> Message:
-        return {"in_step": self._member.in_step(self._device)}
+        return {"in_step": bool(self._member and self._member.in_step(self._site.device))}
 
     def run(self, request: Message) -> Message:
         write_phase(self._phase_file, "preparing")
-        started = time.perf_counter()
+        started, broken = time.perf_counter(), False
         try:
-            result = self._check(Case.from_wire(request["case"]))
+            result = self._check(case := Case.from_wire(request["case"]))
+            if result["status"] == "passed" and not self._member and (harm := self._harm_done(case, result)):
+                broken = True
+                result.update(outcome("failed", harm, "repeat"))
         except Exception:
             result = outcome("error", "kconform or the reference raised:\n" + traceback.format_exc(limit=-6))
         result["message"] = result["message"][:_MESSAGE_LIMIT]
         result["seconds"] = round(time.perf_counter() - started, 4)
-        poisoned = result["status"] != "passed" and not self._device.works()
+        poisoned = result["status"] != "passed" and bool(self._site.device.fault())
         grown = max(now - then for now, then in zip(self._memory(), self._memory_at_start, strict=True))
-        spent = grown > _MOST_GROWTH + self._problems.bytes_held() or beyond_repair()
+        # A library warns of each fallback once, so in this process a second one would pass.
+        warned = self._site.no_fallback and bool(fallback_warnings(self._printed()))
+        spent = broken or warned or grown > _MOST_GROWTH or self._oracles.lost or beyond_repair()
         write_phase(self._phase_file, "idle")
         return {"outcome": result, "poisoned": poisoned, "spent": spent}
+
+    def _kernel(self, case: Case) -> Kernel:
+        return self._backend.kernels[case.op]
+
+    def _oracle(self, case: Case) -> CaseOracle:
+        return self._oracles.oracle(case, self._member.rank if self._member else 0)
 
     def _check(self, case: Case) -> Outcome:
         if reason := self._session.refused_dtypes.get(case.dtype):
             return outcome("unsupported", reason)
-        if isinstance(op := self._suites.op(case.op), GroupOp):
-            return self._member.check(self._backend.kernels[case.op], op, case, self._device, self._watch)
-        problem = self._problems.get(op, case)
-        return check_kernel(self._backend.kernels[case.op], problem, case, self._device, self._watch)
+        kernel, oracle = self._kernel(case), self._oracle(case)
+        if self._member:
+            return self._member.check(kernel, self._suites.op(case.op), oracle, case, self._site)
+        return check_kernel(kernel, oracle, case, self._site)
+
+    def _harm_done(self, case: Case, passed: Outcome) -> str | None:
+        """What the case has broken for the cases after it."""
+        if (canary := self._canaries.get(case.op)) is None:
+            if is_fit(oracle := self._oracle(case), case, passed):
+                self._canaries[case.op] = Canary(self._kernel(case), oracle, case, self._site)
+        elif not canary.is_unchanged() and (again := self._check(canary.case))["status"] == "failed":
+            return (
+                f"it passed, but left the library broken, so the worker was replaced: after it, "
+                f"{canary.case.id}, which had passed, failed {again['check']}: {again['message']}"
+            )
+        return None
+
+    def _printed(self) -> str:
+        return os.pread(self._log, os.fstat(self._log).st_size, 0).decode(errors="replace")
 
     @contextmanager
     def _watch(self, direction: str) -> Iterator[None]:
@@ -130,7 +167,7 @@ class Server:
 
     def _memory(self) -> tuple[int, int]:
         try:
-            on_device = self._device.memory()
+            on_device = self._site.device.memory()
         except RuntimeError:
             on_device = None
         return self._process.memory_info().rss, on_device[0] if on_device else 0

@@ -6,7 +6,6 @@ is always able to notice that its parent has gone, however that happened, and to
 
 from __future__ import annotations
 
-import ctypes
 import faulthandler
 import gc
 import json
@@ -22,24 +21,13 @@ from typing import NoReturn
 
 import psutil
 
-_PR_SET_PDEATHSIG = 1
-_PR_SET_CHILD_SUBREAPER = 36
-
-
-def _prctl(option: int, value: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
-
-
-def die_with_parent() -> None:
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+from kconform.worker.lifetime import adopt_orphans, die_with_parent
 
 
 def main(descriptor: int) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    # Whatever a kernel starts, even as a daemon, stays among this process's descendants.
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    adopt_orphans()
     try:
         _preload()
         _answer(socket.socket(fileno=descriptor))
@@ -62,8 +50,10 @@ def _preload() -> None:
 
     import kconform.worker.serve  # noqa: F401
     from kconform.stream import normal_quantiles
+    from kconform.verdict.cache import engine_hash
 
     normal_quantiles()
+    engine_hash()
     gc.freeze()
     gc.enable()
 

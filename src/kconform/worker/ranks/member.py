@@ -12,16 +12,16 @@ import torch
 import torch.distributed as dist
 
 from kconform.backend import Kernel, Session, Unavailable
-from kconform.checks.call import Watch
 from kconform.checks.capability import refusal
 from kconform.checks.device import Device
-from kconform.checks.examine import Observer, check_kernel
+from kconform.checks.examine import check_kernel
+from kconform.checks.plan import Site
 from kconform.contract.case import Case
 from kconform.contract.group import GroupOp
-from kconform.contract.share import share_case, share_op, with_plain_hints
+from kconform.contract.op import Op
+from kconform.contract.share import share_case, with_plain_hints
 from kconform.results.records import Outcome, outcome
-from kconform.verdict.problem import Problem
-from kconform.verdict.recent import RecentProblems
+from kconform.verdict.oracle import CaseOracle
 from kconform.worker.channel import Message, receive, send, write_phase
 from kconform.worker.loading import LoadedBackend, select_device, start_backend
 from kconform.worker.ranks.steps import Steps
@@ -32,12 +32,11 @@ _NEVER = timedelta(days=7)
 
 class Member:
     def __init__(self, seat: Message, connection: Connection, phase_file: int) -> None:
-        self._rank: int = seat["rank"]
+        self.rank: int = seat["rank"]
         self._size: int = seat["size"]
         self._rendezvous: str = seat["rendezvous"]
         self._connection = connection
         self._phase_file = phase_file
-        self._problems = RecentProblems()
 
     def start(self, backend: LoadedBackend, session: Session) -> None:
         """The backend's set-up finds the default group ready, unless it is what brings the device in."""
@@ -55,36 +54,25 @@ class Member:
             raise Unavailable(f"this build of torch has no {library} for torch.distributed")
         loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
         os.environ.update(dict.fromkeys(["GLOO_SOCKET_IFNAME", f"{library.upper()}_SOCKET_IFNAME"], loopback))
-        os.environ.update(RANK=str(self._rank), WORLD_SIZE=str(self._size))
-        os.environ["LOCAL_RANK"] = session.device.partition(":")[2] or str(self._rank)
+        os.environ.update(RANK=str(self.rank), WORLD_SIZE=str(self._size))
+        os.environ["LOCAL_RANK"] = session.device.partition(":")[2] or str(self.rank)
         torch.set_num_threads(max(1, torch.get_num_threads() // self._size))
         store = dist.FileStore(self._rendezvous, -1)  # type: ignore[attr-defined]
         store.set_timeout(_NEVER)
-        rank, size = self._rank, self._size
+        rank, size = self.rank, self._size
         try:
             dist.init_process_group(library, store=store, rank=rank, world_size=size, timeout=_NEVER)
         except (RuntimeError, ValueError) as error:
             raise Unavailable(f"{library} cannot form a group: {error}") from error
 
-    def problem(self, op: GroupOp, case: Case) -> Problem:
-        """This rank's share of the case."""
-        return self._problems.get(share_op(op, case, self._rank), share_case(case))
-
-    def check(
-        self,
-        kernel: Kernel,
-        op: GroupOp,
-        case: Case,
-        device: Device,
-        watch: Watch,
-        observe: Observer = lambda results: None,
-    ) -> Outcome:
-        if reason := refusal(kernel, Problem(op, case), case):
+    def check(self, kernel: Kernel, op: Op, oracle: CaseOracle, case: Case, site: Site) -> Outcome:
+        """`oracle` knows this rank's share of the case."""
+        if reason := refusal(kernel, op, case, op.describe(case.settings())):
             return outcome("unsupported", reason)
-        steps = Steps(kernel, op, self._rank, self._await_peers, self._report_trouble)
-        result = check_kernel(
-            steps.as_kernel(case), self.problem(op, case), share_case(case), device, watch, observe=observe
-        )
+        assert isinstance(op, GroupOp)
+        steps = Steps(kernel, op, self.rank, self._await_peers, self._report_trouble)
+        # A rank that has failed says so at once: its peers may be waiting for what it left out.
+        result = check_kernel(steps.as_kernel(case), oracle, share_case(case), site, repeat="after a pass")
         result["message"] = with_plain_hints(result["message"])
         if steps.raised_in:
             raised = "the forward raised"
@@ -93,11 +81,11 @@ class Member:
 
     def in_step(self, device: Device) -> bool:
         """Whether messages still reach whom they should. A stray one makes this fail, hang or abort."""
-        peers = [peer for peer in range(self._size) if peer != self._rank]
+        peers = [peer for peer in range(self._size) if peer != self.rank]
         try:
             count = device.send(torch.ones(1))
             dist.all_reduce(count)
-            token = device.send(torch.tensor([self._rank + 0.5]))
+            token = device.send(torch.tensor([self.rank + 0.5]))
             tokens = {peer: device.send(torch.zeros(1)) for peer in peers}
             transfers = [dist.P2POp(dist.isend, token, peer) for peer in peers]
             transfers += [dist.P2POp(dist.irecv, each, peer) for peer, each in tokens.items()]

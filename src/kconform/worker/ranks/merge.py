@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 
 from kconform.contract.share import plain_name
-from kconform.results.records import CHECKS, Metrics, Outcome
+from kconform.results.records import CHECKS, FailedCheck, Metrics, Outcome, failed_checks, failure
 from kconform.worker.ranks.blame import ranks_named
 from kconform.worker.ranks.steps import CALLED_OFF
 
@@ -32,6 +32,15 @@ def merged(outcomes: Mapping[int, Outcome], raised_at: Mapping[int, float], size
     alike = [rank for rank in unhappy if _finding(outcomes[rank]) == _finding(result) and rank != first]
     result["rank"] = first
     result["message"] = f"on rank {first} of {size}, {result['message']}"
+    # A peer that raised may only have lost its connection.
+    others = [
+        FailedCheck(check=each["check"], message=f"on rank {rank} of {size}, {each['message']}")
+        for rank in unhappy
+        for each in failed_checks(outcomes[rank])
+        if each["check"] != result["check"] and (rank == first or each["check"] != "raised")
+    ]
+    if others:
+        result["also_failed"] = failed_checks(failure(others))
     if alike:
         result["message"] += f"\nIt went the same way on {ranks_named(alike)}."
     if waiting := set(range(size)) - outcomes.keys():
@@ -55,6 +64,8 @@ def _passed(outcomes: list[Outcome]) -> Outcome:
     result["seconds"] = max(each["seconds"] for each in outcomes)
     if any(each.get("lenient") for each in outcomes):
         result["lenient"] = True
+    if warnings := [warning for each in outcomes for warning in each.get("warnings", ())]:
+        result["warnings"] = list(dict.fromkeys(warnings))
     result.pop("weak", None)
     judged = [rank for rank in outcomes if any(math.prod(each["shape"]) for each in rank["outputs"])]
     if judged and all(each.get("weak") for each in judged):

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import torch.distributed as dist
 
 from kconform.backend import Kernel, Unsupported
-from kconform.checks.call import Finding
+from kconform.checks.signature import Finding, counted
 from kconform.contract.case import Case
 from kconform.contract.group import GROUP, GroupOp
 from kconform.contract.op import Arguments
@@ -26,7 +26,7 @@ CALLED_OFF = "another rank ended the case"
 class _RankKernel(Kernel):
     rank: int = 0
 
-    def takes(self, argument: str) -> bool:
+    def takes(self, argument: str, opt_in: Collection[str] = ()) -> bool:
         return belongs_to(self.rank, argument)
 
 
@@ -84,14 +84,7 @@ class Steps:
 
     def _due(self, step: int, arguments: Arguments, returned: Any) -> Iterator[Any]:
         """The outputs that should be tensors, which the usual checks take from here."""
-        names = self._op.outputs
-        several = isinstance(returned, (tuple, list))
-        results = returned if several else [returned]
-        if len(results) != len(names) or several != (len(names) > 1):
-            wanted = "one tensor" if len(names) == 1 else f"{len(names)} results ({', '.join(names)})"
-            got = f"a {type(returned).__name__} of {len(results)}" if several else type(returned).__name__
-            raise Finding("signature", f"step {step + 1}: expected {wanted}, got {got}")
-        for name, result in zip(names, results, strict=True):
+        for name, result in counted(returned, self._op.outputs, f"step {step + 1}: ").items():
             if self._op.is_due(name, arguments):
                 yield result
             elif result is not None:

@@ -1,0 +1,52 @@
+"""How a kernel is to be called for one case, and where."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from kconform.checks.copies import Copies
+from kconform.checks.device import Device
+
+if TYPE_CHECKING:
+    from kconform.contract.case import Case, Tolerance
+
+Repeat = Literal["always", "after a pass", "never"]
+
+
+@dataclass(frozen=True)
+class CallPlan:
+    """Plain data: all that the calls need to know of the op and the case."""
+
+    outputs: tuple[str, ...]
+    opt_in: frozenset[str] = frozenset()
+    layouts: Mapping[str, str] = field(default_factory=dict)
+    copies: Copies = field(default_factory=Copies)
+    overwrites: tuple[str, ...] = ()
+    updates: tuple[str, ...] = ()
+    differentiable: tuple[str, ...] = ()
+    """The operands that require grad. Without any, there is no backward."""
+    other: Case | None = None
+    """The case whose values go into the calls that are not judged."""
+    earlier_calls: int = 0
+    draws: int = 0
+    tolerance: Tolerance | None = None
+    repeat: Repeat = "always"
+    figures: bool = True
+    """Without them a pass carries no metrics, which saves time."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """The device and the process in which a kernel runs."""
+
+    device: Device = field(default_factory=Device)
+    watch: Callable[[str], AbstractContextManager[object]] = nullcontext
+    """Entered while the kernel's code runs, with "forward" or "backward"."""
+    printed: Callable[[], str] = str
+    """Gives what the process has printed during this case."""
+    no_fallback: bool = False
+    too_large: Callable[[BaseException], str | None] = lambda error: None
+    """Says why an error is the machine's fault and not the kernel's, if it is."""

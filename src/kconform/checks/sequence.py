@@ -1,0 +1,207 @@
+"""The calls that one case makes of a kernel, and every check on them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import torch
+
+from kconform.backend import Kernel, Unsupported, notes
+from kconform.checks.buffers import same_bits
+from kconform.checks.call import Call
+from kconform.checks.copies import Results
+from kconform.checks.fallback import FallbackWatch, extent, fallback_warnings
+from kconform.checks.plan import CallPlan, Site
+from kconform.checks.signature import Finding, mismatches
+from kconform.results.records import Check, FailedCheck, Outcome, failure, outcome
+from kconform.verdict.interface import Expectation, Oracle, Tensors
+
+_SEEDS = 1 << 31
+
+
+@dataclass
+class _Round:
+    """What one judged call gave."""
+
+    parts: list[tuple[str, Results]] = field(default_factory=list)
+    """The results to judge, each with a prefix for its messages."""
+    failed: list[FailedCheck] = field(default_factory=list)
+    declined: str | None = None
+
+    def add(self, findings: Iterable[Finding]) -> None:
+        self.failed += [{"check": each.check, "message": each.message} for each in findings]
+
+    @property
+    def checks(self) -> set[Check]:
+        return {each["check"] for each in self.failed}
+
+
+class CallSequence:
+    """Whatever was computed is judged, so no failed check hides another."""
+
+    def __init__(self, kernel: Kernel, plan: CallPlan, oracle: Oracle, site: Site) -> None:
+        self._kernel, self._plan, self._oracle, self._site = kernel, plan, oracle, site
+        self._fallback = FallbackWatch(site.device) if site.no_fallback else None
+        self._call = Call(kernel, plan, site, self._fallback)
+        self._expectation: Expectation | None = None
+        self._draws: list[Tensors] = []
+        self._recorded: Outcome = {}
+
+    def run(self) -> Outcome:
+        notes.clear()
+        plan, self._arguments = self._plan, self._oracle.arguments()
+        if plan.other is None:
+            self._call.load(self._arguments)
+            first = self._round()
+        else:
+            first = self._round_among_other_calls()
+        if first.parts and plan.draws:
+            self._draw_others(first)
+        self._judge(first, plan.figures)
+        can_repeat = bool(first.parts) and "raised" not in first.checks
+        if can_repeat and (plan.repeat == "always" or (plan.repeat == "after a pass" and not first.failed)):
+            self._repeat(first)
+        self._look_for_fallback(first)
+        if first.failed:
+            return self._failure(first.failed) | self._recorded
+        if first.declined:
+            return outcome("unsupported", first.declined)
+        return outcome("passed") | self._recorded
+
+    def _round(self, between: Call | None = None) -> _Round:
+        done = _Round()
+        results: dict[str, torch.Tensor | None] = {}
+        try:
+            self._call.forward()
+            if between:
+                with suppress(Unsupported, Finding):
+                    between.forward()
+            results.update(self._checked_outputs(done))
+            if self._plan.differentiable:
+                results.update(self._gradients(between))
+        except Finding as finding:
+            done.add([finding])
+        except Unsupported as error:
+            reason = str(error) or "the kernel gave no reason"
+            if results:
+                self._recorded.update({"forward_only": True, "backward_declined": reason})
+            else:
+                done.declined = reason
+        # A refused launch may raise only at the next one, which would otherwise be another case's.
+        if fault := self._site.device.fault():
+            done.add([Finding("raised", f"after the call, the device {fault}")])
+        else:
+            done.add(self._call.damage(results))
+        # A rank that receives nothing has no outputs, and still takes part in every call.
+        if results or not (self._plan.outputs or done.failed or done.declined):
+            done.parts = self._plan.copies.to_judge(results)
+        return done
+
+    def _checked_outputs(self, done: _Round) -> Tensors:
+        # Fetched first: while the oracle works, a thread that the kernel left running could finish them.
+        outputs = self._call.outputs()
+        self._expectation = self._expectation or self._oracle.expectation()
+        self._recorded["inputs_hash"] = self._expectation.inputs_hash
+        done.add(mismatches(outputs, self._expectation.signatures, self._plan.copies))
+        return outputs
+
+    def _gradients(self, between: Call | None) -> dict[str, torch.Tensor | None]:
+        assert self._expectation
+        self._call.backward(self._expectation.upstream)
+        if between:
+            # Before they are read: this overwrites gradients that lie in a workspace.
+            with suppress(Unsupported, Finding):
+                between.backward()
+        return self._call.gradients(self._expectation.differentiated)
+
+    def _round_among_other_calls(self) -> _Round:
+        """Shows state that a kernel keeps by shape or address, and results that a later call overwrites."""
+        plan, call = self._plan, self._call
+        other = self._oracle.arguments(plan.other)
+        between = Call(self._kernel, dataclasses.replace(plan, layouts={}), self._site)
+        # These are not judged: other cases do that. A dense one first shows strides kept by shape.
+        for earlier, count in ((between, int(bool(plan.layouts))), (call, plan.earlier_calls)):
+            with suppress(Unsupported, Finding):
+                for _ in range(count):
+                    earlier.load(other).forward()
+                    if plan.differentiable:
+                        earlier.backward()
+        # One whose backward never comes, as in an evaluation step.
+        with suppress(Unsupported, Finding):
+            call.load(other).forward()
+        call.load(self._arguments)
+        between.load(other)
+        with self._site.device.side_stream():
+            return self._round(between)
+
+    def _draw_others(self, first: _Round) -> None:
+        """Neighbouring seeds, which a generator that only shifts its counter makes alike."""
+        try:
+            for step in range(1, self._plan.draws):
+                seed = (self._arguments["seed"] + step) % _SEEDS
+                self._call.load(self._arguments | {"seed": seed}).forward()
+                self._draws.append(self._checked_outputs(_Round()))
+        except (Finding, Unsupported) as error:
+            first.add([error if isinstance(error, Finding) else Finding("raised", f"another seed: {error}")])
+            first.parts = []
+        self._call.load(self._arguments)
+
+    def _judge(self, done: _Round, figures: bool) -> None:
+        for prefix, results in done.parts:
+            assessment = self._oracle.assess(results, self._draws, self._plan.tolerance, figures)
+            self._recorded.update(assessment.recorded)
+            for each in assessment.failed:
+                done.failed.append({"check": each["check"], "message": prefix + each["message"]})
+            if assessment.failed:
+                return
+
+    def _repeat(self, first: _Round) -> None:
+        second = self._round()
+        first.declined = second.declined
+        identical = _same(first, second)
+        if self._plan.draws and second.parts and not _same(first, second, self._plan.outputs):
+            second.add([Finding("values", "the same seed gave another result")])
+        elif not identical:
+            figures = self._recorded.get("outputs")
+            self._judge(second, figures=False)
+            if first.failed and figures:
+                self._recorded["outputs"] = figures
+        known = first.checks | ({"gradients"} if "values" in first.checks else set())
+        news = [each for each in second.failed if each["check"] not in known]
+        self._recorded["repeat_identical"] = identical and not news
+        if news:
+            again = failure(news)
+            opening = "a second call also" if first.failed else "the first call passed, but a second one"
+            first.add([Finding("repeat", f"{opening} failed {again['check']}: {again['message']}")])
+            self._recorded["repeat_check"] = again["check"]
+
+    def _look_for_fallback(self, first: _Round) -> None:
+        if warnings := fallback_warnings(self._site.printed()):
+            self._recorded["warnings"] = [*self._recorded.get("warnings", []), *warnings]
+        if self._fallback and not first.declined:
+            self._recorded["fallback_check"] = extent(self._kernel)
+            warned = f"the work left the device: {warnings[0]}" if warnings else ""
+            if objection := warned or self._fallback.objection(self._kernel):
+                first.add([Finding("fallback", objection)])
+
+    def _failure(self, failed: list[FailedCheck]) -> Outcome:
+        result = failure(failed)
+        if self._plan.other is not None:
+            result["message"] += " (this case also calls the kernel on other inputs, before and in between)"
+        for assumption in notes.assumptions:
+            result["message"] += f"\nThis rests on an assumption not yet confirmed on hardware: {assumption}"
+        return result
+
+
+def _same(first: _Round, second: _Round, names: Iterable[str] | None = None) -> bool:
+    def same(one: torch.Tensor | None, other: torch.Tensor | None) -> bool:
+        return one is other if one is None or other is None else same_bits(one, other)
+
+    return len(first.parts) == len(second.parts) and all(
+        same(ours.get(name), theirs.get(name))
+        for (_, ours), (_, theirs) in zip(first.parts, second.parts, strict=True)
+        for name in names or {*ours, *theirs}
+    )

@@ -1,0 +1,55 @@
+"""What a front end asks of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kconform.flags import DEFAULT_TIMEOUT
+from kconform.suite.discovery import Suites
+from kconform.suite.selection import Selection
+
+
+@dataclass(frozen=True)
+class RunnerOptions:
+    device: str | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    cache: bool = True
+    devices: Sequence[str] = ()
+    """Every device that the run lists. Groups of ranks keep to these."""
+    seed: int | None = None
+    no_fallback: bool = False
+
+    def as_flags(self) -> list[str]:
+        """Those that a case needs to run in the same way again."""
+        flags = []
+        if self.devices:
+            # This process's device first. A case across ranks takes the others too.
+            flags += ["--device", ",".join(dict.fromkeys([self.device or "", *self.devices]))]
+        if self.timeout != DEFAULT_TIMEOUT:
+            flags += ["--timeout", f"{self.timeout:g}"]
+        if self.seed is not None:
+            flags += ["--seed", str(self.seed)]
+        return flags + ["--no-fallback"] * self.no_fallback
+
+
+@dataclass(frozen=True)
+class Request:
+    suites: Suites
+    selection: Selection = field(default_factory=Selection)
+    options: RunnerOptions = field(default_factory=RunnerOptions)
+    backends: Sequence[str] = ()
+    """Without any, `default_backend` chooses."""
+    out: Path | None = None
+    label: str | None = None
+    shard: tuple[int, int] | None = None
+    resume: bool = False
+    require_all: bool = False
+
+    def rerun_command(self, backend: str) -> list[str]:
+        """The command that reruns a case, less the case's id."""
+        suites = [word for suite in self.suites.given for word in ("--suite", str(suite))]
+        cases = [word for path in self.selection.paths for word in ("--cases", str(path))]
+        flags = self.options.as_flags() + ["--require-all"] * self.require_all
+        return ["kconform", "repro", "--backend", backend, *suites, *flags, *cases]

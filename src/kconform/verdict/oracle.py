@@ -1,0 +1,164 @@
+"""The oracle in this process. It computes a case's truth and limits once, and keeps them in the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Protocol
+
+import torch
+
+from kconform.contract.case import Case, Tolerance
+from kconform.contract.inputs import CaseInputs, hash_tensors
+from kconform.contract.op import CHOSEN, Arguments, Op
+from kconform.verdict.assessment import assess, objections
+from kconform.verdict.blocks import row_width
+from kconform.verdict.cache import Entry, ReferenceCache
+from kconform.verdict.compare import Limits
+from kconform.verdict.estimation import Estimator
+from kconform.verdict.evaluation import ask, comparable
+from kconform.verdict.interface import Assessment, Expectation, Oracle, Tensors
+from kconform.verdict.spread import FINAL, Spread
+from kconform.verdict.truth import Truth, compute_truth, is_exact, upstream_for
+
+# What `RecentOracles` keeps, in elements and in number. The newest is kept whatever its size.
+_ROOM = 1 << 21
+_MOST_ORACLES = 32
+
+
+class CaseOracle(Oracle, Protocol):
+    """An oracle that can also describe its case's inputs."""
+
+    inputs: CaseInputs
+
+
+class LocalOracle:
+    """Right only in a process in which no backend's code has run: a library may patch torch."""
+
+    def __init__(self, op: Op, case: Case, cache: ReferenceCache | None = None) -> None:
+        self.inputs = CaseInputs(op, case)
+        self._case = case
+        self._cache = cache
+        self._choice: Tensors = {}
+        self._spreads: dict[int, dict[str, Spread]] = {}
+
+    def arguments(self, other: Case | None = None) -> Arguments:
+        return CaseInputs(self.inputs.op, other).arguments if other else self.inputs.arguments | self._choice
+
+    def expectation(self) -> Expectation:
+        return Expectation(
+            self.truth.signatures, self.upstream, self.inputs.differentiated, self._inputs_hash
+        )
+
+    def assess(
+        self,
+        results: Mapping[str, torch.Tensor | None],
+        draws: Sequence[Tensors] = (),
+        tolerance: Tolerance | None = None,
+        figures: bool = True,
+    ) -> Assessment:
+        op, arguments = self.inputs.op, self.arguments()
+        arrived = {name: each for name, each in results.items() if each is not None}
+        if (failed := objections(op, arguments, [arrived, *draws])) and op.read_choice:
+            # What follows from a choice that is not valid cannot be computed.
+            return Assessment(failed)
+        compared = dict.fromkeys(results.keys() - arrived.keys()) | comparable(op, arrived, arguments)
+        return assess(self.following(arrived), compared, tolerance, figures, failed)
+
+    def following(self, results: Tensors) -> LocalOracle:
+        """The oracle for what follows from the choice that a kernel made, where its op leaves it one."""
+        op = self.inputs.op
+        if op.read_choice is None:
+            return self
+        choice = ask(op.read_choice, self.arguments(), {name: results[name] for name in op.outputs})
+        oracle = LocalOracle(op, self._case, self._cache)
+        oracle.inputs, oracle._choice = self.inputs, {CHOSEN: choice.contiguous()}
+        return oracle
+
+    @cached_property
+    def truth(self) -> Truth:
+        if entry := self._load("truth"):
+            return Truth.from_facts(*entry)
+        truth, vars(self)["upstream"] = compute_truth(self.inputs, self.arguments())
+        self._store("truth", (truth.facts(), truth.expected))
+        return truth
+
+    @cached_property
+    def upstream(self) -> Tensors:
+        return upstream_for(self.inputs, self.truth.signatures)
+
+    @property
+    def expected(self) -> Tensors:
+        return self.truth.expected
+
+    @property
+    def footprint(self) -> int:
+        return self.inputs.footprint
+
+    def limits(self, name: str, stage: int = FINAL) -> Limits:
+        if is_exact(self.inputs, name, self.expected[name]):
+            return Limits()
+        return Limits(
+            self.inputs.dtype_of_result(name),
+            self.spreads(stage).get(name),
+            width=row_width(self.expected[name]),
+            judged_share=self.truth.judged_shares.get(name, 1.0),
+        )
+
+    def spreads(self, stage: int) -> dict[str, Spread]:
+        """The limits of each inexact result, from the noisy runs of that stage."""
+        if stage and stage not in self._spreads:
+            if entry := self._load(f"stage {stage}"):
+                spreads = {name: Spread(limit, *entry[0][name]) for name, limit in entry[1].items()}
+            else:
+                spreads = self._estimate(stage)
+                facts = {name: (each.rms_scatter, each.unmodelled) for name, each in spreads.items()}
+                self._store(f"stage {stage}", (facts, {name: each.limit for name, each in spreads.items()}))
+            self._spreads[stage] = spreads
+        return self._spreads.get(stage, {})
+
+    def _estimate(self, stage: int) -> dict[str, Spread]:
+        inexact = {
+            name: each
+            for name, each in self.expected.items()
+            if each.numel() and not is_exact(self.inputs, name, each)
+        }
+        if not inexact:
+            return {}
+        earlier = self.spreads(stage - 1) if stage < FINAL else {}
+        return Estimator(self.inputs, self.arguments(), self.upstream, inexact).spreads(stage, earlier)
+
+    @cached_property
+    def _arguments_hash(self) -> str:
+        return hash_tensors(self.arguments())
+
+    @cached_property
+    def _inputs_hash(self) -> str:
+        return hash_tensors(self.upstream, self._arguments_hash)
+
+    def _load(self, part: str) -> Entry | None:
+        return self._cache.load(self._key(part)) if self._cache else None
+
+    def _store(self, part: str, entry: Entry) -> None:
+        if self._cache:
+            self._cache.store(self._key(part), *entry)
+
+    def _key(self, part: str) -> str:
+        return f"{self._case.inputs_key} {self._arguments_hash} {part}"
+
+
+class RecentOracles:
+    """Those of the last few cases, kept in memory for the cases that differ only in layout."""
+
+    def __init__(self, cache: ReferenceCache | None = None) -> None:
+        self._cache = cache
+        self._oracles: dict[str, LocalOracle] = {}
+
+    def get(self, op: Op, case: Case) -> LocalOracle:
+        key = case.inputs_key
+        oracle = self._oracles.pop(key, None) or LocalOracle(op, case, self._cache)
+        held = oracle.footprint + sum(each.footprint for each in self._oracles.values())
+        while self._oracles and (held > _ROOM or len(self._oracles) >= _MOST_ORACLES):
+            held -= self._oracles.pop(next(iter(self._oracles))).footprint
+        self._oracles[key] = oracle
+        return oracle

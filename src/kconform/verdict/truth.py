@@ -1,0 +1,100 @@
+"""A case's expected values: the reference in float64, on the very inputs that the kernel gets."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from kconform.contract.inputs import CaseInputs
+from kconform.contract.op import Arguments
+from kconform.verdict.evaluation import Evaluation, judged_masks, masked
+from kconform.verdict.interface import CaseError, Signature, Tensors
+
+
+@dataclass(frozen=True)
+class Truth:
+    signatures: dict[str, Signature]
+    expected: Tensors
+    """The outputs as they are compared, then the gradients."""
+    judged_shares: dict[str, float]
+    """For each result with a mask, the share of its elements that count."""
+
+    def facts(self) -> dict[str, Any]:
+        """All but the tensors, as JSON."""
+        signatures = {
+            name: [each.shape, str(each.dtype).removeprefix("torch."), each.differentiable, each.any_integer]
+            for name, each in self.signatures.items()
+        }
+        return {"signatures": signatures, "judged_shares": self.judged_shares}
+
+    @classmethod
+    def from_facts(cls, facts: dict[str, Any], expected: Tensors) -> Truth:
+        signatures = {
+            name: Signature(tuple(shape), getattr(torch, dtype), *flags)
+            for name, (shape, dtype, *flags) in facts["signatures"].items()
+        }
+        return cls(signatures, expected, facts["judged_shares"])
+
+
+def compute_truth(inputs: CaseInputs, arguments: Arguments) -> tuple[Truth, Tensors]:
+    """With the upstream gradients that it rests on."""
+    evaluation = Evaluation(inputs.op, arguments, inputs.differentiated)
+    signatures = {name: _signature(inputs, name, output) for name, output in evaluation.outputs.items()}
+    upstream = upstream_for(inputs, signatures)
+    results = evaluation.results(upstream)
+    del evaluation
+    expected = {name: _kept(inputs, name, results.pop(name)) for name in list(results)}
+    masks = judged_masks(inputs.op, arguments)
+    shares = {name: float(mask.double().mean()) for name, mask in masks.items() if mask.any()}
+    return Truth(signatures, expected, shares), upstream
+
+
+def upstream_for(inputs: CaseInputs, signatures: dict[str, Signature]) -> Tensors:
+    """No gradient flows into what is not judged."""
+    upstream = {
+        name: inputs.upstream(name, each.shape, each.dtype)
+        for name, each in signatures.items()
+        if each.differentiable
+    }
+    return masked(upstream, judged_masks(inputs.op, inputs.arguments))
+
+
+def is_exact(inputs: CaseInputs, name: str, expected: torch.Tensor) -> bool:
+    """Data movement, integers and quantised codes have no noise."""
+    dtype = inputs.dtype_of_result(name)
+    is_float = expected.is_floating_point() and dtype.is_floating_point
+    return not is_float or dtype.itemsize == 1 or inputs.op.exact(inputs.settings)
+
+
+def _signature(inputs: CaseInputs, name: str, output: torch.Tensor) -> Signature:
+    dtype = inputs.declared_dtypes.get(
+        name, inputs.float_dtype if output.is_floating_point() else output.dtype
+    )
+    # In a float case, an int64 result can only hold ids.
+    holds_ids = name in inputs.op.ids or (dtype == torch.int64 and inputs.settings.dtype.is_floating_point)
+    # An input that is handed back as it came has no gradient to check.
+    return Signature(tuple(output.shape), dtype, output.grad_fn is not None, holds_ids)
+
+
+def _kept(inputs: CaseInputs, name: str, result: torch.Tensor) -> torch.Tensor:
+    """A true result as it is held: in float32 where that is 8,000 times finer than the kernel's."""
+    if not result.is_floating_point():
+        return result.contiguous()
+    dtype = inputs.dtype_of_result(name)
+    result = result.to(torch.float32 if dtype.itemsize < 4 else torch.float64).contiguous()
+    if not result.numel() or not dtype.is_floating_point or inputs.op.exact(inputs.settings):
+        return result
+    if name in inputs.op.nonfinite:
+        # What is too large for the dtype rounds to an infinity.
+        stored = result.to(dtype).to(result.dtype)
+        return result.where(stored.abs() < math.inf, stored)
+    least, most = result.aminmax()
+    if not (peak := max(-float(least), float(most))) <= torch.finfo(dtype).max:
+        raise CaseError(
+            f"the true {name} reaches {peak:.3g}, which {dtype} cannot hold: "
+            "give the case smaller values or sizes"
+        )
+    return result
