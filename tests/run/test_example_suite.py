@@ -5,7 +5,7 @@ from workspace import CHECKOUT
 EXAMPLE = CHECKOUT / "examples/private_suite"
 
 
-def test_the_example_conforms_but_for_its_known_failure(workspace):
+def test_the_example_passes_but_for_its_known_failure(workspace):
     workspace.kconform("run", EXAMPLE, "--backend", "acme", "--out", "out").expect(0, "acme conforms")
     results = workspace.results("out/acme.jsonl").values()
     counts = Counter((result["op"], result["status"]) for result in results)

@@ -59,4 +59,4 @@ def test_an_install_runs_the_standard_suite_from_anywhere(tmp_path, repository, 
     where = call(python, "-c", "import kconform; print(kconform.__file__)", cwd=elsewhere)
     assert where.startswith(str(packages))
     printed = call(tmp_path / "env/bin/kconform", "run", "--level", "smoke", "--op", "ffn", cwd=elsewhere)
-    assert "conforms" in printed and list(elsewhere.glob("reports/*/index.html"))
+    assert "cpu: no findings" in printed and list(elsewhere.glob("reports/*/index.html"))

@@ -16,7 +16,7 @@ def test_backends_and_labels_share_a_folder_and_nothing_is_overwritten(workspace
     workspace.write("conftest.py", "raise SystemExit(9)")
     workspace.write("toy/cases/test_theirs.py", "raise SystemExit(9)")
     both = workspace.kconform(*RUN, "--backend", "tame", "--backend", "unruly", "--out", "my results")
-    both.expect(0, "tame conforms: 2 passed", "unruly conforms: 2 passed", "my results/index.html")
+    both.expect(0, "tame: no findings", "unruly: no findings", "2 passed", "my results/index.html")
     first = (file := workspace.root / "my results/tame.jsonl").read_bytes()
     header = workspace.header(file)
     assert (header["kind"], header["format"], header["device"], header["planned"]) == ("run", 1, "cpu", 2)
@@ -50,7 +50,7 @@ def test_each_backend_that_cannot_start_says_why_and_the_others_run(workspace):
     for name, (body, _) in causes.items():
         sibling(workspace, name, body)
     finished = workspace.kconform(*RUN, "--backend", ",".join([*causes, "tame"]), "--out", "out")
-    finished.expect(3, "tame conforms")
+    finished.expect(3, "tame: no findings")
     for name, (_, cause) in causes.items():
         assert cause in workspace.header(f"out/{name}.jsonl")["unavailable"]
         assert f"{name} cannot start" in finished.text and statuses(workspace, f"out/{name}.jsonl") == [

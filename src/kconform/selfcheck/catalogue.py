@@ -78,7 +78,7 @@ class Catalogue:
         `isolated` gives it a new worker for each case, for a fault that harms its process.
         """
 
-        if check not in (None, *CHECKS):
+        if check and check not in CHECKS:
             raise ValueError(unknown("check", check, CHECKS))
 
         def triggers(case: Case) -> bool:

@@ -193,10 +193,10 @@ def apply_known_failures(entries: Iterable[KnownFailure], case: Case, result: Re
     elif status in ("failed", "crashed", "timeout"):
         matching = [each for each in entries if each.matches(case)]
         failed = failed_checks(result)
-        findings = [(each["check"], each["message"]) for each in failed] or [(status, result["message"])]
+        findings: list[tuple[str, str]] = [(each["check"], each["message"]) for each in failed]
         excuses = [
             next((each for each in matching if check in each.checks and each.message in message), None)
-            for check, message in findings
+            for check, message in findings or [(status, result["message"])]
         ]
         if all(excuses):
             reasons = dict.fromkeys(each.reason for each in excuses if each)

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 
+from kconform.results.records import Outcome
+
 if TYPE_CHECKING:
     from kconform.contract.case import Case, Tolerance
-    from kconform.results.records import FailedCheck, Outcome
+    from kconform.results.records import FailedCheck
 
 Tensors = dict[str, torch.Tensor]
 
@@ -43,7 +45,7 @@ class Expectation:
 @dataclass
 class Assessment:
     failed: list[FailedCheck] = field(default_factory=list)
-    recorded: Outcome = field(default_factory=dict)
+    recorded: Outcome = field(default_factory=Outcome)
     """The figures, flags and warnings for the result."""
 
 
