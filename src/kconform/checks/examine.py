@@ -66,14 +66,14 @@ def plan_calls(kernel: Kernel, inputs: CaseInputs, case: Case) -> CallPlan:
         opt_in=op.opt_in,
         layouts=case.layouts,
         copies=Copies(case.copies, op.rowwise),
-        overwrites=(*op.overwrites, *kernel.overwrites),
+        overwrites=op.overwrites,
         updates=op.updates,
-        differentiable=op.differentiable if kernel.backward and inputs.differentiated else (),
+        differentiable=op.differentiable if inputs.differentiated else (),
         other=_other_case(kernel, op, case) if plan_others else None,
         earlier_calls=_EARLIER_CALLS_IF_LARGE if is_large else _EARLIER_CALLS,
         draws=op.own_judge.draws if op.own_judge else 0,
         tolerance=case.tolerance,
-    )
+    ).as_declared_by(kernel)
 
 
 def _other_case(kernel: Kernel, op: Op, case: Case) -> Case:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
+from kconform.backend import Kernel
 from kconform.checks.copies import Copies
 from kconform.checks.device import Device
 
@@ -36,6 +37,10 @@ class CallPlan:
     repeat: Repeat = "always"
     figures: bool = True
     """Without them a pass carries no metrics, which saves time."""
+
+    def as_declared_by(self, kernel: Kernel) -> CallPlan:
+        differentiable = self.differentiable if kernel.backward else ()
+        return replace(self, overwrites=(*self.overwrites, *kernel.overwrites), differentiable=differentiable)
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,9 @@ import torch
 
 from kconform.contract.case import Case, Tolerance
 from kconform.contract.op import Arguments
-from kconform.verdict.assessment import objections
 from kconform.verdict.blocks import flat
 from kconform.verdict.compare import Limits, compare
-from kconform.verdict.evaluation import comparable
+from kconform.verdict.evaluation import comparable, objections
 from kconform.verdict.interface import Assessment, Expectation, Tensors
 from kconform.verdict.oracle import CaseOracle, LocalOracle
 

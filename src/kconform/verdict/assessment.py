@@ -12,7 +12,6 @@ import torch
 from kconform.contract.layouts import GRADIENT
 from kconform.verdict.blocks import Array, flat, magnitude
 from kconform.verdict.compare import Limits, compare, excess
-from kconform.verdict.evaluation import ask
 from kconform.verdict.interface import Assessment, Tensors
 from kconform.verdict.judge import Verdict, explain, metrics
 from kconform.verdict.spread import FINAL
@@ -20,7 +19,6 @@ from kconform.verdict.truncation import is_truncated
 
 if TYPE_CHECKING:
     from kconform.contract.case import Tolerance
-    from kconform.contract.op import Arguments, Op
     from kconform.results.records import FailedCheck
 
 _MOST_EXPLAINED = 3
@@ -42,18 +40,6 @@ class Answers(Protocol):
     def footprint(self) -> int: ...
 
     def limits(self, name: str, stage: int = FINAL) -> Limits: ...
-
-
-def objections(op: Op, arguments: Arguments, draws: Sequence[Tensors]) -> list[FailedCheck]:
-    """What an op's own judge has against the outputs of each draw."""
-    if (own := op.own_judge) is None:
-        return []
-    outputs = {
-        name: torch.stack([each[name] for each in draws]) if own.draws else draws[0][name]
-        for name in op.outputs
-    }
-    objection = ask(own.function, arguments, outputs)
-    return [{"check": "values", "message": objection}] if objection else []
 
 
 def assess(

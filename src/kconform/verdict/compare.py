@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 import threading
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
-from kconform.contract.case import Tolerance
 from kconform.verdict.blocks import Array, distance, finite, for_blocks, magnitude
 from kconform.verdict.spread import SIGMAS, Spread, own_rounding
+
+if TYPE_CHECKING:
+    from kconform.contract.case import Tolerance
 
 _RMS_BASE = 1.5
 _RMS_SAMPLING = 6.0

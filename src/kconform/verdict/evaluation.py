@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ import torch
 from kconform.contract.layouts import GRADIENT
 from kconform.contract.op import CHOSEN, Arguments, Op
 from kconform.noise import Disturbance
+from kconform.results.records import FailedCheck
 from kconform.verdict.interface import Tensors
 
 T = TypeVar("T")
@@ -53,6 +54,18 @@ def comparable(op: Op, results: Tensors, arguments: Arguments) -> Tensors:
     for name in op.own_judge.instead_of if op.own_judge else ():
         outputs.pop(name, None)
     return masked(outputs | gradients, judged_masks(op, arguments))
+
+
+def objections(op: Op, arguments: Arguments, draws: Sequence[Tensors]) -> list[FailedCheck]:
+    """What an op's own judge has against the outputs of each draw."""
+    if (own := op.own_judge) is None:
+        return []
+    outputs = {
+        name: torch.stack([each[name] for each in draws]) if own.draws else draws[0][name]
+        for name in op.outputs
+    }
+    objection = ask(own.function, arguments, outputs)
+    return [{"check": "values", "message": objection}] if objection else []
 
 
 class Evaluation:

@@ -11,12 +11,12 @@ import torch
 from kconform.contract.case import Case, Tolerance
 from kconform.contract.inputs import CaseInputs, hash_tensors
 from kconform.contract.op import CHOSEN, Arguments, Op
-from kconform.verdict.assessment import assess, objections
+from kconform.verdict.assessment import assess
 from kconform.verdict.blocks import row_width
 from kconform.verdict.cache import Entry, ReferenceCache
 from kconform.verdict.compare import Limits
 from kconform.verdict.estimation import Estimator
-from kconform.verdict.evaluation import ask, comparable
+from kconform.verdict.evaluation import ask, comparable, objections
 from kconform.verdict.interface import Assessment, Expectation, Oracle, Tensors
 from kconform.verdict.spread import FINAL, Spread
 from kconform.verdict.truth import Truth, compute_truth, is_exact, upstream_for

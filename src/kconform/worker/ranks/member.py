@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import socket
 import time
-from datetime import timedelta
 from multiprocessing.connection import Connection
 
 import torch
 import torch.distributed as dist
 
-from kconform.backend import Kernel, Session, Unavailable
+from kconform.backend import Kernel, Session
 from kconform.checks.capability import refusal
 from kconform.checks.device import Device
 from kconform.checks.examine import check_kernel
@@ -23,11 +20,8 @@ from kconform.contract.share import share_case, with_plain_hints
 from kconform.results.records import Outcome, outcome
 from kconform.verdict.oracle import CaseOracle
 from kconform.worker.channel import Message, receive, send, write_phase
-from kconform.worker.loading import LoadedBackend, select_device, start_backend
+from kconform.worker.loading import LoadedBackend, start_rank
 from kconform.worker.ranks.steps import Steps
-
-# The parent owns every deadline. torch's own would make an innocent rank raise or abort first.
-_NEVER = timedelta(days=7)
 
 
 class Member:
@@ -39,31 +33,7 @@ class Member:
         self._phase_file = phase_file
 
     def start(self, backend: LoadedBackend, session: Session) -> None:
-        """The backend's set-up finds the default group ready, unless it is what brings the device in."""
-        if hasattr(torch, session.device_type):
-            os.environ.update(backend.env)
-            select_device(session)
-            self._join(session)
-        start_backend(backend, session)
-        if not dist.is_initialized():
-            self._join(session)
-
-    def _join(self, session: Session) -> None:
-        library = session.collectives
-        if not dist.is_available() or not dist.is_backend_available(library):
-            raise Unavailable(f"this build of torch has no {library} for torch.distributed")
-        loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-        os.environ.update(dict.fromkeys(["GLOO_SOCKET_IFNAME", f"{library.upper()}_SOCKET_IFNAME"], loopback))
-        os.environ.update(RANK=str(self.rank), WORLD_SIZE=str(self._size))
-        os.environ["LOCAL_RANK"] = session.device.partition(":")[2] or str(self.rank)
-        torch.set_num_threads(max(1, torch.get_num_threads() // self._size))
-        store = dist.FileStore(self._rendezvous, -1)  # type: ignore[attr-defined]
-        store.set_timeout(_NEVER)
-        rank, size = self.rank, self._size
-        try:
-            dist.init_process_group(library, store=store, rank=rank, world_size=size, timeout=_NEVER)
-        except (RuntimeError, ValueError) as error:
-            raise Unavailable(f"{library} cannot form a group: {error}") from error
+        start_rank(backend, session, self.rank, self._size, self._rendezvous)
 
     def check(self, kernel: Kernel, op: Op, oracle: CaseOracle, case: Case, site: Site) -> Outcome:
         """`oracle` knows this rank's share of the case."""
