@@ -23,6 +23,7 @@ test-slow: libraries
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 libraries: $(VENV)/.libraries

@@ -18,15 +18,14 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import torch
-from kconform.selfcheck.local import LocalBench
 
 from kconform.contract.case import Case
 from kconform.contract.distributions import DISTRIBUTIONS
-from kconform.contract.group import GroupOp
 from kconform.contract.inputs import footprint
 from kconform.contract.op import Op
 from kconform.selfcheck.catalogue import KnownKernel
 from kconform.selfcheck.loading import load_known_kernels
+from kconform.selfcheck.local_trials import LocalTrials
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection
@@ -37,7 +36,7 @@ MOST_ELEMENTS = 1 << 19
 
 def variations(op: Op, shipped: Sequence[Case], draw: random.Random) -> Iterator[Case]:
     plain = [case for case in shipped if not case.layouts and case.after is None and case.copies == 1]
-    # The other entries set their range by options, which a profile would take beyond the op's contract.
+    # The other entries set their range by options, which a distribution would take beyond the op's contract.
     profiled = {case.name for case in plain if case.values != "normal"}
     while True:
         case = draw.choice(plain)
@@ -54,12 +53,12 @@ def variations(op: Op, shipped: Sequence[Case], draw: random.Random) -> Iterator
 
 def measure(op: Op, cases: Iterator[Case], kernels: Sequence[KnownKernel]) -> tuple[int, int]:
     """The runs that were judged, and the false alarms among them."""
-    bench, runs, alarms = LocalBench(op), 0, 0
+    trials, runs, alarms = LocalTrials(op), 0, 0
     for case in cases:
         for each in kernels:
             if case.dtype not in each.kernel.dtypes or not each.applies(case):
                 continue
-            outcome = bench.run(each, case).outcome
+            outcome = trials.run(each, case).outcome
             # An `error` is a case whose true result does not fit its dtype.
             runs += outcome["status"] in ("passed", "failed")
             if outcome["status"] == "failed":
@@ -83,10 +82,10 @@ def main() -> int:
     )
     all_runs = all_alarms = 0
     for name in options.op or suites.op_names():
-        if isinstance(op := suites.op(name), GroupOp):
+        op, shipped = suites.op(name), load_cases(suites, Selection((), "standard", (name,)))
+        if op.group_size(shipped[0].shapes):
             continue
         started = time.process_time()
-        shipped = load_cases(suites, Selection((), "standard", (name,)))
         cases = variations(op, shipped, random.Random(f"{name} {options.seed}"))
         kernels = [each for each in correct if each.kernel.op == name]
         runs, alarms = measure(op, islice(cases, options.cases), kernels)

@@ -4,7 +4,7 @@ import pytest
 
 from kconform.contract import GroupOp
 from kconform.contract.operands import Operand
-from kconform.contract.share import share_op
+from kconform.contract.share import share_of
 from kconform.errors import InputError
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
@@ -114,17 +114,17 @@ def test_declarations_hold_across_ranks(lab):
 
 def test_payloads_and_lengths_differ_by_rank_direction_and_step(lab):
     case = lab.case("pipeline_exchange", "params: {ring: true}", ranks=4)
-    oracles = [LocalOracle(share_op(SUITES.op(case.op), case, rank), case) for rank in (0, 3)]
+    oracles = [LocalOracle(*share_of(SUITES.op(case.op), case, rank)) for rank in (0, 3)]
     sent = {
-        name: oracles[0].arguments[name]
-        for name, value in oracles[0].described.items()
+        name: oracles[0].arguments()[name]
+        for name, value in oracles[0].inputs.described.items()
         if isinstance(value, Operand)
     }
     values = [value for tensor in sent.values() for value in tensor.flatten().tolist()]
     assert len(sent) == 24 and len(set(values)) == len(values)
     for step in "123":
         assert len({len(tensor) for name, tensor in sent.items() if name.endswith(step)}) == 8
-    assert oracles[0].inputs_hash == oracles[1].inputs_hash
+    assert oracles[0].expectation().inputs_hash == oracles[1].expectation().inputs_hash
 
 
 @pytest.mark.parametrize("ranks, cause", [(0, "at least 1"), (17, "at most 16"), (10**9, "at most 16")])

@@ -9,7 +9,7 @@ from workspace import wait_until
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs an idle core")
 
-# Only the process that runs kernels has imported the backend.
+# Only the process that looks ahead has the lowest priority.
 REFERENCE = """
 import os, pathlib
 from .gate import make
@@ -19,7 +19,7 @@ plain = op.compute
 
 @op.reference
 def twin(x, weight, trick):
-    if "RUNS_KERNELS" not in os.environ:
+    if os.nice(0) == 19:
         pathlib.Path("looked_ahead").touch()
         {then}
     return plain(x, weight, trick)
@@ -28,7 +28,7 @@ BACKEND = """
 import os, time, torch
 from kconform import Backend
 
-backend = Backend("patient", env={"RUNS_KERNELS": "1"})
+backend = Backend("patient")
 
 @backend.kernel("twin", backward=False)
 def twin(x, weight, trick):

@@ -33,7 +33,7 @@ def test_backends_and_labels_share_a_folder_and_nothing_is_overwritten(workspace
 def test_a_run_of_skips_is_not_green(workspace):
     install(workspace, ["refuse"])
     skipped = workspace.kconform("run", "toy", "--backend", "unruly")
-    skipped.expect(3, "was not verified", "not on this chip")
+    skipped.expect(3, "nothing verified", "not on this chip")
 
 
 def test_each_backend_that_cannot_start_says_why_and_the_others_run(workspace):

@@ -40,12 +40,20 @@ def test_a_worker_that_leaks_is_replaced(workspace, start):
         assert memory_of_children() - before < 1200 << 20
 
 
-def test_a_case_that_passes_but_poisons_others_is_named_and_costs_one_case(workspace, start):
+def test_a_case_that_passes_but_poisons_others_takes_the_blame(workspace, start):
     install(workspace, ["none", "poison_others", "none", "none"])
     runner, cases = start("unruly")
     results = [runner.run(case) for case in cases]
-    assert [result["status"] for result in results] == ["passed", "passed", "failed", "passed"]
-    assert f"the one before it was {cases[1].id}" in results[2]["message"]
+    assert [result["status"] for result in results] == ["passed", "failed", "passed", "passed"]
+    assert f"after it, {cases[0].id}, which had passed, failed raised" in results[1]["message"]
+
+
+def test_with_no_earlier_pass_to_try_again_the_next_case_names_the_culprit(workspace, start):
+    install(workspace, ["poison_others", "none", "none"])
+    runner, cases = start("unruly")
+    results = [runner.run(case) for case in cases]
+    assert [result["status"] for result in results] == ["passed", "failed", "passed"]
+    assert f"the one before it was {cases[0].id}" in results[1]["message"]
 
 
 def test_a_backend_that_hangs_at_import_cannot_start(workspace, start, monkeypatch):

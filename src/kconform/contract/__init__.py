@@ -2,15 +2,12 @@
 
 from kconform.contract.fields import Choice, Flag, Integer, Param, Real, Rows, Size
 from kconform.contract.group import GroupOp, Peers
-from kconform.contract.op import Arguments, CaseSettings, Op
+from kconform.contract.op import Arguments, Axes, CaseSettings, Op
 from kconform.contract.operands import Built, Data, Normal, Operand, Weight
 from kconform.contract.packing import e2m1_values, pack_4bit, packed_4bit, unpack_4bit
 from kconform.contract.statistics import implausible_counts
 from kconform.noise import gradient_error, in_float32, in_noisy_run, rounding_error
 from kconform.stream import Stream
-
-Axes = CaseSettings
-"""The earlier name of `CaseSettings`."""
 
 __all__ = [
     "Arguments",

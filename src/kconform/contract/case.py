@@ -12,6 +12,7 @@ from kconform.contract.fields import Scalar
 from kconform.contract.op import CaseSettings, Op
 from kconform.dtypes import DTYPES
 from kconform.errors import Place
+from kconform.flags import LEVELS as LEVELS
 from kconform.results.records import Result
 from kconform.text import slug
 
@@ -59,6 +60,9 @@ class Case:
 
     def settings(self) -> CaseSettings:
         return CaseSettings({**self.shapes, **self.params}, self.dtype, self.values, self.seed, self.run_seed)
+
+    axes = settings
+    """Its name in release 0.1."""
 
     def changed(self, op: Op, **changes: Any) -> Case:
         """The case with those fields changed, and with the id that follows from its fields."""

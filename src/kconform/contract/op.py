@@ -49,6 +49,10 @@ class CaseSettings:
         return Stream(repr((settled, values, seed, name)))
 
 
+Axes = CaseSettings
+"""Its name in release 0.1."""
+
+
 def _is_set(value: Scalar) -> bool:
     return bool(value) and value != "none"
 

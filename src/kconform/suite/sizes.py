@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from kconform.contract.inputs import footprint as footprint
+from kconform.contract.inputs import operands as operands
 from kconform.contract.op import Op
 
 MAX_ELEMENTS = 1 << 36

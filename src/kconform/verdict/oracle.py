@@ -18,6 +18,7 @@ from kconform.verdict.compare import Limits
 from kconform.verdict.estimation import Estimator
 from kconform.verdict.evaluation import ask, comparable, objections
 from kconform.verdict.interface import Assessment, Expectation, Oracle, Tensors
+from kconform.verdict.interface import CaseError as CaseError
 from kconform.verdict.spread import FINAL, Spread
 from kconform.verdict.truth import Truth, compute_truth, is_exact, upstream_for
 

@@ -1,0 +1,6 @@
+def present():
+    return True
+
+
+def setup(session):
+    session.precision["exact"] = True

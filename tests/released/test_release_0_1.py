@@ -1,0 +1,110 @@
+"""What users wrote for release 0.1 (commit b8dcfbf), or stored with it, keeps working.
+
+suite/ was written for that release, which made the results and the two JSON files. Never change them to
+make a test pass.
+"""
+
+import csv
+import hashlib
+import importlib
+import json
+import shutil
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from kconform.contract.share import share_of
+from kconform.suite.discovery import Suites
+from kconform.suite.plan import load_cases
+from kconform.suite.selection import Selection
+from kconform.verdict.oracle import LocalOracle
+
+HERE = Path(__file__).parent
+SUITES = Suites()
+BACKENDS = ("right", "wrong")
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return {case.id: case for case in load_cases(SUITES, Selection(level="full"))}
+
+
+def test_each_entry_makes_the_same_ids_at_the_same_levels(cases):
+    made = defaultdict(list)
+    for case in cases.values():
+        made[f"{case.op} {case.name}"].append(f"{case.level} {case.id}")
+    pinned = json.loads((HERE / "case_ids.json").read_text())
+    now = {
+        entry: [len(made[entry]), hashlib.sha256("\n".join(sorted(made[entry])).encode()).hexdigest()[:12]]
+        for entry in pinned
+    }
+    assert now == pinned
+
+
+def test_the_cases_have_the_same_inputs(cases):
+    pinned = json.loads((HERE / "input_hashes.json").read_text())
+    oracles = {name: LocalOracle(*share_of(SUITES.op(cases[name].op), cases[name], 0)) for name in pinned}
+    assert {name: oracles.pop(name).expectation().inputs_hash for name in pinned} == pinned
+
+
+@pytest.fixture(scope="module")
+def folder(module_workspace):
+    for part in ("suite", "results"):
+        shutil.copytree(HERE / part, module_workspace.root / part)
+    run = ("run", "--suite", "suite", "suite/cases", "--backend", ",".join(BACKENDS), "--out", "again")
+    module_workspace.kconform(*run).expect(1)
+    return module_workspace
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_private_suite_keeps_its_verdicts_and_every_key(folder, backend):
+    stored, again = (folder.results(f"{place}/{backend}.jsonl") for place in ("results", "again"))
+    assert list(again) == list(stored)
+    for case, result in stored.items():
+        assert result.keys() <= again[case].keys(), case
+        for key in result.keys() - {"seconds", "outputs", "message"}:
+            assert again[case][key] == result[key], (case, key)
+    assert folder.header(f"results/{backend}.jsonl").keys() <= folder.header(f"again/{backend}.jsonl").keys()
+
+
+def test_stored_results_open_whole(folder):
+    folder.kconform("report", "results", "--out", "report").expect(1, "right", "wrong")
+    with (folder.root / "report/results.csv").open(encoding="utf-8-sig", newline="") as file:
+        listed = {(row["backend"], row["case"], row["status"]) for row in csv.DictReader(file)}
+    assert listed == {
+        (backend, case, result["status"])
+        for backend in BACKENDS
+        for case, result in folder.results(f"results/{backend}.jsonl").items()
+    }
+    folder.kconform("diff", "results", "again").expect(0)
+
+
+def test_a_private_selfcheck_file_still_loads(folder):
+    selected = ("--suite", "suite", "--case", "cosine-gates-*", "--seeds", 1, "--jobs", 1, "--json", "s.json")
+    folder.kconform("selfcheck", *selected).expect(0)
+    totals = json.loads((folder.root / "s.json").read_text())["totals"]
+    assert (totals["faults"], totals["caught"]["kconform"], totals["correct_kernels"]) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    {
+        "kconform": "Backend Session Unavailable Unsupported assume called",
+        "kconform.contract": "Arguments Axes Built Choice Data Flag GroupOp Integer Normal Op Operand Param "
+        "Peers Real Rows Size Stream Weight gradient_error in_float32 in_noisy_run rounding_error",
+        "kconform.contract.op": "Axes Op",
+        "kconform.inputs.layouts": "LAYOUTS UPSTREAM",
+        "kconform.inputs.profiles": "PROFILES Profile profile",
+        "kconform.models": "Config Family Plan",
+        "kconform.selfcheck": "Catalogue",
+        "kconform.suite.case": "Case LEVELS Tolerance slug",
+        "kconform.suite.sizes": "completed footprint operands resized",
+        "kconform.verdict.noise": "in_float32 rounding_error",
+        "kconform.verdict.problem": "CaseError Problem",
+        "kconform.worker.runner": "BackendRunner RunnerOptions",
+    }.items(),
+)
+def test_names_import_from_where_they_were(module, names):
+    imported = importlib.import_module(module)
+    assert [name for name in names.split() if not hasattr(imported, name)] == []
