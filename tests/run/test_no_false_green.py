@@ -319,9 +319,13 @@ def test_no_fallback_fails_torchs_arithmetic_and_work_that_leaves_the_device(wor
         name: {(r["check"], r["fallback_check"]) for r in results_of(workspace, name)} for name in FALLBACKS
     }
     assert seen == {
-        **dict.fromkeys(["own", "converting"], {(None, "full")}),
-        **dict.fromkeys(["composed", "naming_torch"], {(None, "device")}),
-        **dict.fromkeys(["silent", "in_the_backward", "warning"], {("fallback", "full")}),
+        "own": {(None, "full")},
+        "converting": {(None, "full")},
+        "composed": {(None, "device")},
+        "naming_torch": {(None, "device")},
+        "silent": {("fallback", "full")},
+        "in_the_backward": {("fallback", "full")},
+        "warning": {("fallback", "full")},
         "warning_once": {("fallback", "device")},
     }
 
