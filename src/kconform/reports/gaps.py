@@ -9,8 +9,8 @@ from itertools import combinations
 from kconform.reports.results_file import ResultsFile, split
 from kconform.text import clean, listed
 
-# Sharding deals out each op's cases, so two shards of this size have an op in common.
-_CASES_TO_SHARE_AN_OP = 10
+# Sharding deals out each op's cases. Two of N shards with this many times N cases have an op in common.
+_CASES_TO_SHARE_AN_OP = 5
 
 
 def misfits(files: list[ResultsFile]) -> Iterator[str]:
@@ -53,7 +53,7 @@ def _mismatch(shards: list[ResultsFile]) -> str:
     for one, other in combinations(distinct, 2):
         if shared := one.cases.keys() & other.cases.keys():
             return f"{one.title} and {other.title} both hold {clean(min(shared))}"
-        large = min(len(one.cases), len(other.cases)) >= _CASES_TO_SHARE_AN_OP
+        large = min(len(one.cases), len(other.cases)) >= _CASES_TO_SHARE_AN_OP * one.shards
         if large and not (
             one.whole_selection_hash or one.cut_short or other.cut_short or one.ops & other.ops
         ):
