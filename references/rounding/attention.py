@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from kconform.contract import in_float32, rounding_error
+from kconform.noise import estimating
 
 from .. import _attention
 from .softmax import probabilities, with_remainder
@@ -66,7 +67,7 @@ class _WeightedValues(torch.autograd.Function):
         if scores.shape[-1]:
             # A fused backward remakes the scores, rounding them anew, and divides by the sum that the
             # forward saved: its weights no longer add up to 1.
-            with in_float32():
+            with in_float32(), estimating():
                 typical_key = k.norm(dim=(-2, -1), keepdim=True) / math.sqrt(k.shape[-2] * k.shape[-1])
                 terms = q.norm(dim=-1, keepdim=True) * typical_key * ctx.scale
                 size = scores.amax(-1, keepdim=True).hypot(terms)

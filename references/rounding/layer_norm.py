@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from kconform.contract import in_float32, rounding_error
+from kconform.noise import estimating
 
 # In narrower rows, a running mean errs no more than a sum does.
 _DRIFTING_WIDTH = 256
@@ -32,6 +33,7 @@ def standardized(x: Tensor, eps: float) -> Tensor:
     return centred * inverse + gradient_only
 
 
+@estimating()
 def _running_mean_drift(x: Tensor, mean: Tensor) -> Tensor:
     """What Welford's mean loses in float32, as the size of a value that one rounding moves as far.
 

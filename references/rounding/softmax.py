@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from kconform.contract import in_float32, rounding_error
+from kconform.noise import estimating
 
 from .._scores import ROUNDABLE_LOGIT
 
@@ -36,7 +37,7 @@ def with_remainder(gradient: Tensor, terms: Tensor) -> Tensor:
     A backward that also differentiates the subtracted maximum adds to one entry of each row or tile a
     sum that is zero but for rounding.
     """
-    with in_float32():
+    with in_float32(), estimating():
         return gradient + rounding_error((2 * terms.norm(dim=-1, keepdim=True)).expand_as(gradient))
 
 

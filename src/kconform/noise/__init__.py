@@ -1,12 +1,15 @@
 """The noise model: a reference run with every intermediate off by one rounding error."""
 
-from kconform.noise.mode import (
-    PRECISIONS,
-    Disturbance,
-    gradient_error,
-    in_float32,
-    in_noisy_run,
-    rounding_error,
-)
+from kconform.noise.marks import estimating, gradient_error, in_float32, in_noisy_run, rounding_error
+from kconform.noise.mode import Disturbance
+from kconform.noise.precision import PRECISIONS
 
-__all__ = ["PRECISIONS", "Disturbance", "gradient_error", "in_float32", "in_noisy_run", "rounding_error"]
+__all__ = [
+    "PRECISIONS",
+    "Disturbance",
+    "estimating",
+    "gradient_error",
+    "in_float32",
+    "in_noisy_run",
+    "rounding_error",
+]

@@ -1,0 +1,97 @@
+"""Seeded random errors, and adding them to tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from kconform.noise.precision import FLUSHED, Precision
+from kconform.stream import Stream
+
+POOL = 131_071  # A prime, so that the pool's period never lines up with a row.
+
+
+@lru_cache(maxsize=24)
+def _pool(dtype: torch.dtype, unit: float | None) -> Tensor:
+    """Uniform values in (-1, 1) or, given a unit, factors within that of 1. It holds two periods."""
+    if dtype != torch.float64:
+        return _pool(torch.float64, unit).to(dtype)
+    if unit is not None:
+        return 1 + unit * _pool(dtype, None)
+    return ((Stream("noise").integers(1 << 24, (POOL,)).double() + 0.5) / (1 << 23) - 1).repeat(2)
+
+
+@lru_cache(maxsize=256)
+def _dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Draws:
+    """The random numbers of one noisy run."""
+
+    def __init__(self, seed: int) -> None:
+        self._position = seed * 7919
+
+    def next(self, unit: float | None, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        """Random values from `_pool`, and the tensors that they go with. Large ones come in pieces."""
+        like = tensors[0]
+        pool, count = _pool(like.dtype, unit), like.numel()
+        self._position = start = (self._position * 48271 + 11) % POOL
+        if count <= POOL:
+            yield pool.as_strided(like.shape, _dense_strides(like.shape), start), *tensors
+        elif all(each.is_contiguous() for each in tensors):
+            for pieces in zip(*(each.view(-1).split(POOL) for each in tensors), strict=True):
+                yield pool[start : start + len(pieces[0])], *pieces
+        else:
+            yield pool[start : start + POOL].repeat(count // POOL + 1)[:count].view(like.shape), *tensors
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Draws made here shift no later ones: what happens inside one op leaves the others' errors alone."""
+        position = self._position
+        self._position = position * 16807 + 5
+        try:
+            yield
+        finally:
+            self._position = position
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Disturbs, in place, results that a kernel holds in one precision."""
+
+    draws: Draws
+    amplitude: float
+    precision: Precision
+    accumulator_unit: float
+    """The unit roundoff of sums and library functions: float32's, or float64's in a float64 case."""
+    grid: torch.dtype | None = None
+    """The dtype to which stored values are really rounded."""
+
+    def add(self, result: Tensor, spread: Tensor | float, unit: float = 1.0) -> None:
+        """Adds an error of up to `spread * unit`."""
+        if isinstance(spread, Tensor):
+            for uniform, part, spreads in self.draws.next(None, result, spread.nan_to_num_(0, 0, 0)):
+                part.addcmul_(spreads, uniform, value=unit * self.amplitude)
+        else:
+            for uniform, part in self.draws.next(None, result):
+                part.add_(uniform, alpha=spread * unit * self.amplitude)
+
+    def round(self, result: Tensor) -> None:
+        for factors, part in self.draws.next(self.precision.unit * self.amplitude, result):
+            part.mul_(factors)
+
+    def store(self, result: Tensor) -> None:
+        """Adds underflow, and moves the result to the grid."""
+        if self.precision.step > FLUSHED:
+            self.add(result, 1.0, self.precision.step)
+        if self.grid:
+            stored = result.to(self.grid).to(result.dtype)
+            # A value beyond the dtype's range is one that a correct kernel keeps in float32.
+            torch.where(stored.abs() < math.inf, stored, result, out=result)
