@@ -236,4 +236,4 @@ def test_the_op_in_the_manual_runs(workspace):
         """,
     )
     run = ("run", "--suite", "suite", "--backend", "mine", "--op", "scale_shift", "--shard", "1/4")
-    workspace.kconform(*run).expect(0, "mine conforms")
+    workspace.kconform(*run).expect(0, "mine: no findings")
