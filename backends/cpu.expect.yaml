@@ -1,21 +1,33 @@
 known_failures:
   - &saved_mean
     case: layer_norm-*
-    where: {dtype: [float16, bfloat16], backward: true, values: offset}
+    where: {dtype: &half [float16, bfloat16], backward: true, values: offset}
     check: gradients
+    message: "grad x:"
     devices: cpu
     sometimes: true
     reason: >-
       With 16-bit weights, torch's CPU kernel saves the mean and rstd in 16 bits, so rows with a large mean
       get wrong gradients.
-  - &running_sums
+  - {<<: *saved_mean, message: "grad weight:"}
+
+  # Over 25 seeds, up to 10 rows kept grad bias within 0.75 of its limit, and up to 25 rows grad weight.
+  # At rank 4 there are twice as many rows. More threads make shorter sums, so any case may pass.
+  - &bias_sums
     <<: *saved_mean
-    where: {dtype: [float16, bfloat16], backward: true}
+    where: {dtype: *half, backward: true, batch*seq: "> 10"}
     message: "grad bias:"
     reason: >-
       torch's CPU kernel adds up the rows of grad weight and grad bias in 16 bits. In bfloat16, a thread's
       sum of ones stops at 256.
-  - {<<: *running_sums, message: "grad weight:"}
+  - <<: *bias_sums
+    where: {dtype: *half, backward: true, batch*seq: "> 5", rank: 4}
+  - &weight_sums
+    <<: *bias_sums
+    where: {dtype: *half, backward: true, batch*seq: "> 25"}
+    message: "grad weight:"
+  - <<: *weight_sums
+    where: {dtype: *half, backward: true, batch*seq: "> 12", rank: 4}
 
   # torch 2.4, which vendors' images still carry. Each was seen on 2.4.1.
   - case: ["rms_norm-*", "add_rms_norm-*"]

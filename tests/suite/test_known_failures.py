@@ -27,6 +27,11 @@ def entry(files, extra="", check="values"):
         ("{x: '!= contiguous', dtype: Half}", [1, 3]),
         ("{dtype: '!= fp16'}", []),
         ("{backward: no}", []),
+        ("{batch*seq: 16}", [0, 1, 2, 3]),
+        ("{batch*seq: '> 16'}", []),
+        ("{seq * hidden: '% 16 != 0'}", [2, 3]),
+        ("{seq*seq*seq: '< hidden'}", [2, 3]),
+        ("{batch*heads: '!= 0'}", []),
     ],
 )
 def test_where_narrows_the_pattern(files, where, matched):
@@ -79,6 +84,12 @@ def test_an_entry_excuses_only_the_failure_that_it_names(files, check, extra, re
         ("where: {hiden: 8}", "did you mean 'hidden'?"),
         ("where: {dtype: flaot16}", "did you mean 'float16'?"),
         ("where: {hidden: '=> 8'}", "cannot read the comparison"),
+        ("where: {batch*sq: '> 8'}", "did you mean 'seq'?"),
+        ("where: {batch*eps: '> 8'}", "a product takes only sizes"),
+        ("where: {batch*: '> 8'}", "a product takes only sizes"),
+        ("where: {batch*vocab: '> 8'}", "no op has all of these sizes"),
+        ("where: {batch*seq: '> many'}", "many"),
+        ("where: {hidden: '> batch*seq'}", "goes before the colon"),
         ("versions: {torch: newest}", "expected a version"),
     ],
 )

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,9 @@ from kconform.contract.case import Case
 from kconform.contract.distributions import DISTRIBUTIONS
 from kconform.contract.fields import means_nothing, read_choice, read_flag, read_real
 from kconform.contract.layouts import UPSTREAM
+from kconform.contract.op import Op
 from kconform.dtypes import dtype_name
-from kconform.errors import Place, quoted
+from kconform.errors import InputError, Place, quoted, unknown
 from kconform.results.records import CHECKS, Result, Run, failed_checks
 from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_dtype
@@ -71,16 +73,25 @@ class KnownFailure:
             any(
                 holds(value, settings)
                 for holds in conditions
-                for value in _values_named(name, settings, case.layouts)
+                for value in _values_named(name, settings, case)
             )
             for name, conditions in self.where.items()
         )
 
 
-def _values_named(name: str, settings: Mapping[str, Any], layouts: Mapping[str, str]) -> list[Any]:
+def _values_named(name: str, settings: Mapping[str, Any], case: Case) -> list[Any]:
+    if "*" in name:
+        factors = _factors(name)
+        # An op that lacks one of the sizes has no such product.
+        return [math.prod(case.shapes[each] for each in factors)] if set(factors) <= set(case.shapes) else []
+    layouts = case.layouts
     if name in settings:
         return [settings[name], *([layouts[name]] if name in layouts else [])]
     return [layouts.get(name, "contiguous")]
+
+
+def _factors(product: str) -> list[str]:
+    return [each.strip() for each in product.split("*")]
 
 
 def _library_key(name: str) -> str:
@@ -102,29 +113,27 @@ def expectation_files(suites: Suites, backend: str) -> list[Path]:
 
 def read_known_failures(path: Path, suites: Suites) -> list[KnownFailure]:
     entries = []
-    names = cache(partial(_setting_names, suites))
     for document in load_documents(path):
         listed: Node | None = document
         if not isinstance(document.value, list):
             listed = document.mapping("an expectation file", ["known_failures"]).get("known_failures")
         if listed and listed.value and not listed.is_empty:
-            entries += [_read_entry(node, names) for node in listed.items("known_failures")]
+            entries += [_read_entry(node, suites) for node in listed.items("known_failures")]
     return entries
 
 
-def _read_entry(node: Node, names: Callable[[], list[str]]) -> KnownFailure:
+def _read_entry(node: Node, suites: Suites) -> KnownFailure:
     fields = {key: each for key, each in node.mapping("a known failure", _KEYS).items() if not each.is_empty}
     for key in ("case", "check"):
         if key not in fields:
             raise node.error(f"a known failure needs `{key}`")
     if "reason" not in fields or not fields["reason"].text("reason").strip():
         raise node.error("a known failure needs a `reason`: say what is wrong in the kernel")
-    where = fields["where"].mapping("where", names(), "name") if "where" in fields else {}
     versions = fields["versions"].mapping("versions") if "versions" in fields else {}
     return KnownFailure(
         place=node.place,
         patterns=fields["case"].read_all("case", str.strip),
-        where={name: each.read_all(name, partial(_read_condition, name)) for name, each in where.items()},
+        where=_read_where(fields["where"], suites) if "where" in fields else {},
         checks=fields["check"].read_all(
             "check", partial(read_choice, "check", choices=(*CHECKS, "crashed", "timeout"))
         ),
@@ -136,11 +145,23 @@ def _read_entry(node: Node, names: Callable[[], list[str]]) -> KnownFailure:
     )
 
 
-def _setting_names(suites: Suites) -> list[str]:
+def _read_where(node: Node, suites: Suites) -> dict[str, list[Condition]]:
     ops = [suites.op(name) for name in suites.op_names()]
-    return sorted(
-        {*_CASE_FIELDS, UPSTREAM, *(name for op in ops for name in (*op.shapes, *op.params, *op.arguments))}
-    )
+    products = {name: each for name, each in node.mapping("where").items() if "*" in name}
+    for name, each in products.items():
+        if cause := _product_error(_factors(name), ops):
+            raise InputError(f"where: {quoted(name)}: {cause}", Place(node.file, each.key_line))
+    settings = {name for op in ops for name in (*op.shapes, *op.params, *op.arguments)}
+    where = node.mapping("where", sorted({*_CASE_FIELDS, UPSTREAM, *settings, *products}), "name")
+    return {name: each.read_all(name, partial(_read_condition, name, ops)) for name, each in where.items()}
+
+
+def _product_error(factors: Sequence[str], ops: Sequence[Op]) -> str | None:
+    sizes = sorted({name for op in ops for name in op.shapes})
+    for factor in factors:
+        if factor not in sizes:
+            return f"a product takes only sizes, as in batch*seq; {unknown('size', factor, sizes)}"
+    return None if any(set(factors) <= set(op.shapes) for op in ops) else "no op has all of these sizes"
 
 
 def _read_versions(text: str) -> SpecifierSet:
@@ -150,7 +171,7 @@ def _read_versions(text: str) -> SpecifierSet:
         raise ValueError(f"expected a version or a range such as '>=0.3,<0.4', got {quoted(text)}") from None
 
 
-def _read_condition(name: str, text: str) -> Condition:
+def _read_condition(name: str, ops: Sequence[Op], text: str) -> Condition:
     """A value, or a comparison such as `> 512`, `% 8 != 0`, `!= none` or `> seq_k`."""
     match = _COMPARISON.fullmatch(text.strip())
     if not match and text.strip().startswith(("%", "<", ">", "=", "!")):
@@ -161,6 +182,10 @@ def _read_condition(name: str, text: str) -> Condition:
         operand = read_dtype(operand)
     elif name == "values":
         operand = read_choice("value distribution", operand, DISTRIBUTIONS)
+    elif "*" in name and not (match and any(operand in op.shapes for op in ops)):
+        read_real(operand)
+    elif match and "*" in operand:
+        raise ValueError("a product of sizes goes before the colon, as in batch*seq: '> 64'")
 
     def holds(value: Any, settings: Mapping[str, Any]) -> bool:
         try:
