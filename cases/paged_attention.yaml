@@ -54,6 +54,12 @@ cases:
     exclude: {softcap: 2, shift: [-120, 120]}
     expand: pairwise
 
+  # Signed values average out over a long sequence, to less than rounding a shifted score can move them.
+  - name: extreme_positive
+    shapes: {batch: 3, heads: 2, seq: 1300, head_dim: 16}
+    params: {shift: [-120, 120]}
+    values: positive
+
   # Scores below the finite values that kernels mask with, and beyond float16.
   - name: finite_mask
     shapes: {batch: 9, heads: 4, seq: 7, head_dim: 32}

@@ -25,6 +25,13 @@ cases:
     shapes: {tokens: 1, in_features: 64, out_features: 32}
     params: *options
 
+  # A result of one element may cancel to less than its limit, unless its terms have one sign.
+  - name: one_element
+    shapes: {tokens: 1, in_features: 64, out_features: 1}
+    params: {format: [int8, float8_e4m3fn]}
+    values: positive
+    layouts: {x: offset, weight: offset, x_scale: offset, weight_scale: offset}
+
   # A pipelined loop's start and end meet differently at each small count of tiles.
   - name: tile_counts
     shapes: {tokens: 19, in_features: [192, 320, 640, 896, 1536], out_features: 32}
