@@ -6,8 +6,6 @@ from pathlib import Path
 
 import click
 
-from kconform.errors import InputError, Place
-
 
 @click.command("draft")
 @click.argument("runs", nargs=-1, required=True, metavar="DIR...", type=click.Path(path_type=Path))
@@ -22,10 +20,10 @@ def command(runs: tuple[Path, ...], backend: str | None, out: Path | None) -> No
     """
     from kconform.reports import drafts
     from kconform.reports.merge import merge
-    from kconform.results.files import find_results, replacing
+    from kconform.results.files import find_results, refuse_existing, replacing
 
-    if out and out.exists():
-        raise InputError("exists already, and may hold reasons: name a new file", Place(out))
+    if out:
+        refuse_existing(out)
     merged = merge(find_results(runs))
     text = drafts.draft(merged, drafts.failing_backend(merged, backend))
     if not text:
