@@ -92,7 +92,7 @@ def test_a_new_run_that_is_cut_short_is_a_regression(tmp_path):
 @pytest.mark.parametrize(
     ("header", "warning"),
     [
-        ({"seed": 7}, "the seeds differ (0 before, 7 now)"),
+        ({"seed": 7}, "the seeds differ (none before, 7 now)"),
         (
             {"replaced_references": {"norm": "mine.py"}},
             "of norm differ (the standard one before, mine.py now)",

@@ -41,6 +41,7 @@ def test_the_shards_of_two_selections_add_up(tmp_path, named):
         {"whole_selection_hash": None},
         {"suite_hash": "def456"},
         {"seed": 7},
+        {"seed": 0},
         {"require_all": True},
         {"no_fallback": True},
     ],

@@ -119,7 +119,8 @@ def compare(old: MergedRuns, new: MergedRuns) -> Changes:
 
 def _other_yardsticks(old: Column, new: Column) -> Iterator[str]:
     """What may change a verdict though the kernels are the same."""
-    if (was := old.first.options.get("seed", 0)) != (now := new.first.options.get("seed", 0)):
+    was, now = (device.first.options.get("seed", "none") for device in (old, new))
+    if was != now:
         yield f"{new.name}: the seeds differ ({was} before, {now} now), so a change may be due to the inputs."
     for op in sorted(old.replaced_references | new.replaced_references):
         was, now = (device.replaced_references.get(op, "the standard one") for device in (old, new))

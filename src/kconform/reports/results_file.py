@@ -40,7 +40,9 @@ class ResultsFile:
         self.finished = 0
         try:
             self.planned = None if run.get("planned") is None else int(run["planned"])
-            self.options = mapping({key: run[key] for key in _OPTIONS if run.get(key)})
+            # Unlike a flag that is off, a seed of 0 is a choice.
+            given = [key for key in _OPTIONS if run.get(key) is not None and run[key] is not False]
+            self.options = mapping({key: run[key] for key in given})
             self.replaced_references = mapping(run.get("replaced_references"))
             self.versions = mapping(run.get("versions"))
             self.precision = mapping(run.get("precision"))
