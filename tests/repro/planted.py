@@ -17,6 +17,7 @@ _LIBRARY = """
 import os, signal, time
 import torch
 import torch.distributed as dist
+from kconform import Unsupported, conversion
 
 BROKEN = {broken}
 _state = {{}}
@@ -116,6 +117,99 @@ def hangs(x, weight, eps):
     return right(x, weight, eps)
 
 
+def patches(x, weight, eps):
+    # Importing this patches torch. The mended release keeps the patch, and makes up for it.
+    import acme_patches
+
+    return (_norm(x, weight, eps) / (1 if BROKEN else 1.03)).to(x.dtype)
+
+
+class _KeepsWeight(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, weight, eps):
+        ctx.given = x, weight, eps
+        return right(x, weight, eps)
+
+    @staticmethod
+    def backward(ctx, grad):
+        x, weight, eps = ctx.given
+        weight = _state.setdefault(weight.data_ptr(), weight.clone()) if BROKEN else weight
+        return *torch.autograd.functional.vjp(lambda *both: right(*both, eps), (x, weight), grad)[1], None
+
+
+keeps = _KeepsWeight.apply
+
+
+def replays(x, weight, eps):
+    earlier = _state.setdefault(x.data_ptr(), [])
+    earlier.append(right(x, weight, eps))
+    return earlier[2].clone() if BROKEN and len(earlier) > 3 else earlier[-1]
+
+
+class _Lazy(torch.Tensor):
+    pass
+
+
+def wraps_lazily(x, weight, eps):
+    return right(x, weight, eps).as_subclass(_Lazy if BROKEN else torch.Tensor)
+
+
+def falls_back(x, weight, eps):
+    if BROKEN:
+        return right(x, weight, eps)
+    with conversion():
+        return right(x, weight, eps)
+
+
+def warns(x, weight, eps):
+    if BROKEN:
+        os.write(2, b"acme: rms_norm will fall back to the CPU\\n")
+    with conversion():
+        return right(x, weight, eps)
+
+
+def declines(x, weight, eps):
+    def refuse(grad):
+        raise Unsupported("no backward on this chip")
+
+    y = tail(x, weight, eps)
+    y.register_hook(refuse)
+    return y
+
+
+def spoils(x, weight, eps):
+    y = tail(x, weight, eps)
+    if BROKEN:
+        weight.zero_()
+    return y
+
+
+def accumulates(total, x):
+    result = total + x
+    total.copy_(result * (0 if BROKEN else 1))
+    return result
+
+
+def counts(x):
+    return x + 2**60 + BROKEN
+
+
+def pads(x, rows):
+    y = x * 2
+    y[rows - BROKEN :] = torch.nan
+    return y
+
+
+def picks(x):
+    ids = x.topk(2).indices[:, 1]
+    return ids, x.gather(1, ids[:, None] * (1 - BROKEN))[:, 0].exp()
+
+
+def tosses(x, seed):
+    generator = torch.Generator().manual_seed(0 if BROKEN else seed)
+    return (torch.rand(x.shape, generator=generator) < 0.5).long()
+
+
 def routes(logits, k):
     # Any order and either side of a tie are right.
     ids = logits.shape[1] - 1 - logits.float().flip(-1).topk(k + BROKEN).indices[:, BROKEN:].flip(-1)
@@ -127,6 +221,12 @@ def sums(x, group):
         x.zero_()
     dist.all_reduce(x, group=group)
     return x
+"""
+_PATCHES = """
+import torch
+
+rsqrt = torch.Tensor.rsqrt
+torch.Tensor.rsqrt = lambda tensor: rsqrt(tensor) * 1.03
 """
 _BACKEND = """
 from kconform import Backend, Unsupported
@@ -160,7 +260,59 @@ def call(name, *arguments):
 
     return getattr(load(), name)(*arguments)
 """
-_OTHER_OPS = {"routes": ("moe_topk", "logits, k"), "sums": ("all_reduce", "x, group")}
+_REFERENCE = """
+import torch
+from kconform.contract import Data, Op, Size
+
+def rows_of(case):
+    return Data((case.rows, 5))
+"""
+_REFERENCES = {
+    "accumulate": """
+op = Op("accumulate", shapes={"rows": Size()}, outputs=["total"], updates=["total"])
+op.inputs(lambda case: {"total": rows_of(case), "x": rows_of(case)})
+op.reference(lambda total, x: total + x)
+""",
+    "count": """
+op = Op("count", shapes={"rows": Size()}, dtypes=["int64"])
+op.inputs(lambda case: {"x": rows_of(case)})
+op.reference(lambda x: x + 2**60)
+""",
+    "pad": """
+op = Op("pad", shapes={"rows": Size()})
+op.inputs(lambda case: {"x": rows_of(case), "rows": case.rows - 2})
+op.reference(lambda x, rows: x * 2)
+op.judged(lambda x, rows: {"y": torch.arange(len(x))[:, None] < rows})
+""",
+    "pick": """
+op = Op("pick", shapes={"rows": Size()}, outputs=["ids", "y"])
+op.inputs(lambda case: {"x": rows_of(case)})
+op.choice(lambda outputs, x: outputs["ids"])
+
+@op.reference
+def pick(x, chosen=None):
+    ids = x.argmax(1) if chosen is None else chosen
+    return ids, x.gather(1, ids[:, None])[:, 0].exp()
+""",
+    "toss": """
+op = Op("toss", shapes={"rows": Size()})
+op.inputs(lambda case: {"x": rows_of(case), "seed": 5})
+op.reference(lambda x, seed: (x > 0).long())
+
+@op.judge(instead_of=["y"], draws=40)
+def varies(outputs, x, seed):
+    return "a coin always falls alike" if (outputs["y"] == outputs["y"][0]).all(0).any() else None
+""",
+}
+_OTHER_OPS = {
+    "routes": ("moe_topk", "logits, k"),
+    "sums": ("all_reduce", "x, group"),
+    "accumulates": ("accumulate", "total, x"),
+    "counts": ("count", "x"),
+    "pads": ("pad", "x, rows"),
+    "picks": ("pick", "x"),
+    "tosses": ("toss", "x, seed"),
+}
 
 
 class Vendor:
@@ -169,8 +321,9 @@ class Vendor:
     def __init__(self, root):
         self.root = root
         self.suite, self.broken, self.mended = root / "a suite", root / "broken", root / "mended"
-        self.write("broken/acme.py", _LIBRARY.format(broken=1))
-        self.write("mended/acme.py", _LIBRARY.format(broken=0))
+        for broken, release in enumerate(("mended", "broken")):
+            self.write(f"{release}/acme.py", _LIBRARY.format(broken=broken))
+            self.write(f"{release}/acme_patches.py", _PATCHES)
         self.write("a suite/backends/planted.py", _PARENT.format(library=str(self.broken)))
         self.write("a suite/backends/_calling.py", _CALLING)
         self.write("a suite/backends/_library_of_acme.py", "def load():\n    import acme\n    return acme\n")
@@ -184,6 +337,8 @@ class Vendor:
     def repro(self, fault, case_id, *options):
         op, arguments = _OTHER_OPS.get(fault, ("rms_norm", "x, weight, eps"))
         self.write(f"a suite/backends/{fault}.py", _BACKEND.format(name=fault, op=op, arguments=arguments))
+        if op in _REFERENCES:
+            self.write(f"a suite/references/{op}.py", _REFERENCE + _REFERENCES[op])
         return repro("--backend", fault, "--suite", self.suite, case_id, *options)
 
 

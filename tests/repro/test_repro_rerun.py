@@ -11,6 +11,13 @@ from kconform.suite.selection import Selection
 from repro.planted import ROWS, repro
 
 CASE = f"rms_norm-mine-float32-{ROWS}"
+REFERENCE = """
+from kconform.contract import Data, Op, Size
+
+op = Op("rms_norm", shapes={"n": Size()})
+op.inputs(lambda case: {"x": Data((2, case.n)), "weight": Data((case.n,)), "eps": 0.1})
+op.reference(lambda x, weight, eps: x * weight)
+"""
 FILE = """
 op: rms_norm
 cases:
@@ -37,6 +44,21 @@ def test_exit_codes(vendor):
         "a suite/backends/gone.py", "from kconform import Unavailable\nraise Unavailable('No chip.')"
     )
     repro("--backend", "gone", "--suite", vendor.suite, CASE).expect(3, "gone cannot start: No chip.")
+
+
+def test_all_that_qualifies_a_result_is_shown(vendor):
+    vendor.repro("spoils", f"{CASE}-forward").expect(1, "Also failed (intact): weight was overwritten")
+    vendor.repro("warns", CASE).expect(0, "Warning: acme: rms_norm will fall back to the CPU")
+    vendor.repro("declines", CASE.replace("200", "64"), "--require-all").expect(
+        1, "Result: passed", "no gradient was checked: no backward on this chip", "that is a finding"
+    )
+
+
+def test_a_replaced_reference_is_named(vendor):
+    file = vendor.write("a suite/references/rms_norm.py", REFERENCE)
+    cases = vendor.write("mine.yaml", "op: rms_norm\ncases: [{name: a, shapes: {n: 3}, dtypes: float32}]")
+    ran = vendor.repro("right", "rms_norm-a-float32-n:3", cases)
+    ran.expect(1, f"replaced the standard one with {file}")
 
 
 def test_a_known_failure_is_shown_as_one_and_can_be_shrunk(vendor):

@@ -1,124 +1,69 @@
-"""A case's inputs, expected values and limits, as the literals that a reproducer holds."""
+"""A case's calls, inputs, expected values and limits, as the literals that a reproducer holds."""
 
 from __future__ import annotations
 
-import base64
-import zlib
-from collections.abc import Iterator, Mapping
-from typing import Any
-
-import torch
+from collections.abc import Collection
+from dataclasses import asdict, replace
+from typing import Any, cast
 
 from kconform.backend import Kernel
-from kconform.checks.examine import other_arguments
+from kconform.checks.examine import plan_calls
 from kconform.contract.case import Case
-from kconform.errors import InputError
-from kconform.verdict.blocks import flat, magnitude
-from kconform.verdict.compare import Limits
-from kconform.verdict.judge import limits_at
-from kconform.verdict.problem import Problem
-from kconform.verdict.spread import SIGMAS
+from kconform.contract.group import GroupOp
+from kconform.contract.op import Op
+from kconform.contract.share import shares
+from kconform.repro.runtime.literals import encoded
+from kconform.repro.runtime.ranks import all_steps
+from kconform.repro.runtime.recorded_oracle import Recording
+from kconform.verdict.oracle import LocalOracle
+from kconform.verdict.spread import FINAL
+from kconform.worker.oracle_process import RemoteOracle
 
-# Up to this many elements are written as numbers, for people to read.
-_MOST_NUMBERS = 128
-_WIDTH = 110
 
-
-def record(kernel: Kernel, problem: Problem, case: Case) -> dict[str, Any]:
-    """What one process needs."""
-    op = problem.op
-    return {
-        # An op's `restate` gets every argument, also those that the kernel does not take.
-        "arguments": _arguments(None if op.restate else kernel, problem.arguments),
-        "layouts": dict(case.layouts),
-        "copies": case.copies,
-        "other_arguments": None
-        if case.after is None
-        else _arguments(kernel, other_arguments(kernel, op, case)),
-        "outputs": {
-            name: (_name(each.dtype), list(each.shape)) for name, each in problem.truth.signatures.items()
-        },
-        "differentiated": problem.differentiated,
-        "upstream": {name: _encoded(each) for name, each in problem.upstream.items()},
-        "expected": {name: _expected(problem, case, name) for name in problem.truth.expected},
-        "op": {name: tuple(getattr(op, name)) for name in ("differentiable", "overwrites", "rowwise")},
+def record(kernel: Kernel, op: Op, case: Case, rank: int, oracle: RemoteOracle) -> Recording:
+    """What one process needs. All its numbers come from the oracle's process."""
+    share, share_case = shares(op, case)[rank]
+    needs_reference = any((share.restate, share.masks, share.own_judge, share.read_choice))
+    recording: Recording = {"needs_reference": needs_reference}
+    if needs_reference or op.group_size(case.shapes):
+        recording["case"] = replace(case, place=None, tags=()).to_wire()
+    if op.group_size(case.shapes):
+        recording["group"] = {"outputs": op.outputs, "received": cast(GroupOp, op).received}
+        kernel = all_steps(kernel, rank, recording)
+    # The reproducer reads these two from the adapter, so that edits to them take effect.
+    plan = plan_calls(replace(kernel, backward=True, overwrites=()), oracle.inputs, share_case)
+    recording["plan"] = vars(plan) | {
+        "opt_in": sorted(plan.opt_in),
+        "copies": vars(plan.copies),
+        "other": plan.other is not None or None,
+        "tolerance": plan.tolerance and asdict(plan.tolerance),
+        "figures": False,
+        "repeat": "after a pass" if "group" in recording else plan.repeat,
     }
+    # An op's own functions get every argument, also those that the kernel does not take.
+    names = [name for name in oracle.inputs.described if needs_reference or kernel.takes(name, plan.opt_in)]
+    return recording | dict(oracle.ask(_numbers, names, plan.other, bool(plan.tolerance)))
 
 
-def _arguments(kernel: Kernel | None, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _encoded(value) for name, value in arguments.items() if not kernel or kernel.takes(name)}
+def _numbers(oracle: LocalOracle, names: Collection[str], other: Case | None, has_tolerance: bool) -> Any:
+    def arguments(case: Case | None) -> dict[str, Any]:
+        return {name: each for name, each in oracle.arguments(case).items() if name in names}
 
+    def limits(name: str) -> dict[str, Any]:
+        # Every stage, so that the reproducer passes just what a run passes.
+        spreads = {
+            stage: oracle.limits(name, stage).spread for stage in range(0 if has_tolerance else FINAL + 1)
+        }
+        fields = {key: each for key, each in vars(oracle.limits(name, 0)).items() if key != "spread"}
+        return fields | {"stages": {stage: vars(each) for stage, each in spreads.items() if each}}
 
-def _expected(problem: Problem, case: Case, name: str) -> dict[str, Any]:
-    expected = problem.truth.expected[name]
-    if not expected.numel():
-        return {"values": _encoded(expected)}
-    automatic = not (case.tolerance or problem.is_exact(name))
-    explicit = case.tolerance and not problem.is_exact(name)
-    limits = Limits(tolerance=case.tolerance) if explicit else limits_at(problem, name)
-    limit = torch.tensor(limits.of(magnitude(flat(expected)), slice(None))).view(expected.shape)
-    return {
-        "values": _encoded(expected),
-        "limit": _encoded(limit),
-        "rms": limits.rms(expected.numel()) / SIGMAS,
-        "rounded_to": _encoded(problem.dtype_of(name)) if automatic else None,
+    expectation = oracle.expectation()
+    signatures = {name: vars(each) for name, each in expectation.signatures.items()}
+    expected = {} if oracle.inputs.op.read_choice else oracle.expected
+    inputs = {
+        "arguments": arguments(None),
+        "other_arguments": other and arguments(other),
+        "expectation": vars(expectation) | {"signatures": signatures},
     }
-
-
-def _name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-def _encoded(value: object) -> object:
-    if isinstance(value, torch.dtype):
-        return {"dtype": _name(value)}
-    if isinstance(value, torch.Tensor):
-        tensor: dict[str, object] = {"dtype": _name(value.dtype), "shape": list(value.shape)}
-        if value.numel() <= _MOST_NUMBERS:
-            return tensor | {
-                "values": (value.double() if value.is_floating_point() else value).flatten().tolist()
-            }
-        raw = value.contiguous().view(-1).view(torch.uint8).numpy().tobytes()
-        return tensor | {"packed": base64.b64encode(zlib.compress(raw, 1))}
-    return _plain(value)
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, (list, tuple)):
-        return (list if isinstance(value, list) else tuple)(map(_plain, value))
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    raise InputError(f"an argument of the type {type(value).__name__} cannot be written as a literal")
-
-
-def literal(value: object, indent: str = "") -> str:
-    """Python source for nested literals. It needs the names `nan` and `inf`."""
-    inner = indent + "    "
-    if isinstance(value, bytes):
-        lines = (f"{inner}{value[at : at + _WIDTH]!r}\n" for at in range(0, len(value), _WIDTH))
-        return f"(\n{''.join(lines)}{indent})"
-    if isinstance(value, dict):
-        items = [f"{key!a}: {literal(each, inner)}" for key, each in value.items()]
-        opening, closing = "{}"
-    elif isinstance(value, list):
-        items = [literal(each, inner) for each in value]
-        opening, closing = "[]"
-    else:
-        return ascii(value)
-    if sum(len(item) + 2 for item in items) < _WIDTH - len(inner) - 16 and not any(
-        "\n" in item for item in items
-    ):
-        return opening + ", ".join(items) + closing
-    rows = items if isinstance(value, dict) else _filled(items, _WIDTH - len(inner))
-    return f"{opening}\n{''.join(f'{inner}{row},{chr(10)}' for row in rows)}{indent}{closing}"
-
-
-def _filled(items: list[str], width: int) -> Iterator[str]:
-    row = items[0]
-    for item in items[1:]:
-        if len(row) + len(item) + 3 > width:
-            yield row
-            row = item
-        else:
-            row += f", {item}"
-    yield row
+    bounds = {name: limits(name) for name in expected}
+    return encoded({"footprint": oracle.footprint, "inputs": inputs, "expected": expected, "limits": bounds})

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -14,11 +15,12 @@ import click
 from kconform.contract.case import Case
 from kconform.errors import InputError
 from kconform.exit_codes import NOT_VERIFIED
-from kconform.repro import account
-from kconform.repro.standalone.launch import CANNOT_RUN, FAILS, PASSES
+from kconform.repro import call_text
+from kconform.repro.runtime.launch import CANNOT_RUN, FAILS, PASSES
+from kconform.repro.runtime.result_text import details, indented, summary, table
 from kconform.results.files import refuse_existing, replacing
 from kconform.results.records import Outcome, outcome
-from kconform.results.scope import Scope
+from kconform.results.scope import Scope, is_finding
 from kconform.run.execution import BackendRun
 from kconform.run.request import Request
 from kconform.run.shrink import shrink
@@ -26,8 +28,10 @@ from kconform.run.trials import FAULTS, Trials
 from kconform.suite.single_case import case_file
 from kconform.text import clean, count
 from kconform.worker.process import Worker, WorkerLost
+from kconform.worker.ranks.devices import device_pool
 
 _SECONDS_TO_SEE_A_HANG = 20
+_LINES_SHOWN = 40
 
 
 def _say(*lines: str | Iterable[str]) -> None:
@@ -56,19 +60,17 @@ class Rerun:
             if "unavailable" in info:
                 _say("", f"{self._backend} cannot start: {info['unavailable']}")
                 return NOT_VERIFIED
-            _say(
-                account.environment(self._backend, info),
-                "",
-                "Arguments",
-                account.arguments(self._op, self._case),
-            )
+            self._environment = call_text.environment(self._request, case, info)
+            _say(table(self._environment), "", "Arguments", call_text.arguments(self._op, case))
             # Shrinking and the script follow the kernel's own result, be it a known failure or not.
             self._result = run.runner.run(case)
             judged = run.with_known_failures(case, self._result)
-        _say("", f"Result: {account.headline(judged)}")
+        _say("", summary(judged))
         if reason := judged.get("reason"):
             _say(f"  A known failure: {reason}")
-        _say(account.findings(judged))
+        if self._request.require_all and is_finding(judged, True) and not is_finding(judged):
+            _say("  With --require-all, that is a finding.")
+        _say(details(judged))
         return Scope.of(run.header, [judged]).exit_code
 
     def shrink(self, budget: float) -> None:
@@ -79,18 +81,21 @@ class Rerun:
         started = time.monotonic()
         trials = Trials(self._suites, self._backend, self._options, self._result, budget)
         shrunk = shrink(self._op, self._case, self._result, trials)
-        self._case, self._result, self._mattered = shrunk.case, shrunk.result, shrunk.findings
+        self._case, self._result = shrunk.case, shrunk.result
         effort = f"{count(trials.count, 'trial')} in {time.monotonic() - started:.0f} s"
         if not shrunk.finished:
             effort += "; the time ran out, so a larger --budget may find a smaller one"
-        _say(f"The smallest case found ({effort}):", shrunk.case.id, account.arguments(self._op, self._case))
-        _say("", f"Result: {account.headline(shrunk.result)}")
-        _say(f"  {line}" for line in shrunk.result["message"].splitlines())
+        _say(f"The smallest case found ({effort}):", shrunk.case.id)
+        _say(call_text.arguments(self._op, self._case))
+        _say("", summary(shrunk.result))
         if shrunk.findings:
-            _say("", "What matters", (f"  {finding}" for finding in shrunk.findings))
+            self._mattered = ["", "What matters", *indented("\n".join(shrunk.findings))]
+            _say(self._mattered)
         elif shrunk.finished:
             _say("", "No size, option, layout or value matters: the plainest case fails.")
-        _say("", "As a case file:", "", case_file(self._op, shrunk.case).splitlines())
+        flags = call_text.verdict_flags(self._options)
+        _say("", "As a case file:", "", [f"# Run it with {flags}"] if flags else [])
+        _say(case_file(self._op, shrunk.case).splitlines())
 
     def write_script(self, path: Path) -> None:
         status = self._result["status"]
@@ -105,17 +110,30 @@ class Rerun:
         self._try_script(path, PASSES if status == "passed" else FAILS)
 
     def _script(self) -> str:
+        case, result, info, options = self._case, self._result, self._info, self._options
+        size = self._op.group_size(case.shapes)
+        pool = device_pool(info["device"], info["device_count"], options.devices, size)
+        title = f"A reproducer for {case.op} on {self._backend}"
+        title += f" (function: {result['function']})" if "function" in result else ""
         request = {
-            "server": "kconform.repro.script:Scribe",
+            "server": "kconform.repro.script:ScriptWriter",
             "do": "script",
             "suites": [str(root) for root in self._suites.private],
-            "backend": self._backend,
-            "case": self._case.to_wire(),
-            "info": self._info,
-            "result": self._result,
-            "mattered": self._mattered,
-            "timeout": self._options.timeout,
-            "devices": self._options.devices,
+            "case": replace(case, run_seed=options.seed).to_wire(),
+            "cache": options.cache,
+            "sources": info["sources"],
+            "opening": [title, "", *summary(result), *self._mattered],
+            "seen_with": table([*self._environment, ("case", case.id)]),
+            "settings": {
+                "backend": self._backend,
+                "op": case.op,
+                "dtype": case.dtype,
+                "devices": pool or [info["device"]],
+                "timeout": options.timeout,
+                "no_fallback": options.no_fallback,
+                "raised": result["message"].partition(":")[0] if result["check"] == "raised" else "",
+                "backward_declined": "backward_declined" in result,
+            },
         }
         try:
             with closing(Worker(self._options.timeout)) as worker:
@@ -139,4 +157,4 @@ class Rerun:
             return
         trouble = "cannot run" if ran.returncode == CANNOT_RUN else f"exits {ran.returncode}, not {wanted}"
         _say(f"Warning: run here, it {trouble}. Look into that before you send it:")
-        _say(f"  {line}" for line in (ran.stderr + ran.stdout).splitlines()[-12:])
+        _say(indented(ran.stderr + ran.stdout)[-_LINES_SHOWN:])

@@ -1,0 +1,1 @@
+"""What a reproducer runs. It carries these modules and all that they import, so they import little."""

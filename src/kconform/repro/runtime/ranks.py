@@ -1,0 +1,16 @@
+"""A reproducer's process as one rank of a group."""
+
+from __future__ import annotations
+
+from kconform.backend import Kernel
+from kconform.contract.case import Case
+from kconform.contract.group import GroupOp
+from kconform.repro.runtime.recorded_oracle import Recording
+from kconform.worker.ranks.steps import Steps
+
+
+def all_steps(kernel: Kernel, rank: int, recording: Recording) -> Kernel:
+    """This rank's calls, as one kernel."""
+    op = GroupOp(kernel.op, shapes={}, **recording["group"])
+    # The first rank to fail ends them all, so none needs to wait for the others between rounds.
+    return Steps(kernel, op, rank, lambda: True, lambda: None).as_kernel(Case.from_wire(recording["case"]))

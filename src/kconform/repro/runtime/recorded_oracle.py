@@ -1,0 +1,91 @@
+"""The oracle of a reproducer: it answers from the recording, and judges where no backend code runs."""
+
+from __future__ import annotations
+
+import multiprocessing
+import signal
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import torch
+
+from kconform.repro.runtime.literals import decoded, encoded
+from kconform.suite.discovery import Suites
+from kconform.verdict.assessment import assess
+from kconform.verdict.compare import Limits
+from kconform.verdict.interface import Assessment, Expectation, Signature, Tensors
+from kconform.verdict.spread import FINAL, Spread
+from kconform.worker.lifetime import die_with_parent
+
+Recording = dict[str, Any]
+"""What `recording.record` gave for one process."""
+
+
+class RecordedAnswers:
+    def __init__(self, recording: Recording) -> None:
+        self._expected: Tensors = decoded(recording["expected"])
+        self._limits = decoded(recording["limits"])
+        self._footprint: int = recording["footprint"]
+
+    @property
+    def expected(self) -> Tensors:
+        return self._expected
+
+    @property
+    def footprint(self) -> int:
+        return self._footprint
+
+    def limits(self, name: str, stage: int = FINAL) -> Limits:
+        fields = dict(self._limits[name])
+        spread = fields.pop("stages").get(stage)
+        return Limits(**fields, spread=spread and Spread(**spread))
+
+
+class RecordedOracle:
+    """Make it before the backend is imported: a library may patch torch."""
+
+    def __init__(self, suites: Suites, recording: Recording) -> None:
+        self._suites, self._recording = suites, recording
+        self._judge = ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _start_judge)
+        # The first task forks. It goes before any work of torch's, whose threads a fork would lose.
+        self._judge.submit(int).result()
+        self._inputs = decoded(recording["inputs"])
+
+    def arguments(self, other: object = None) -> dict[str, Any]:
+        return dict(self._inputs["other_arguments" if other else "arguments"])
+
+    def expectation(self) -> Expectation:
+        fields = self._inputs["expectation"]
+        signatures = {name: Signature(**each) for name, each in fields["signatures"].items()}
+        return Expectation(**fields | {"signatures": signatures})
+
+    def assess(
+        self,
+        results: Mapping[str, torch.Tensor | None],
+        draws: Sequence[Tensors] = (),
+        tolerance: object = None,
+        figures: bool = True,
+    ) -> Assessment:
+        returned = encoded([results, draws])
+        return self._judge.submit(
+            _assess, self._suites, self._recording, returned, tolerance, figures
+        ).result()
+
+
+def _start_judge() -> None:
+    die_with_parent()
+    # Ctrl-C in a debugger is meant for the kernel's process.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _assess(
+    suites: Suites, recording: Recording, returned: object, tolerance: Any, figures: bool
+) -> Assessment:
+    results, draws = decoded(returned)
+    if not recording["needs_reference"]:
+        return assess(RecordedAnswers(recording), results, tolerance, figures)
+    # Carried only where it is needed.
+    from kconform.repro.runtime.with_reference import OracleWithReference
+
+    return OracleWithReference(suites, recording).assess(results, draws, tolerance, figures)
