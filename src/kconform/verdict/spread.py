@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from kconform.noise import PRECISIONS
+from kconform.noise.precision import PRECISIONS
 from kconform.verdict.blocks import Array, distance, finite, flat, for_blocks, magnitude, row_width
 
 
