@@ -16,6 +16,7 @@ from .transport import combined, gathered, scattered, traded
 catalogue = Catalogue()
 _kept: dict[object, Tensor] = {}
 _kept_counts: dict[object, list[int]] = {}
+_results: dict[int, list[Tensor]] = {}
 _reductions: dict[object, str] = {}
 _OVERLAPPING_CALLS = GITHUB + "vllm-project/vllm/pull/25892"
 
@@ -52,6 +53,17 @@ def _plant_reductions(op: str, collect: Collect) -> None:
     @catalogue.fault(op, "the path for long messages only sums", when=lambda case: case.rows > 1000)
     def long_path(x: Tensor, reduce: str) -> Tensor:
         return combined(collect(x), "sum" if x.numel() > 1 << 14 and reduce == "max" else reduce)
+
+    @catalogue.fault(
+        op,
+        "after 3 calls at one address, the last result is replayed",
+        when=lambda case: case.after is not None,
+        reset=_results.clear,
+    )
+    def replaying(x: Tensor, reduce: str) -> Tensor:
+        calls = _results.setdefault(x.data_ptr(), [])
+        calls.append(combined(collect(x), reduce))
+        return calls[:3][-1]
 
     @catalogue.fault(op, "a sum is rounded toward zero", dtypes=["bfloat16"])
     def truncated(x: Tensor, reduce: str) -> Tensor:

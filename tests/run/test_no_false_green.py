@@ -283,7 +283,7 @@ FALLBACKS = {
         register(kernel)
         """,
     "composed": "register(right, composed=True)",
-    "naming_torch": "register(lambda x, weight, eps: F.rms_norm(x, [32], weight, eps), calls='torch.rms_norm')",
+    "naming_torch": "register(lambda x, weight, eps: F.rms_norm(x, [32], weight, eps), calls='F.rms_norm')",
     "silent": """
         def kernel(x, weight, eps):
             try:

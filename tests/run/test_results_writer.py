@@ -28,7 +28,7 @@ def test_a_file_cut_at_any_byte_resumes_to_the_same_file(tmp_path):
     whole = path.read_bytes()
     for length in range(len(whole) + 1):
         path.write_bytes(whole[:length])
-        assert finish(path, resume=True).counts == {"passed": 3}
+        assert finish(path, resume=True).scope.statuses == {"passed": 3}
         assert path.read_bytes() == whole, length
     assert list(tmp_path.iterdir()) == [path]
 

@@ -24,7 +24,7 @@ def test_backends_and_labels_share_a_folder_and_nothing_is_overwritten(workspace
 
     again = (*RUN, "--backend", "tame", "--out", "my results")
     workspace.kconform(*again).expect(2, "tame.jsonl: holds an earlier run", "--resume")
-    workspace.kconform(*again, "--label", "nightly").expect(0, "nightly conforms")
+    workspace.kconform(*again, "--label", "nightly").expect(0, "nightly: no findings")
     assert file.read_bytes() == first and len(workspace.results("my results/nightly.jsonl")) == 2
     with (workspace.root / "my results/results.csv").open(encoding="utf-8-sig", newline="") as sheet:
         assert len(list(csv.DictReader(sheet))) == 6

@@ -77,7 +77,7 @@ def test_a_result_holds_only_what_its_own_case_printed(results):
 
 
 def test_the_run_ends_with_findings_and_leaves_no_process(module_workspace, finished):
-    finished.expect(1, "unruly: 20 findings", "Run it again: kconform repro", "out/index.html")
+    finished.expect(1, "unruly: 21 findings", "Run it again: kconform repro", "out/index.html")
     assert not module_workspace.processes()
 
 

@@ -139,6 +139,9 @@ class Server:
 
     def _harm_done(self, case: Case, passed: Outcome) -> str | None:
         """What the case has broken for the cases after it."""
+        if beyond_repair():
+            # No case comes after it in this process.
+            return None
         if (canary := self._canaries.get(case.op)) is None:
             if is_fit(oracle := self._oracle(case), case, passed):
                 self._canaries[case.op] = Canary(self._kernel(case), oracle, case, self._site)
