@@ -394,8 +394,12 @@ def test_a_replaced_reference_is_recorded_and_shown_with_the_verdict(workspace):
 
 def test_shards_of_different_selections_do_not_add_up(workspace):
     install(workspace, {"plain": "register(right)"})
-    run(workspace, ["plain"], "--shard", "1/2", out="a").expect(0)
-    run(workspace, ["plain"], "--shard", "2/2", out="b").expect(0)
-    run(workspace, ["plain"], "--shard", "2/2", out="c", op="rms_norm,kv_cache_write")
-    workspace.kconform("report", "a", "b", "--out", "whole").expect(0)
-    assert workspace.kconform("report", "a", "c", "--out", "mixed").code in (1, 2)
+    workspace.write("s/cases/more.yaml", CASES.replace("hidden: 32", "hidden: [8, 16, 24]").split("---")[0])
+    run(workspace, ["plain"], "--shard", "1/2", out="first").expect(0)
+    for out, options, code in (
+        ("same", (), 0),
+        ("glob", ("--case", "*plain*"), 1),
+        ("k", ("-k", "plain"), 1),
+    ):
+        run(workspace, ["plain"], "--shard", "2/2", *options, out=out).expect(0)
+        workspace.kconform("report", "first", out, "--out", f"{out}_merged").expect(code)

@@ -22,6 +22,9 @@ from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites, is_case_file, is_suite
 from kconform.suite.selection import Selection, level_for
 
+# Where pytest keeps -k, -m, --deselect and --lf.
+_FILTERS = ("keyword", "markexpr", "deselect", "lf")
+
 
 def add_options(parser: pytest.Parser, timeout_is_taken: bool) -> None:
     group = parser.getgroup("kconform", "kernel conformance")
@@ -100,6 +103,7 @@ def read_invocation(config: pytest.Config) -> Invocation | None:
         shard=read_shard(option.kconform_shard) if option.kconform_shard else None,
         resume=option.kconform_resume,
         require_all=option.kconform_require_all,
+        filters=[f"{name} {value}" for name in _FILTERS if (value := getattr(option, name, None))],
     )
     return Invocation(request, beside if whole and node_ids else None, node_ids, other_args)
 

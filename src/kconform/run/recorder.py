@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +12,7 @@ from kconform.contract.case import Case
 from kconform.errors import InputError, Place
 from kconform.exit_codes import NOT_VERIFIED
 from kconform.results.records import Result, Run, outcome
-from kconform.results.store import read_results
+from kconform.results.store import read_results, selection_hash
 from kconform.results.writer import ResultsWriter, already_there, finished_ids, results_path
 from kconform.run.execution import BackendRun, result_line
 from kconform.run.request import Request
@@ -64,9 +63,11 @@ class Recorder:
         run = self._runs[backend]
         # Read now, so that an inherited backend's bad file stops the run before it writes anything.
         _ = run.entries
-        header = run.header | {"planned": len(ids), "selection_hash": _hash_ids(ids)}
+        header = run.header | {"planned": len(ids), "selection_hash": selection_hash(ids)}
         if self._request.shard:
-            header["whole_selection_hash"] = _hash_ids(case.id for case in self._selected)
+            header["whole_selection_hash"] = selection_hash(
+                [*(case.id for case in self._selected), *self._request.filters]
+            )
         ops, replaced = {case.op for case in self._selected}, self._request.suites.replaced_references()
         if in_use := {op: str(path) for op, path in replaced.items() if op in ops}:
             header["replaced_references"] = in_use
@@ -120,10 +121,6 @@ class Recorder:
         if self.out is None:
             self.out = _new_folder()
         return results_path(self.out, slug(self._runs[backend].label), self._request.shard)
-
-
-def _hash_ids(ids: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(sorted(ids)).encode()).hexdigest()[:16]
 
 
 def _new_folder() -> Path:

@@ -46,6 +46,8 @@ class Request:
     shard: tuple[int, int] | None = None
     resume: bool = False
     require_all: bool = False
+    filters: Sequence[str] = ()
+    """How the front end narrows a shard further. Shards that are narrowed otherwise do not add up."""
 
     def rerun_command(self, backend: str) -> list[str]:
         """The command that reruns a case, less the case's id."""
