@@ -84,8 +84,13 @@ class Disturbance(TorchDispatchMode):
             with self:
                 return rule.function(*args, **kwargs)
         returned = func(*args, **kwargs)
-        results = (returned,) if isinstance(returned, Tensor) else returned
-        if not isinstance(results, tuple | list) or not any(map(_has_floats, results)):
+        if isinstance(returned, Tensor):
+            results: Sequence[Any] = (returned,)
+            rounded = results if _has_floats(returned) else ()
+        else:
+            results = returned if isinstance(returned, (tuple, list)) else ()
+            rounded = list(filter(_has_floats, results))
+        if not rounded:
             return returned
         noise = self._noise()
         if not rule.modelled:
@@ -102,11 +107,11 @@ class Disturbance(TorchDispatchMode):
         elif rule.inner and not self.estimating:
             with self._draws.aside():
                 rule.inner(noise, returned, func, *args, **kwargs)
-        for index, result in enumerate(results):
-            if _has_floats(result):
-                held = self._wide if index and rule.saves_statistics else noise
-                rule.last(held, result, args)
-                held.store(result)
+        for result in rounded:
+            rule.last(noise, result, args)
+            noise.store(result)
+            if rule.saves_statistics:
+                noise = self._wide
         return returned
 
     def _noise(self) -> Noise:

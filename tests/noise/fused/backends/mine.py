@@ -19,6 +19,14 @@ def running_sum(x, filters, bias):
     return with_values(x.cumsum(-1), torch.from_numpy(x.detach().numpy().cumsum(-1)))
 
 
+def welford_variance(x, filters, bias):
+    mean = squares = 0
+    for count, term in enumerate(x.detach().unbind(-1), 1):
+        earlier, mean = mean, mean + (term - mean) / count
+        squares = squares + (term - earlier) * (term - mean)
+    return with_values(x.var(-1), squares / (x.shape[-1] - 1))
+
+
 def tf32_conv1d(x, filters, bias):
     return FUNCTIONS["conv1d"](with_values(x, x.half().float()), filters, bias)
 
@@ -37,7 +45,7 @@ def cumsum_with_16_bit_carry(x, filters, bias):
     return (tiles + with_values(carries, carries.half().float())[..., None]).flatten(-2)
 
 
-RIGHT = FUNCTIONS | {"cumsum": running_sum}
+RIGHT = FUNCTIONS | {"cumsum": running_sum, "var": welford_variance}
 WRONG = {"conv1d": tf32_conv1d, "group_norm": one_pass_group_norm, "cumsum": cumsum_with_16_bit_carry}
 
 
