@@ -30,7 +30,7 @@ def softplus_backward(upstream: Tensor, x: Tensor, beta: float, threshold: float
 
 @in_float32()
 def variance(
-    x: Tensor, dim: Sequence[int] | None = None, correction: float | None = None, keepdim: bool = False
+    x: Tensor, dim: tuple[int, ...] | None = None, correction: float | None = None, keepdim: bool = False
 ) -> Tensor:
     mean = x.mean(dim, keepdim=True)
     terms = x.numel() // mean.numel()
