@@ -4,9 +4,12 @@ BIN := $(VENV)/bin
 # The tests start many short processes, which do better with one thread each.
 TESTS := PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest tests -n 2 --dist worksteal -q
 
-.PHONY: conformance test test-libraries test-slow lint libraries
+.PHONY: smoke conformance test test-libraries test-slow lint libraries
 
-# For example: make conformance ARGS="--level smoke"
+smoke: $(VENV)/.base
+	$(BIN)/kconform run --level smoke $(ARGS)
+
+# For example: make conformance ARGS="--op rms_norm"
 conformance: $(VENV)/.base
 	$(BIN)/kconform run $(ARGS)
 

@@ -219,7 +219,7 @@ def test_scaled_linear_worked_example():
 
 
 def test_the_op_in_the_manual_runs(workspace):
-    page = (Path(__file__).parents[1] / "docs" / "ops.md").read_text()
+    page = (Path(__file__).parents[1] / "docs" / "op-api.md").read_text()
     workspace.write("suite/references/scale_shift.py", re.search(r"```python\n(.*?)```", page, re.S)[1])
     workspace.write("suite/cases/scale_shift.yaml", re.search(r"```yaml\n(.*?)```", page, re.S)[1])
     workspace.write(
