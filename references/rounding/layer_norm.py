@@ -5,8 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import in_float32, rounding_error
-from kconform.noise import estimating
+from kconform.contract import estimating, in_float32, rounding_error
 
 # In narrower rows, a running mean errs no more than a sum does.
 _DRIFTING_WIDTH = 256

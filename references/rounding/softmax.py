@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform.contract import in_float32, rounding_error
-from kconform.noise import estimating
+from kconform.contract import estimating, in_float32, rounding_error
 
 from .._scores import ROUNDABLE_LOGIT
 

@@ -73,7 +73,7 @@ def writes_one_token(k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, slo
 def _override(name: str, kernel: Callable[..., Tensor]) -> None:
     """As a library does that replaces ATen's kernels when it is imported."""
     if name not in _libraries:
-        _libraries[name] = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+        _libraries[name] = torch.library.Library("aten", "IMPL")
         _libraries[name].impl(name, kernel, "CPU")
 
 

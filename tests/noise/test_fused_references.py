@@ -15,7 +15,7 @@ cases:
   # Like terms all round the same way.
   - name: right
     shapes: {{batch: 1, channels: 2, length: 4096}}
-    params: {{fn: [conv1d, group_norm, cumsum, norm, index_add, scatter_add, embedding]}}
+    params: {{fn: [conv1d, group_norm, cumsum, norm, index_add, scatter_add, embedding, indexing]}}
     values: flat_rows
     layouts: {{grad: expanded}}
   - {{name: scaled, params: {{fn: *every, fault: scaled}}}}

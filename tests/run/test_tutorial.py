@@ -15,10 +15,10 @@ def blocks(language):
 def test_each_step_does_what_the_page_says(workspace):
     commands = iter(shlex.split(line) for block in blocks("sh") for line in block.splitlines())
 
-    def step(code, shown=""):
+    def step(code, *shown):
         program, *arguments = next(commands)
         module = [arguments[0].removesuffix(".py")] if program == "python" else [program, *arguments]
-        lines = [line for line in shown.splitlines() if line.strip() != "..."]
+        lines = [line for text in shown for line in text.splitlines() if line.strip() != "..."]
         return workspace.finish(workspace.start(*module)).expect(code, *lines)
 
     backend = workspace.write("my_suite/backends/acme.py", blocks("python")[0])
@@ -32,5 +32,5 @@ def test_each_step_does_what_the_page_says(workspace):
     backend.write_text(backend.read_text().replace(*re.search(r"change `(.+?)` to `(.+?)`", PAGE).groups()))
     listed.unlink()
     step(0, "acme: no findings")
-    step(0, "ixed")
+    step(0, "Fixes: 13", "No regression")
     assert next(commands, None) is None

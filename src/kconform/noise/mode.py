@@ -107,6 +107,8 @@ class Disturbance(TorchDispatchMode):
         elif rule.inner and not self.estimating:
             with self._draws.aside():
                 rule.inner(noise, returned, func, *args, **kwargs)
+        if rule.last is None:
+            return returned
         for result in rounded:
             rule.last(noise, result, args)
             noise.store(result)

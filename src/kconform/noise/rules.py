@@ -15,8 +15,10 @@ from kconform.noise.draws import Noise
 
 @dataclass(frozen=True)
 class Rule:
-    last: Callable[[Noise, Tensor, Sequence[Any]], None] = lambda noise, result, args: noise.round(result)
-    """Disturbs each result as the op's last step does. By default, that is one rounding."""
+    last: Callable[[Noise, Tensor, Sequence[Any]], None] | None = lambda noise, result, args: noise.round(
+        result
+    )
+    """Disturbs each result as the op's last step does. By default, that is one rounding; None only moves it."""
     inner: Callable[..., None] | None = None
     """`inner(noise, result, op, *arguments)` adds the errors made on the way there."""
     steps: Callable[..., Any] | None = None
@@ -51,7 +53,7 @@ EXACT = frozenset(
     """_efficientzerotensor _to_copy _unique2 _unsafe_view abs adaptive_max_pool2d adaptive_max_pool3d amax
     amin aminmax arange cat clamp clamp_max clamp_min clone constant_pad_nd convert_element_type copy
     copy_to cummax cummin empty empty_like empty_permuted empty_strided eq fill flip full full_like gather
-    index index_put index_select kthvalue lift_fresh masked_fill max max_pool2d_with_indices
+    index index_select kthvalue lift_fresh masked_fill max max_pool2d_with_indices
     max_pool3d_with_indices maximum median min minimum mode nanmedian neg new_empty new_empty_strided
     new_full new_ones new_zeros ones ones_like relu repeat repeat_interleave roll round scalar_tensor
     scatter select_backward sgn sign slice_backward sort split_with_sizes stack threshold_backward topk tril
@@ -95,6 +97,7 @@ _TABLE = {
     "convolution_backward": Rule(inner=sums.convolution_backward),
     "cumsum": Rule(inner=sums.cumsum),
     "scatter_add": Rule(inner=sums.scatter_add),
+    "index_put": Rule(None, sums.index_put),
     "index_add": Rule(inner=sums.index_add),
     "embedding_dense_backward": Rule(inner=sums.embedding_backward),
     "linalg_vector_norm": Rule(inner=sums.norm),

@@ -153,6 +153,17 @@ def index_add(
     scatter_add(noise, result, op, x, -1, index.long().expand_as(source), source * alpha)
 
 
+def index_put(
+    noise: Noise, result: Tensor, op: Any, x: Tensor, indices: Any, values: Tensor, accumulate: bool = False
+) -> None:
+    """It accumulates in the backward of `x[ids]`."""
+    if accumulate:
+        places = torch.ops.aten.index(torch.arange(x.numel()).view(x.shape), indices)
+        total = result.flatten().clone()
+        scatter_add(noise, total, op, x.flatten(), 0, places.flatten(), values.expand_as(places).flatten())
+        result.copy_(total.view(result.shape))
+
+
 def embedding_backward(
     noise: Noise, result: Tensor, op: Any, upstream: Tensor, ids: Tensor, rows: int, padding: int, *_: Any
 ) -> None:

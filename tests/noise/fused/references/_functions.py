@@ -40,6 +40,7 @@ FUNCTIONS = {
     "index_add": lambda x, filters, bias: x[..., :3].index_add(2, ids(x), x),
     "scatter_add": lambda x, filters, bias: x[..., :3].scatter_add(2, ids(x).expand_as(x), x),
     "embedding": lambda x, filters, bias: F.embedding(ids(x), x[0].T, padding_idx=2),
+    "indexing": lambda x, filters, bias: x[..., ids(x)] * bias[:, None],
     "pow": lambda x, filters, bias: (x.abs() + 1) ** (bias[:, None] / 4),
     "log1p_expm1": lambda x, filters, bias: x.abs().log1p() + (-x.abs()).expm1() / 2,
     "softplus": lambda x, filters, bias: F.softplus(x),
