@@ -106,6 +106,10 @@ def test_a_library_that_patches_torch_reaches_no_verdict(vendor, no_kconform):
     edit(script, "lambda x: (x * x + 1).rsqrt())\n'''", "lambda x: rsqrt(x * x + 1))\n'''")
     no_kconform.run(script).expect(0, "PASSES")
 
+    edit(script, 'outputs["y"] / (x', 'outputs["z"] / (x')
+    ran = no_kconform.run(script)
+    assert (ran.code, "the process that judges the results died" in ran.text) == (2, True), ran.text
+
 
 def edit(script, old, new):
     text = script.read_text()
@@ -141,7 +145,6 @@ def test_the_seed_reaches_the_script_and_the_shrunk_case(vendor, no_kconform):
     assert in_script == seeded != unseeded
 
 
-@pytest.mark.slow
 def test_only_what_is_needed_is_carried(vendor):
     script = vendor.root / "bug.py"
     vendor.repro("counts", "count-a-int64-rows:1", "--script", script).expect(1, "it exits 1, as it should")

@@ -36,8 +36,10 @@ def main(home: Path, settings: Mapping[str, Any], recordings: Sequence[dict[str,
     parser.add_argument("--in-process", action="store_true", help="call the kernel here, for a debugger")
     options = parser.parse_args()
     settings = {**settings, "devices": options.device.split(",")}
-    if len(settings["devices"]) != len(recordings) or (options.in_process and len(recordings) > 1):
+    if len(settings["devices"]) != len(recordings):
         parser.error(f"this case runs in {len(recordings)} process(es), and --device names a device for each")
+    if options.in_process and len(recordings) > 1:
+        parser.error("--in-process cannot run a case across ranks")
     if not options.timeout > 0:
         parser.error("--timeout takes a number of seconds above 0")
 

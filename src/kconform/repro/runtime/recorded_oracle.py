@@ -5,7 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import signal
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from kconform.repro.runtime.literals import decoded, encoded
 from kconform.suite.discovery import Suites
 from kconform.verdict.assessment import assess
 from kconform.verdict.compare import Limits
-from kconform.verdict.interface import Assessment, Expectation, Signature, Tensors
+from kconform.verdict.interface import Assessment, CaseError, Expectation, Signature, Tensors
 from kconform.verdict.spread import FINAL, Spread
 from kconform.worker.lifetime import die_with_parent
 
@@ -46,10 +46,11 @@ class RecordedOracle:
     """Make it before the backend is imported: a library may patch torch."""
 
     def __init__(self, suites: Suites, recording: Recording) -> None:
-        self._suites, self._recording = suites, recording
-        self._judge = ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _start_judge)
-        # The first task forks. It goes before any work of torch's, whose threads a fork would lose.
-        self._judge.submit(int).result()
+        self._judge, theirs = multiprocessing.Pipe()
+        # Before any work of torch's, whose threads a fork would lose.
+        context = multiprocessing.get_context("fork")
+        context.Process(target=_judge, args=(theirs, suites, recording), daemon=True).start()
+        theirs.close()
         self._inputs = decoded(recording["inputs"])
 
     def arguments(self, other: object = None) -> dict[str, Any]:
@@ -67,25 +68,25 @@ class RecordedOracle:
         tolerance: object = None,
         figures: bool = True,
     ) -> Assessment:
-        returned = encoded([results, draws])
-        return self._judge.submit(
-            _assess, self._suites, self._recording, returned, tolerance, figures
-        ).result()
+        try:
+            self._judge.send((encoded([results, draws]), tolerance, figures))
+            assessment: Assessment = self._judge.recv()
+        except (EOFError, OSError):
+            raise CaseError("outside the kernel, the process that judges the results died") from None
+        return assessment
 
 
-def _start_judge() -> None:
+def _judge(caller: Connection, suites: Suites, recording: Recording) -> None:
     die_with_parent()
     # Ctrl-C in a debugger is meant for the kernel's process.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    while True:
+        returned, tolerance, figures = caller.recv()
+        results, draws = decoded(returned)
+        if recording["needs_reference"]:
+            # Carried only where it is needed.
+            from kconform.repro.runtime.with_reference import OracleWithReference
 
-
-def _assess(
-    suites: Suites, recording: Recording, returned: object, tolerance: Any, figures: bool
-) -> Assessment:
-    results, draws = decoded(returned)
-    if not recording["needs_reference"]:
-        return assess(RecordedAnswers(recording), results, tolerance, figures)
-    # Carried only where it is needed.
-    from kconform.repro.runtime.with_reference import OracleWithReference
-
-    return OracleWithReference(suites, recording).assess(results, draws, tolerance, figures)
+            caller.send(OracleWithReference(suites, recording).assess(results, draws, tolerance, figures))
+        else:
+            caller.send(assess(RecordedAnswers(recording), results, tolerance, figures))
