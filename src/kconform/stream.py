@@ -12,9 +12,14 @@ from collections.abc import Sequence
 from functools import cache
 from statistics import NormalDist
 
-import numpy as np
-import numpy.typing as npt
 import torch
+
+try:
+    import numpy as np
+    import numpy.typing as npt
+except ImportError:
+    # A reproducer may import an op's reference file without numpy. It then draws nothing.
+    pass
 
 _QUANTILES = 1 << 16
 _CHUNK = 1 << 16

@@ -132,3 +132,27 @@ def test_payloads_and_lengths_differ_by_rank_direction_and_step(lab):
 def test_a_group_of_an_impossible_size_is_refused(lab, op, ranks, cause):
     with pytest.raises(InputError, match=f"case.yaml:2: .*{cause}"):
         lab.case(op, ranks=ranks)
+
+
+@pytest.mark.parametrize(
+    ("calls", "check"), [("acme.all_reduce", "fallback"), ("torch.distributed.all_reduce", None)]
+)
+def test_torchs_own_reduction_is_a_fallback_unless_it_is_named(lab, calls, check):
+    source = f"backend.kernel('all_reduce', calls={calls!r})(lambda x: summed(x))"
+    assert lab.start(source, no_fallback=True).run(lab.case(ranks=2))["check"] == check
+
+
+def test_ranks_stay_in_step_when_the_other_calls_have_other_outputs(lab):
+    case = lab.case("pipeline_exchange", "after: {direction: forward}", ranks=3)
+    assert lab.start(timeout=20).run(case)["status"] == "passed"
+
+
+def test_a_judge_that_a_group_would_ignore_is_refused(lab):
+    (lab.folder / "references").mkdir()
+    (lab.folder / "references/shared.py").write_text(
+        "from kconform.contract import GroupOp\n"
+        "op = GroupOp('shared', shapes={})\n"
+        "op.rank_inputs(dict); op.reference(dict); op.judge()(dict)"
+    )
+    with pytest.raises(InputError, match="a GroupOp cannot have"):
+        Suites([lab.folder]).op("shared")

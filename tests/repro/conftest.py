@@ -9,5 +9,7 @@ def vendor(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def no_kconform(tmp_path_factory):
-    return BareEnvironment(tmp_path_factory.mktemp("bare"), "numpy")
+def torch_alone(tmp_path_factory):
+    environment = BareEnvironment(tmp_path_factory.mktemp("bare"))
+    assert "No module named 'numpy'" in environment.run("-c", "import numpy").text
+    return environment

@@ -46,38 +46,40 @@ FAULTS = {
 @pytest.mark.parametrize(
     "fault", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in FAULTS]
 )
-def test_the_script_fails_until_the_library_is_mended(vendor, no_kconform, fault):
+def test_the_script_fails_until_the_library_is_mended(vendor, torch_alone, fault):
     case_id, complaint = FAULTS[fault]
+    if fault == "picks":
+        # The reference runs in this script.
+        torch_alone = BareEnvironment(vendor.root / "bare", "numpy")
     script = vendor.root / "bug.py"
     vendor.repro(fault, case_id, "--script", script, *OPTIONS.get(fault, ())).expect(
         1, "it exits 1, as it should"
     )
     shutil.rmtree(vendor.suite)
 
-    broken = no_kconform.run(script)
+    broken = torch_alone.run(script)
     assert (broken.code, complaint in broken.text) == (1, True), broken.text
-    no_kconform.run(script, library=vendor.mended).expect(0, "PASSES")
+    torch_alone.run(script, library=vendor.mended).expect(0, "PASSES")
 
 
 @pytest.mark.slow
-def test_a_script_that_cannot_run_says_so(vendor, no_kconform, tmp_path):
+def test_a_script_that_cannot_run_says_so(vendor, torch_alone):
     script = vendor.root / "bug.py"
     vendor.repro("tail", FLOAT32, "--shrink", "--script", script).expect(1)
     heading = script.read_text().partition("\n\n")[0]
     assert "fails at hidden 65, passes at 64" in heading and "strides [65, 65, 1]" in heading
-    no_kconform.run(script, "--in-process").expect(
+    torch_alone.run(script, "--in-process").expect(
         1, "1 of 65 elements", "at [0, 0, 64] got", "The worst elements"
     )
 
-    runs = [no_kconform.run(script, "--device", "npu:0"), no_kconform.run("-S", script)]
-    runs.append(BareEnvironment(tmp_path / "no numpy").run(script))
+    runs = [torch_alone.run(script, "--device", "npu:0"), torch_alone.run("-S", script)]
     shutil.rmtree(vendor.broken)
-    for ran in [*runs, no_kconform.run(script)]:
+    for ran in [*runs, torch_alone.run(script)]:
         assert (ran.code, "CANNOT RUN" in ran.text) == (2, True), ran.text
 
 
 @pytest.mark.slow
-def test_a_library_that_patches_torch_reaches_no_verdict(vendor, no_kconform):
+def test_a_library_that_patches_torch_reaches_no_verdict(vendor, torch_alone):
     """The adapter brings the patch in as it is imported, and the op's own function uses what is patched."""
     vendor.write(
         "a suite/references/root.py",
@@ -104,10 +106,10 @@ def test_a_library_that_patches_torch_reaches_no_verdict(vendor, no_kconform):
     ran = repro("--backend", "patched", "--suite", vendor.suite, case_id, "--script", script, "--no-cache")
     ran.expect(1, "it exits 1, as it should")
     edit(script, "lambda x: (x * x + 1).rsqrt())\n'''", "lambda x: rsqrt(x * x + 1))\n'''")
-    no_kconform.run(script).expect(0, "PASSES")
+    torch_alone.run(script).expect(0, "PASSES")
 
     edit(script, 'outputs["y"] / (x', 'outputs["z"] / (x')
-    ran = no_kconform.run(script)
+    ran = torch_alone.run(script)
     assert (ran.code, "the process that judges the results died" in ran.text) == (2, True), ran.text
 
 
@@ -118,29 +120,29 @@ def edit(script, old, new):
 
 
 @pytest.mark.slow
-def test_edits_to_the_adapter_s_declarations_take_effect(vendor, no_kconform):
+def test_edits_to_the_adapter_s_declarations_take_effect(vendor, torch_alone):
     script = vendor.root / "bug.py"
     vendor.repro("overwrites", f"{FLOAT32}-forward", "--script", script).expect(1)
     edit(script, "kernel('rms_norm')", "kernel('rms_norm', overwrites=['x'])")
-    no_kconform.run(script).expect(0, "PASSES")
+    torch_alone.run(script).expect(0, "PASSES")
 
 
 @pytest.mark.slow
-def test_refusing_the_backward_does_not_mend_it(vendor, no_kconform):
+def test_refusing_the_backward_does_not_mend_it(vendor, torch_alone):
     script = vendor.root / "bug.py"
     vendor.repro("detaches", FLOAT32, "--script", script).expect(1)
     edit(script, "call('detaches'", "call('declines'")
-    no_kconform.run(script, library=vendor.mended).expect(2, "CANNOT RUN", "no backward on this chip")
+    torch_alone.run(script, library=vendor.mended).expect(2, "CANNOT RUN", "no backward on this chip")
 
 
 @pytest.mark.slow
-def test_the_seed_reaches_the_script_and_the_shrunk_case(vendor, no_kconform):
+def test_the_seed_reaches_the_script_and_the_shrunk_case(vendor, torch_alone):
     script = vendor.root / "bug.py"
     ran = vendor.repro("tail", FLOAT32, "--seed", 7, "--shrink", "--script", script)
     ran.expect(1, "As a case file:\n\n# Run it with --seed 7\nop: rms_norm")
     assert "--seed 7" in script.read_text().partition("\n\n")[0]
     shrunk = re.search(r"rms_norm-shrunk\S+", ran.text)[0]
-    runs = [no_kconform.run(script), vendor.repro("tail", shrunk, "--seed", 7), vendor.repro("tail", shrunk)]
+    runs = [torch_alone.run(script), vendor.repro("tail", shrunk, "--seed", 7), vendor.repro("tail", shrunk)]
     in_script, seeded, unseeded = (re.search(r"worst at .*", each.text)[0] for each in runs)
     assert in_script == seeded != unseeded
 
@@ -154,7 +156,7 @@ def test_only_what_is_needed_is_carried(vendor):
 
 
 @pytest.mark.slow
-def test_an_explicit_tolerance_goes_into_the_script(vendor, no_kconform):
+def test_an_explicit_tolerance_goes_into_the_script(vendor, torch_alone):
     entry = "{name: a, shapes: {batch: 2, seq: 5, hidden: 200}, dtypes: float32, tolerance: {atol: 1000}}"
     file = vendor.write("mine.yaml", f"op: rms_norm\ncases: [{entry}]")
     vendor.repro("tail", FLOAT32, file, "--script", vendor.root / "bug.py").expect(0, "it exits 0")
@@ -171,12 +173,12 @@ def test_an_explicit_tolerance_goes_into_the_script(vendor, no_kconform):
         "pipeline_exchange-*",
     ],
 )
-def test_a_right_kernel_passes_its_script(workspace, no_kconform, case_id):
+def test_a_right_kernel_passes_its_script(workspace, torch_alone, case_id):
     if case_id.endswith("*"):
         listed = workspace.kconform("list", "cases", "--op", case_id[:-2], "--level", "smoke")
         case_id = re.search(rf"{case_id[:-1]}\S+", listed.text)[0]
     workspace.kconform("repro", "--backend", "cpu", case_id, "--script", "fine.py").expect(0, "it exits 0")
-    no_kconform.run(workspace.root / "fine.py").expect(0, "PASSES")
+    torch_alone.run(workspace.root / "fine.py").expect(0, "PASSES")
 
 
 @pytest.mark.slow

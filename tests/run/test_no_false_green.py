@@ -160,6 +160,45 @@ BACKENDS = {
         PASSED,
         ("failed", "values"),
     ),
+    "replays_and_has_no_backward": (
+        """
+        calls = {}
+        def kernel(x, weight, eps):
+            seen = calls.setdefault(x.data_ptr(), [])
+            seen.append((x.detach().clone(), x))
+            return fused(x + (seen[:3][-1][0] - x).detach(), weight, eps, decline)
+        register(kernel)
+        """,
+        PASSED,
+        ("failed", "values"),
+    ),
+    "raises_after_warm_up": (
+        """
+        calls = {}
+        def kernel(x, weight, eps):
+            (seen := calls.setdefault(x.data_ptr(), [])).append(x)
+            assert len(seen) != 4, "the capture failed"
+            return right(x, weight, eps)
+        register(kernel)
+        """,
+        PASSED,
+        ("failed", "raised"),
+    ),
+    "only_one_backward_works": (
+        """
+        plans = []
+        def kernel(x, weight, eps):
+            plans[:] = [gradients]
+            return fused(x, weight, eps, lambda *given: plans.pop()(*given) if plans else (x * 0, weight * 0))
+        register(kernel)
+        """,
+        PASSED,
+        ("failed", "repeat"),
+    ),
+    "right_in_training_only": (
+        "register(lambda x, weight, eps: right(x, weight, eps) if x.requires_grad else os._exit(1))",
+        PASSED,
+    ),
     "listed_for_values": (
         "register(lambda x, weight, eps: right(x, weight, eps) * 2)",
         ("xfailed", "values"),
@@ -277,6 +316,7 @@ FALLBACKS = {
     "own": "register(lambda x, weight, eps: fused(x.contiguous().clone(), weight[:].clone(), eps))",
     "converting": """
         def kernel(x, weight, eps):
+            assert x.isfinite().all()
             with kconform.conversion():
                 weight = weight * 2 - weight
             return fused(x, weight, eps)
@@ -301,6 +341,10 @@ FALLBACKS = {
         warnings.simplefilter("ignore")
         register(lambda x, weight, eps: warnings.warn({WARNING!r}) or fused(x, weight, eps))
         """,
+    "warning_at_setup": f"""
+        print({WARNING!r})
+        register(lambda x, weight, eps: print("CPU fallback is disabled") or fused(x, weight, eps))
+        """,
     "warning_once": f"""
         notices = [{WARNING!r}.encode()]
         def kernel(x, weight, eps):
@@ -320,6 +364,7 @@ def test_no_fallback_fails_torchs_arithmetic_and_work_that_leaves_the_device(wor
     }
     assert seen == {
         "own": {(None, "full")},
+        "warning_at_setup": {(None, "full")},
         "converting": {(None, "full")},
         "composed": {(None, "device")},
         "naming_torch": {(None, "device")},
@@ -332,8 +377,10 @@ def test_no_fallback_fails_torchs_arithmetic_and_work_that_leaves_the_device(wor
 
 def test_without_the_flag_a_warning_of_a_fallback_is_recorded(workspace):
     install(workspace, FALLBACKS)
-    run(workspace, ["silent", "warning", "warning_once"]).expect(0, "Warnings were recorded in 2 cases.")
-    for name in ("warning", "warning_once"):
+    run(workspace, ["silent", "warning", "warning_once", "warning_at_setup"]).expect(
+        0, "Warnings were recorded in 2 cases."
+    )
+    for name in ("warning", "warning_once", "warning_at_setup"):
         (warning,) = results_of(workspace, name)[0]["warnings"]
         assert WARNING in warning
 

@@ -368,3 +368,25 @@ def test_an_op_with_no_noise_rule_is_a_warning_or_in_a_standard_reference_an_err
     op.is_standard = True
     result = check(op, lambda x: x * 0.501)
     assert result["status"] == "error" and "halved" in result["message"]
+
+
+def test_padding_rows_pass_in_every_layout():
+    op = _padded_op()
+    (backend := Backend("test")).kernel(op.name)(_scaled_rows)
+    cases = cases_of(op, dtypes="float32", layouts={"grad": "all"})
+    assert {
+        check_kernel(backend.kernels[op.name], LocalOracle(op, case), case)["status"] for case in cases
+    } == {"passed"}
+
+
+def test_no_trials_are_not_implausible():
+    assert not implausible_counts(torch.tensor(0), 0, 0.5)
+
+
+def test_a_complex_result_is_judged_in_both_parts():
+    def paired(x):
+        return torch.complex(x, -x)
+
+    op = make_op(one_operand, paired, output_dtypes=lambda case: {"y": torch.complex64})
+    assert verdict(op, paired) == "passed"
+    assert verdict(op, lambda x: torch.complex(x, x)) == "values"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
 import torch
 
 from kconform.checks.device import Device
 from kconform.contract.layouts import geometry
+from kconform.raw import same_bits
 
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # NaNs with a payload of their own, so that even a NaN written over one shows. An index that is
@@ -25,10 +25,6 @@ _POISON = {
 
 def bits(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.view(_BITS[tensor.element_size()])
-
-
-def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
-    return first.dtype == second.dtype and np.array_equal(bits(first).numpy(), bits(second).numpy())
 
 
 def _placing(tensor: torch.Tensor) -> tuple[object, ...]:

@@ -12,11 +12,12 @@ from typing import Any
 import torch
 
 from kconform.backend import Kernel, Unsupported
-from kconform.checks.buffers import Buffer, same_bits
+from kconform.checks.buffers import Buffer
 from kconform.checks.plan import CallPlan, Site
 from kconform.checks.settings import settings_restored
 from kconform.checks.signature import Finding, require_plain, unpacked
 from kconform.contract.layouts import GRADIENT, UPSTREAM
+from kconform.raw import same_bits
 from kconform.verdict.interface import Tensors
 
 _MESSAGE_LIMIT = 2000
@@ -50,10 +51,9 @@ class Call:
         self._arguments: dict[str, Any] = {}
         self._buffers: dict[str, Buffer] = {}
         self._upstream: dict[str, Buffer] = {}
-        self._loaded_upstream: Tensors | None = None
         self._changed: list[Buffer] = []
         self._arrived: dict[str, list[torch.Tensor]] = {}
-        self._outputs: Tensors = {}
+        self._returned: Any = None
 
     def load(self, arguments: Mapping[str, Any]) -> Call:
         """Use these arguments from now on, in the same memory where their sizes allow."""
@@ -80,7 +80,7 @@ class Call:
     def forward(self) -> None:
         while self._changed:
             self._changed.pop().refill()
-        self._outputs, self._arrived = {}, {}
+        self._returned, self._arrived = None, {}
         passed, anchor = dict(self._arguments), torch.empty(0, requires_grad=True)
         for name, buffer in self._buffers.items():
             if name in self._plan.differentiable and passed[name].is_floating_point():
@@ -89,28 +89,30 @@ class Call:
             else:
                 passed[name] = buffer.same_tensor()
         with self._kernel_runs("forward"):
-            returned = self._kernel.function(**passed)
-        self._outputs = unpacked(returned, self._plan.outputs, self._site.device)
+            self._returned = self._kernel.function(**passed)
 
     def outputs(self) -> Tensors:
-        """What the forward returned, on the host."""
+        """What the forward returned, on the host. Raises a Finding unless it is plain tensors."""
+        outputs = unpacked(self._returned, self._plan.outputs, self._site.device)
         with self._blamed_on_kernel("forward"):
-            return {name: self._site.device.fetch(each) for name, each in self._outputs.items()}
+            return {name: self._site.device.fetch(each) for name, each in outputs.items()}
 
     def backward(self, upstream: Tensors | None = None) -> None:
         """Without `upstream`, on gradients that no judged call has."""
-        ends = {name: each for name, each in self._outputs.items() if each.requires_grad}
+        # A call that is not judged may have other options, and so other outputs.
+        returned = self._returned if isinstance(self._returned, (tuple, list)) else [self._returned]
+        named = zip(self._plan.outputs, returned, strict=False)
+        ends = {name: each for name, each in named if isinstance(each, torch.Tensor) and each.requires_grad}
         if upstream is None:
             seeds = {
                 name: torch.full(end.shape, _OTHER_UPSTREAM, dtype=end.dtype) for name, end in ends.items()
             }
-        elif upstream is not self._loaded_upstream:
-            seeds = {name: self._plan.copies.repeated(UPSTREAM, each) for name, each in upstream.items()}
         else:
-            seeds = None
-        if seeds is not None:
-            earlier, self._loaded_upstream = self._upstream, upstream
-            self._upstream = {name: self._filled(earlier.get(name), UPSTREAM, seeds[name]) for name in seeds}
+            seeds = {name: self._plan.copies.repeated(UPSTREAM, each) for name, each in upstream.items()}
+        earlier = self._upstream
+        self._upstream = {
+            name: self._filled(earlier.get(name), UPSTREAM, each) for name, each in seeds.items()
+        }
         names = [name for name in self._upstream if name in ends]
         gradients = [self._upstream[name].tensor() for name in names]
         with self._kernel_runs("backward"):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import torch
 
-from kconform.checks.buffers import same_bits
 from kconform.contract.layouts import GRADIENT, UPSTREAM
+from kconform.raw import same_bits
 
 Results = Mapping[str, torch.Tensor | None]
 

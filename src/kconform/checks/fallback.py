@@ -17,18 +17,20 @@ from torch.utils._pytree import tree_leaves
 from kconform.backend import Kernel, notes
 from kconform.checks.device import Device
 
-_WARNING = re.compile(r"(fall(s|ing|en)?|fell)[ _-]?back\b.{0,40}\b(cpu|host)\b|\bcpu[ _-]fall ?back", re.I)
+_WARNING = re.compile(r"(fall(s|ing|en)?|fell)[ _-]?back\b.{0,40}\b(cpu|host\b)|\bcpu[ _-]fall ?back", re.I)
+# Python prints a warning's source line under it. The rest say that there is no fallback.
+_NO_WARNING = re.compile(r"warnings\.warn\(|disabl|\b(no|not|never|without) (cpu.)?fall", re.I)
 _MOST_WARNINGS = 3
 _TORCH_FUNCTION = re.compile(r"aten::|F\.|torch\.(?!ops\.(?!aten\.))")
 _TORCH_FOLDER = str(Path(torch.__file__).parent) + "/"
 
-# They allocate, copy, cast or rearrange. So does every view.
+# They allocate, copy, cast or rearrange. So does every view. `abs` is a step of `isfinite`.
 _MOVES = re.compile(
     r"_?(new_)?(empty|zeros?|ones|full|fill)(_like|_strided|_permuted)?|\w+_copy|_?copy(_from\w*)?|clone"
     r"|_unsafe_(view|index)|(unsafe_)?split\w*|cat|stack|repeat(_interleave)?|constant_pad_nd|flip|roll"
     r"|index(_select|_put|_put_impl)?|_index_put_impl|gather|scatter|masked_(fill|select)|where|tri[lu]"
     r"|(slice|select|diagonal|as_strided)_(backward|scatter)|arange|scalar_tensor|lift_fresh|set|resize(_as)?"
-    r"|(un)?squeeze|t|transpose|as_strided|detach|_local_scalar_dense|record_stream|_?pin_memory"
+    r"|(un)?squeeze|t|transpose|as_strided|detach|abs|_local_scalar_dense|record_stream|_?pin_memory"
 )
 
 
@@ -41,8 +43,7 @@ def print_every_fallback_warning() -> None:
 def fallback_warnings(printed: str) -> list[str]:
     """The lines in which torch or a vendor's library says that it fell back to the CPU."""
     lines = (line.strip()[:400] for line in printed.splitlines() if _WARNING.search(line))
-    # Python prints the warning's own source line under it.
-    return list(dict.fromkeys(line for line in lines if "warnings.warn(" not in line))[:_MOST_WARNINGS]
+    return list(dict.fromkeys(line for line in lines if not _NO_WARNING.search(line)))[:_MOST_WARNINGS]
 
 
 def extent(kernel: Kernel) -> Literal["full", "device"]:
@@ -72,7 +73,10 @@ class FallbackWatch(TorchDispatchMode):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        if func.namespace in ("aten", "prims") and not func.is_view and not notes.conversions:
+        is_torch = func.namespace in ("aten", "prims") or (
+            "c10d" in func.namespace and "reduce" in func.name()
+        )
+        if is_torch and not func.is_view and not notes.conversions:
             self._note(func, _tensors(args, kwargs), _tensors(result))
         return result
 
@@ -81,7 +85,9 @@ class FallbackWatch(TorchDispatchMode):
             return
         name = func.overloadpacket.__name__.removesuffix("_")
         # A comparison or a question about a tensor computes no result.
-        computes = not _MOVES.fullmatch(name) and any(each.dtype != torch.bool for each in made)
+        computes = not _MOVES.fullmatch(name) and (
+            "c10d" in func.namespace or any(each.dtype != torch.bool for each in made)
+        )
         leaves = any(each.is_cpu and each.numel() > 1 for each in made) and any(
             not each.is_cpu and each.is_floating_point() for each in given
         )

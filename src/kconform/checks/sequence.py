@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 import torch
 
 from kconform.backend import Kernel, Unsupported, notes
-from kconform.checks.buffers import same_bits
 from kconform.checks.call import Call
 from kconform.checks.copies import Results
 from kconform.checks.fallback import FallbackWatch, extent, fallback_warnings
+from kconform.checks.other_calls import OtherCalls
 from kconform.checks.plan import CallPlan, Site
 from kconform.checks.signature import Finding, mismatches
+from kconform.raw import same_bits
 from kconform.results.records import Check, FailedCheck, Outcome, failure, outcome
 from kconform.verdict.interface import Expectation, Oracle, Tensors
 
@@ -47,17 +47,19 @@ class CallSequence:
         self._fallback = FallbackWatch(site.device) if site.no_fallback else None
         self._call = Call(kernel, plan, site, self._fallback)
         self._expectation: Expectation | None = None
+        self._others: OtherCalls | None = None
         self._draws: list[Tensors] = []
         self._recorded: Outcome = {}
 
     def run(self) -> Outcome:
         notes.clear()
         plan, self._arguments = self._plan, self._oracle.arguments()
-        if plan.other is None:
-            self._call.load(self._arguments)
+        if plan.other is not None:
+            self._others = OtherCalls(self._kernel, plan, self._site, self._oracle.arguments(plan.other))
+            self._others.before(self._call)
+        self._call.load(self._arguments)
+        with self._site.device.side_stream() if self._others else nullcontext():
             first = self._round()
-        else:
-            first = self._round_among_other_calls()
         if first.parts and plan.draws:
             self._draw_others(first)
         self._judge(first, plan.figures)
@@ -71,17 +73,16 @@ class CallSequence:
             return outcome("unsupported", first.declined)
         return outcome("passed") | self._recorded
 
-    def _round(self, between: Call | None = None) -> _Round:
+    def _round(self, is_repeat: bool = False) -> _Round:
         done = _Round()
         results: dict[str, torch.Tensor | None] = {}
         try:
             self._call.forward()
-            if between:
-                with suppress(Unsupported, Finding):
-                    between.forward()
+            if self._others:
+                self._others.forward_between()
             results.update(self._checked_outputs(done))
             if self._plan.differentiable:
-                results.update(self._gradients(between))
+                results.update(self._gradients(is_repeat))
         except Finding as finding:
             done.add([finding])
         except Unsupported as error:
@@ -90,6 +91,7 @@ class CallSequence:
                 self._recorded.update({"forward_only": True, "backward_declined": reason})
             else:
                 done.declined = reason
+        done.add(self._others.take_findings() if self._others else ())
         # A refused launch may raise only at the next one, which would otherwise be another case's.
         if fault := self._site.device.fault():
             done.add([Finding("raised", f"after the call, the device {fault}")])
@@ -108,34 +110,17 @@ class CallSequence:
         done.add(mismatches(outputs, self._expectation.signatures, self._plan.copies))
         return outputs
 
-    def _gradients(self, between: Call | None) -> dict[str, torch.Tensor | None]:
+    def _gradients(self, is_repeat: bool) -> dict[str, torch.Tensor | None]:
         assert self._expectation
+        others = self._others
+        # First in the order of a pipeline, then in that of a model's layers.
+        if others and is_repeat:
+            others.backward_between()
         self._call.backward(self._expectation.upstream)
-        if between:
+        if others and not is_repeat:
             # Before they are read: this overwrites gradients that lie in a workspace.
-            with suppress(Unsupported, Finding):
-                between.backward()
+            others.backward_between()
         return self._call.gradients(self._expectation.differentiated)
-
-    def _round_among_other_calls(self) -> _Round:
-        """Shows state that a kernel keeps by shape or address, and results that a later call overwrites."""
-        plan, call = self._plan, self._call
-        other = self._oracle.arguments(plan.other)
-        between = Call(self._kernel, dataclasses.replace(plan, layouts={}), self._site)
-        # These are not judged: other cases do that. A dense one first shows strides kept by shape.
-        for earlier, count in ((between, int(bool(plan.layouts))), (call, plan.earlier_calls)):
-            with suppress(Unsupported, Finding):
-                for _ in range(count):
-                    earlier.load(other).forward()
-                    if plan.differentiable:
-                        earlier.backward()
-        # One whose backward never comes, as in an evaluation step.
-        with suppress(Unsupported, Finding):
-            call.load(other).forward()
-        call.load(self._arguments)
-        between.load(other)
-        with self._site.device.side_stream():
-            return self._round(between)
 
     def _draw_others(self, first: _Round) -> None:
         """Neighbouring seeds, which a generator that only shifts its counter makes alike."""
@@ -159,7 +144,7 @@ class CallSequence:
                 return
 
     def _repeat(self, first: _Round) -> None:
-        second = self._round()
+        second = self._round(is_repeat=True)
         first.declined = second.declined
         identical = _same(first, second)
         if self._plan.draws and second.parts and not _same(first, second, self._plan.outputs):
@@ -196,12 +181,14 @@ class CallSequence:
         return result
 
 
-def _same(first: _Round, second: _Round, names: Iterable[str] | None = None) -> bool:
-    def same(one: torch.Tensor | None, other: torch.Tensor | None) -> bool:
-        return one is other if one is None or other is None else same_bits(one, other)
+def _same(first: _Round, second: _Round, names: Iterable[str] = ()) -> bool:
+    pairs = zip(first.parts, second.parts, strict=False)
+    return len(first.parts) == len(second.parts) and all(same_results(a[1], b[1], names) for a, b in pairs)
 
-    return len(first.parts) == len(second.parts) and all(
-        same(ours.get(name), theirs.get(name))
-        for (_, ours), (_, theirs) in zip(first.parts, second.parts, strict=True)
-        for name in names or {*ours, *theirs}
+
+def same_results(first: Results, second: Results, names: Iterable[str] = ()) -> bool:
+    """Bit for bit, in those results or else in all."""
+    pairs = ((first.get(name), second.get(name)) for name in names or {*first, *second})
+    return all(
+        one is other if one is None or other is None else same_bits(one, other) for one, other in pairs
     )

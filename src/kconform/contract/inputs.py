@@ -13,6 +13,7 @@ from kconform.contract.case import Case
 from kconform.contract.layouts import GRADIENT, UPSTREAM, expanded_axis
 from kconform.contract.op import Arguments, CaseSettings, Op
 from kconform.contract.operands import Built, Operand
+from kconform.raw import raw_bytes
 from kconform.stream import Stream
 
 # What float16 gradients may reach before their random factors, which stay below 64.
@@ -112,11 +113,6 @@ def _as_integers(values: torch.Tensor, stream: Stream, dtype: torch.dtype) -> to
 def _repeat_first_slice(values: torch.Tensor) -> torch.Tensor:
     axis = expanded_axis(values.shape)
     return values if axis is None else values.narrow(axis, 0, 1).expand_as(values).contiguous()
-
-
-def raw_bytes(tensor: torch.Tensor) -> memoryview:
-    """The memory of a contiguous tensor on the host."""
-    return tensor.view(-1).view(torch.uint8).numpy().data if tensor.numel() else memoryview(bytearray())
 
 
 def hash_tensors(values: Mapping[str, object], earlier: str = "") -> str:

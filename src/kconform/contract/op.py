@@ -189,6 +189,11 @@ class Op:
         self.read_choice = function
         return function
 
+    @property
+    def has_own_functions(self) -> bool:
+        """Whether it has a say in its verdict."""
+        return any((self.restate, self.masks, self.own_judge, self.read_choice))
+
     def group_size(self, sizes: Mapping[str, int]) -> int:
         """How many ranks perform a case of these sizes together; 0 for an op with no process group."""
         return 0

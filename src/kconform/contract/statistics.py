@@ -18,9 +18,10 @@ def implausible_counts(
     If every event has its stated chance, the probability of any True is at most `rate`. That is
     Chernoff's bound, which also holds for rare events, where a chi-squared test does not.
     """
-    seen, chance = counts.double() / trials, torch.as_tensor(chances, dtype=torch.float64)
+    seen, chance = counts.double() / max(trials, 1), torch.as_tensor(chances, dtype=torch.float64)
     divergence = sum(
         torch.xlogy(share, share) - torch.xlogy(share, due)
         for share, due in ((seen, chance), (1 - seen, 1 - chance))
     )
-    return ~(torch.as_tensor(divergence) * trials <= math.log(2 * max(1, counts.numel()) / rate))
+    surprise = (torch.as_tensor(divergence) * trials).where(torch.tensor(trials > 0), 0)
+    return ~(surprise <= math.log(2 * max(1, counts.numel()) / rate))

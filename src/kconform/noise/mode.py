@@ -91,6 +91,8 @@ class Disturbance(TorchDispatchMode):
             results = returned if isinstance(returned, (tuple, list)) else ()
             rounded = list(filter(_has_floats, results))
         if not rounded:
+            if any(isinstance(each, Tensor) and each.is_complex() for each in results):
+                self.unmodelled.add(func._schema.name)
             return returned
         noise = self._noise()
         if not rule.modelled:

@@ -18,7 +18,7 @@ class Rule:
     last: Callable[[Noise, Tensor, Sequence[Any]], None] | None = lambda noise, result, args: noise.round(
         result
     )
-    """Disturbs each result as the op's last step does. By default, that is one rounding; None only moves it."""
+    """Disturbs each result as the op's last step does: by default one rounding, and None for none."""
     inner: Callable[..., None] | None = None
     """`inner(noise, result, op, *arguments)` adds the errors made on the way there."""
     steps: Callable[..., Any] | None = None

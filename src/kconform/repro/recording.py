@@ -15,15 +15,15 @@ from kconform.contract.share import shares
 from kconform.repro.runtime.literals import encoded
 from kconform.repro.runtime.ranks import all_steps
 from kconform.repro.runtime.recorded_oracle import Recording
+from kconform.verdict.compare import FINAL
 from kconform.verdict.oracle import LocalOracle
-from kconform.verdict.spread import FINAL
 from kconform.worker.oracle_process import RemoteOracle
 
 
 def record(kernel: Kernel, op: Op, case: Case, rank: int, oracle: RemoteOracle) -> Recording:
     """What one process needs. All its numbers come from the oracle's process."""
     share, share_case = shares(op, case)[rank]
-    needs_reference = any((share.restate, share.masks, share.own_judge, share.read_choice))
+    needs_reference = share.has_own_functions
     recording: Recording = {"needs_reference": needs_reference}
     if needs_reference or op.group_size(case.shapes):
         recording["case"] = replace(case, place=None, tags=()).to_wire()
@@ -50,12 +50,9 @@ def _numbers(oracle: LocalOracle, names: Collection[str], other: Case | None, ha
         return {name: each for name, each in oracle.arguments(case).items() if name in names}
 
     def limits(name: str) -> dict[str, Any]:
-        # Every stage, so that the reproducer passes just what a run passes.
-        spreads = {
-            stage: oracle.limits(name, stage).spread for stage in range(0 if has_tolerance else FINAL + 1)
-        }
-        fields = {key: each for key, each in vars(oracle.limits(name, 0)).items() if key != "spread"}
-        return fields | {"stages": {stage: vars(each) for stage, each in spreads.items() if each}}
+        final = oracle.limits(name, 0 if has_tolerance else FINAL)
+        fields = {key: each for key, each in vars(final).items() if key != "formula"}
+        return fields | {"spread": final.spread and vars(final.spread)}
 
     expectation = oracle.expectation()
     signatures = {name: vars(each) for name, each in expectation.signatures.items()}

@@ -21,6 +21,7 @@ from kconform.repro.runtime import launch, ranks, replay, with_reference
 from kconform.repro.runtime.recorded_oracle import Recording
 from kconform.suite.discovery import Suites
 from kconform.text import clean
+from kconform.verdict import oracle
 from kconform.verdict.interface import CaseError
 from kconform.worker.channel import Message, write_phase
 from kconform.worker.loading import load_backend
@@ -31,7 +32,7 @@ MAX_ELEMENTS = 1 << 24
 
 _WIDTH = 110
 _USAGE = """\
-Run this file with Python. It needs torch, numpy and the library under test; --help lists its options.
+Run this file with Python. It needs torch and the library under test; --help lists its options.
 It exits 1 while the kernel fails, 0 once it passes, and 2 if it cannot run.
 
 It calls the kernel on the inputs below, each a view into a larger buffer of known contents, and checks
@@ -39,8 +40,7 @@ the results and any gradients against a float64 reference, element by element. T
 around them must stay as they were, and a second call must pass too. A crash or a hang is a failure."""
 _RECORDINGS = """\
 For each process: how the kernel is called, its inputs, and each result's expected values and limits.
-Tensors are in row-major order. A large one is packed: its little-endian bytes, through zlib and base64.
-The limits of the last stage decide a failure; those of the earlier stages can only pass a result."""
+Tensors are in row-major order. A large one is packed: its little-endian bytes, through zlib and base64."""
 _ENDING = f"""\
 if __name__ == "__main__":
     import pathlib, sys, tempfile, traceback
@@ -87,7 +87,7 @@ class ScriptWriter:
 
         sources = sorted(request["sources"], key=_file_of(kernel).__ne__)
         adapter = carried_files(map(Path, sources), suites.roots)
-        files = adapter | carried_files(_checks(suites, recordings[0]), suites.roots)
+        files = adapter | carried_files(_checks(suites, op, recordings[0]), suites.roots)
         folders = {path.partition("/")[0] for path in files}
         settings["suites"] = [name for at in range(len(suites.roots)) if (name := f"suite{at}") in folders]
         own = [path for path in adapter if path.startswith(("suite", "kconform/_standard/"))]
@@ -120,12 +120,12 @@ def _file_of(kernel: Kernel) -> str:
     return str(getattr(inspect.unwrap(function), "__globals__", {}).get("__file__"))
 
 
-def _checks(suites: Suites, recording: Recording) -> list[Path]:
+def _checks(suites: Suites, op: Op, recording: Recording) -> list[Path]:
     modules, files = [launch, replay], [ENGINE / "__init__.py"]
     if "group" in recording:
         modules.append(ranks)
     if recording["needs_reference"]:
-        modules.append(with_reference)
+        modules += [with_reference, oracle] if op.read_choice else [with_reference]
         files += suites.imported_sources("references")
     return files + [Path(inspect.getfile(module)).resolve() for module in modules]
 

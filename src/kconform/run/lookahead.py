@@ -14,8 +14,8 @@ from kconform.contract.case import Case
 from kconform.flags import DEFAULT_TIMEOUT
 from kconform.suite.discovery import Suites
 from kconform.verdict.cache import ReferenceCache
+from kconform.verdict.compare import FINAL
 from kconform.verdict.oracle import RecentOracles
-from kconform.verdict.spread import FINAL
 from kconform.worker.channel import Message
 from kconform.worker.process import Worker, WorkerLost
 

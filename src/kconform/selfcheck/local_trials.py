@@ -19,8 +19,8 @@ from kconform.selfcheck.scores import EMPTY, TOO_LOOSE, TRULY_ZERO
 from kconform.selfcheck.trial import Trial, trial_of
 from kconform.verdict.blocks import flat
 from kconform.verdict.compare import compare
-from kconform.verdict.evaluation import comparable
 from kconform.verdict.interface import CaseError
+from kconform.verdict.op_functions import comparable
 from kconform.verdict.oracle import LocalOracle
 
 # Zeros this far beyond a first estimate of the limits are beyond the final ones too.

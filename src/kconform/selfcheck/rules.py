@@ -11,8 +11,8 @@ from kconform.contract.case import Case, Tolerance
 from kconform.contract.op import Arguments
 from kconform.verdict.blocks import flat
 from kconform.verdict.compare import Limits, compare
-from kconform.verdict.evaluation import comparable, objections
 from kconform.verdict.interface import Assessment, Expectation, Tensors
+from kconform.verdict.op_functions import comparable, objections
 from kconform.verdict.oracle import CaseOracle, LocalOracle
 
 SUITE = "kconform"

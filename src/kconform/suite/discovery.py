@@ -143,6 +143,8 @@ class Suites:
             raise InputError("an op needs an @op.inputs function and an @op.reference function", Place(path))
         if op.own_judge and op.own_judge.draws and "seed" not in op.arguments:
             raise InputError("an op whose judge has `draws` needs an argument named `seed`", Place(path))
+        if op.group_size({"ranks": 1}) and op.has_own_functions:
+            raise InputError("a GroupOp cannot have comparable, judged, judge or choice", Place(path))
         op.is_standard = path.is_relative_to(self.roots[0] / "references")
         return op
 

@@ -215,6 +215,8 @@ def _layouts(op: Op, case: Case, tensors: Mapping[str, Operand], wanted: Mapping
         operand = tensors.get(name)
         if layout == "contiguous" or (operand and not applies(layout, operand.shape)):
             continue
-        if layout != "expanded" or not operand or (operand.expandable and name not in op.overwrites):
+        # A mask sets rows of the upstream gradient to zero, so they differ.
+        expandable = (operand.expandable and name not in op.overwrites) if operand else not op.masks
+        if layout != "expanded" or expandable:
             layouts[name] = layout
     return layouts

@@ -6,15 +6,13 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
 import torch
 
 from kconform.contract.layouts import GRADIENT
-from kconform.verdict.blocks import Array, flat, magnitude
-from kconform.verdict.compare import Limits, compare, excess
+from kconform.verdict.blocks import flat, magnitude
+from kconform.verdict.compare import FINAL, Limits, compare, excess
 from kconform.verdict.interface import Assessment, Tensors
 from kconform.verdict.judge import Verdict, explain, metrics
-from kconform.verdict.spread import FINAL
 from kconform.verdict.truncation import is_truncated
 
 if TYPE_CHECKING:
@@ -84,9 +82,9 @@ def judge(answers: Answers, name: str, got: torch.Tensor, tolerance: Tolerance |
     expected, limits = answers.expected[name], answers.limits(name, 0)
     values, wanted, dtype = flat(got), flat(expected), limits.dtype
     # Widened once, for the metrics too.
-    got = torch.from_numpy(values).view(got.shape)
+    got = values.view(got.shape)
     if dtype is None or tolerance:
-        limits = Limits(dtype, tolerance=tolerance) if dtype else limits
+        limits = Limits.within(tolerance, dtype) if tolerance and dtype else limits
         return Verdict(name, got, expected, limits, compare(values, wanted, limits))
     costly = answers.footprint > _COSTLY_ELEMENTS
     # Among millions of elements, a quick estimate always leaves a few close to their limits.
@@ -103,8 +101,8 @@ def judge(answers: Answers, name: str, got: torch.Tensor, tolerance: Tolerance |
     return Verdict(name, got, expected, limits, comparison, is_truncated(got, expected, dtype))
 
 
-def _plainly_wrong(got: Array, expected: Array, limits: Limits) -> bool:
-    if expected.size < _MANY_ROWS * limits.width:
+def _plainly_wrong(got: torch.Tensor, expected: torch.Tensor, limits: Limits) -> bool:
+    if len(expected) < _MANY_ROWS * limits.width:
         return False
     ratios = excess(got, expected, limits.of(magnitude(expected), slice(None)))
-    return int(np.count_nonzero(ratios > _PLAINLY_WRONG)) > expected.size / 2
+    return int((ratios > _PLAINLY_WRONG).count_nonzero()) > len(expected) / 2

@@ -1,35 +1,31 @@
-"""Going through a large array a few rows at a time, on every core."""
+"""Going through a large tensor a few rows at a time, on every core."""
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numpy as np
-import numpy.typing as npt
 import torch
+from torch import Tensor
 
-Array = npt.NDArray[Any]
 T = TypeVar("T")
 
-# Small enough for the temporaries to stay in the processor's cache.
-_BLOCK = 1 << 16
-_LEAST_THREADED_BLOCKS = 16
+# Small enough for the temporaries to stay in the processor's cache, and for torch to start no threads.
+_BLOCK = 1 << 15
+_LEAST_THREADED_BLOCKS = 32
 
 
-def flat(tensor: torch.Tensor) -> Array:
-    """The elements as a numpy array that holds them exactly."""
+def flat(tensor: Tensor) -> Tensor:
+    """The elements in one row, in a dtype that holds them exactly and has all arithmetic."""
     if not tensor.is_floating_point():
-        tensor = tensor.long()
-    elif tensor.element_size() < 4:
-        tensor = tensor.float()
-    values: Array = tensor.contiguous().numpy().reshape(-1)
-    return values
+        return tensor.long().reshape(-1)
+    return (tensor.float() if tensor.element_size() < 4 else tensor).reshape(-1)
 
 
-def row_width(tensor: torch.Tensor) -> int:
+def row_width(tensor: Tensor) -> int:
     return max(1, tensor.shape[-1]) if tensor.dim() else 1
 
 
@@ -41,8 +37,7 @@ def for_blocks(
     blocks = [slice(start, start + step) for start in range(0, count, step)]
 
     def run(share: list[slice]) -> list[T]:
-        with np.errstate(all="ignore"):
-            return [work(block) for block in share if not (stop and stop.is_set())]
+        return [work(block) for block in share if not (stop and stop.is_set())]
 
     threads = min(torch.get_num_threads(), len(blocks) // _LEAST_THREADED_BLOCKS * 2)
     if threads < 2:
@@ -54,17 +49,15 @@ def for_blocks(
         return [result for results in pool.map(run, shares) for result in results]
 
 
-def distance(got: Array, expected: Array) -> Array:
+def distance(got: Tensor, expected: Tensor) -> Tensor:
     """float32, which is plenty for an error once the subtraction is done."""
-    difference: Array = (got - expected).astype(np.float32, copy=False)
-    return np.abs(difference, out=difference)
+    return (got - expected).float().abs_()
 
 
-def finite(values: Array) -> Array:
+def finite(values: Tensor) -> Tensor:
     """Values that are not negative, with zeros for NaN and infinity."""
-    return values if np.isfinite(values.max()) else np.nan_to_num(values, nan=0.0, posinf=0.0)
+    return values if math.isfinite(values.max()) else values.nan_to_num(0.0, 0.0)
 
 
-def magnitude(values: Array) -> Array:
-    size: Array = np.abs(values, dtype=np.float32)
-    return size
+def magnitude(values: Tensor) -> Tensor:
+    return values.float().abs()

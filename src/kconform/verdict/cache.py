@@ -23,9 +23,9 @@ import numpy as np
 import torch
 
 import kconform
-from kconform.contract.inputs import raw_bytes
 from kconform.errors import InputError
 from kconform.hashing import hash_files
+from kconform.raw import raw_bytes
 
 DEFAULT_GIB = 8.0
 _SUFFIX = ".reference"

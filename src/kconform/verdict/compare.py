@@ -1,49 +1,69 @@
-"""Holding one tensor against its expected values and limits. Every element counts."""
+"""Holding one tensor against its expected values and limits. Every element counts.
+
+Reproducers carry this judge, and they need only torch: so it uses no numpy.
+"""
 
 from __future__ import annotations
 
 import math
 import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
+from torch import Tensor
 
-from kconform.verdict.blocks import Array, distance, finite, for_blocks, magnitude
-from kconform.verdict.spread import SIGMAS, Spread, own_rounding
+from kconform.verdict.blocks import distance, for_blocks, magnitude
 
 if TYPE_CHECKING:
     from kconform.contract.case import Tolerance
 
+SIGMAS = 8.0
+"""How many sigma an element may be off."""
+FINAL = 4
+"""The last stage of the limits. Stage 0 has no noisy run, and each later one has more."""
 _RMS_BASE = 1.5
 _RMS_SAMPLING = 6.0
 _RMS_SCATTERS = 5.0
 
 
 @dataclass(frozen=True)
+class Spread:
+    """What the noisy runs of one stage allow."""
+
+    limit: Tensor
+    """Flat. bfloat16 is fine enough for a limit, and halves what the cache holds."""
+    rms_scatter: float = 0.0
+    """How much the noisy runs' own RMS errors differ, in sigma: large if one error moves all elements."""
+    unmodelled: Sequence[str] = ()
+    """The ATen ops in the reference for which the noise model has no rule."""
+
+
+@dataclass(frozen=True)
 class Limits:
-    """How far each element may be off: by noise, by an explicit tolerance, or (neither) not at all."""
+    """How far each element may be off: by noise, by a formula on its size, or (neither) not at all."""
 
     dtype: torch.dtype | None = None
     spread: Spread | None = None
-    tolerance: Tolerance | None = None
+    formula: Callable[[Tensor], Tensor] = torch.zeros_like
+    checks_rms: bool = False
     width: int = 1
     """Of the tensor's rows."""
     judged_share: float = 1.0
     """The rest of the elements are masked: zeros that must not dilute the RMS error."""
 
-    def of(self, size: Array, rows: slice) -> Array:
+    @classmethod
+    def within(cls, tolerance: Tolerance, dtype: torch.dtype) -> Limits:
+        return cls(dtype, formula=lambda size: size * tolerance.rtol + tolerance.atol)
+
+    def of(self, size: Tensor, rows: slice) -> Tensor:
         """The limits of some whole rows of the flat tensor, whose expected values have that absolute size."""
-        if self.tolerance:
-            return size * self.tolerance.rtol + self.tolerance.atol
-        if self.dtype is None:
-            return np.zeros_like(size)
-        return self.spread.of(rows) if self.spread else own_rounding(finite(size), self.width, self.dtype)
+        return self.spread.limit[rows].float() if self.spread else self.formula(size)
 
     def rms(self, count: float) -> float:
         """The most that the RMS error may be, in sigma. It catches a small error that is everywhere."""
-        if self.tolerance or self.dtype is None:
+        if not self.checks_rms:
             return math.inf
         scatter = self.spread.rms_scatter if self.spread else 0.0
         return _RMS_BASE + _RMS_SAMPLING / math.sqrt(count) + _RMS_SCATTERS * scatter
@@ -64,35 +84,33 @@ class Comparison:
         return max(self.worst, self.rms / self.rms_limit) if math.isfinite(self.rms) else self.worst
 
 
-def excess(got: Array, expected: Array, limit: Array) -> Array:
+def excess(got: Tensor, expected: Tensor, limit: Tensor | float) -> Tensor:
     """Each element's error over its limit. NaN and infinities must agree by position."""
-    with np.errstate(all="ignore"):
-        ratios = distance(got, expected)
-        ratios /= limit
-        if not math.isfinite(ratios.max()):
-            same = (got == expected) | (np.isnan(got) & np.isnan(expected))
-            ratios[~np.isfinite(ratios)] = np.inf
-            ratios[same] = 0
+    ratios = distance(got, expected).div_(limit)
+    if not math.isfinite(ratios.max()):
+        same = (got == expected) | (got.isnan() & expected.isnan())
+        ratios.nan_to_num_(math.inf, math.inf).masked_fill_(same, 0)
     return ratios
 
 
-def compare(got: Array, expected: Array, limits: Limits, give_up: float = math.inf) -> Comparison:
-    """May stop early, and understate the error, once an element is over `give_up` times its limit."""
-    if not expected.size:
+def compare(got: Tensor, expected: Tensor, limits: Limits, give_up: float = math.inf) -> Comparison:
+    """Of flat tensors. May stop early, and understate the error, once a ratio is over `give_up`."""
+    if not len(expected):
         return Comparison()
     stop = threading.Event()
 
     def measure(rows: slice) -> tuple[float, float, float]:
-        size = magnitude(expected[rows])
+        size = magnitude(wanted := expected[rows])
         limit = limits.of(size, rows)
-        ratios = excess(got[rows], expected[rows], limit)
+        ratios = excess(got[rows], wanted, limit)
         if (worst := float(ratios.max())) > give_up:
             stop.set()
-        zero_squares = float(np.square(size / limit.clip(1e-38)).sum()) if (size <= limit).all() else math.nan
-        return worst, float(np.einsum("i,i", ratios, ratios)), zero_squares
+        is_within = float((size - limit).max()) <= 0
+        zero_squares = float((size / limit.clamp_min(1e-38)).square_().sum()) if is_within else math.nan
+        return worst, float(ratios @ ratios), zero_squares
 
-    worsts, squares, zero_squares = zip(*for_blocks(measure, expected.size, limits.width, stop), strict=True)
-    judged = expected.size * limits.judged_share
+    worsts, squares, zero_squares = zip(*for_blocks(measure, len(expected), limits.width, stop), strict=True)
+    judged = len(expected) * limits.judged_share
     rms, zero_rms = (SIGMAS * math.sqrt(sum(each) / judged) for each in (squares, zero_squares))
     rms_limit = limits.rms(judged)
     return Comparison(max(worsts), rms, rms_limit, zero_rms <= rms_limit)

@@ -9,9 +9,10 @@ import torch
 from kconform.contract.inputs import CaseInputs
 from kconform.contract.op import Arguments
 from kconform.noise import PRECISIONS, Disturbance
+from kconform.verdict.compare import FINAL, Spread
 from kconform.verdict.evaluation import Evaluation
 from kconform.verdict.interface import CaseError, Tensors
-from kconform.verdict.spread import FINAL, FINAL_RUNS, FinalEstimate, NoisyRun, Spread, quick_spread
+from kconform.verdict.spread import FINAL_RUNS, FinalEstimate, NoisyRun, quick_spread
 
 # A noisy run is looked into if it is this far from the truth, relatively, and this many unit roundoffs.
 _FAR, _FAR_IN_ROUNDINGS = 2.0**-10, 6
@@ -84,11 +85,17 @@ class Estimator:
                 continue
             in_float64 = _distance(self._run(_QUIET, 0, torch.float64)[name], expected)
             noise = max(_distance(self._run(run, seed, dtype)[name], quiet[name]) for seed in range(FINAL))
-            if (dtype != torch.float64 and in_float64 > bias / 2) or bias > _BEYOND_ARITHMETIC * noise:
+            always = dtype != torch.float64 and in_float64 > bias / 2
+            if always or bias > _BEYOND_ARITHMETIC * noise:
+                cause = (
+                    "computes something else in a noisy run"
+                    if always
+                    else f"overflows, or computes something else, in {dtype}"
+                )
                 share = f"{bias / size:.2%} of its size" if size else f"{bias:.3g}"
                 raise CaseError(
                     f"a noisy run lies implausibly far from the truth: with the noise off, {name} is still "
-                    f"off by {share}. The reference or its rounding model does not always compute the same"
+                    f"off by {share}. The reference, or its rounding model, {cause}"
                 )
 
 

@@ -1,14 +1,14 @@
-"""The figures that a result records about one tensor."""
+"""The figures that a result records about one tensor. The tensors here are flat."""
 
 from __future__ import annotations
 
 import math
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from kconform.results.records import Element, ErrorMap, Metrics, Number, number
-from kconform.verdict.blocks import Array, distance, for_blocks, magnitude
+from kconform.verdict.blocks import distance, finite, for_blocks, magnitude
 from kconform.verdict.compare import Limits, excess
 
 _WORST_ELEMENTS = 5
@@ -21,28 +21,27 @@ _SMALL_VALUE_WIDE = 2.0**-14
 _DIFF_EPSILON = 1e-9
 
 
-def error_figures(got: Array, expected: Array, dtype: torch.dtype | None) -> Metrics:
+def error_figures(got: Tensor, expected: Tensor, dtype: torch.dtype | None) -> Metrics:
     """The errors that vendors' own standards use. They inform; the verdict does not rest on them."""
     small = _SMALL_VALUE.get(dtype, _SMALL_VALUE_WIDE)
 
-    def measure(block: slice) -> tuple[float, ...]:
+    def measure(block: slice) -> list[float]:
         size, error = magnitude(expected[block]), distance(got[block], expected[block])
-        if not math.isfinite(largest := error.max()):
-            error = excess(got[block], expected[block], np.ones_like(size))
-            size[~np.isfinite(size)] = 0
-            largest = error.max()
-        counted = size >= small
-        counted_error = error * counted if math.isfinite(largest) else np.where(counted, error, 0)
-        relative = counted_error / np.maximum(size, small)
-        squares = (np.einsum("i,i", each, each) for each in (error, size, counted_error))
-        totals = (np.einsum("i->", each) for each in (error, size, relative))
-        return largest, relative.max(), *totals, *squares, int(np.count_nonzero(counted))
+        if is_finite := math.isfinite(largest := error.max()):
+            # Arithmetic, since torch's comparisons and selections take several times as long.
+            counted = (size - small).sign_().add_(1).clamp_max_(1)
+        else:
+            size, error = finite(size), excess(got[block], expected[block], 1.0)
+            largest, counted = error.max(), size >= small
+        counted_error = error * counted if is_finite else error.where(counted, 0)
+        relative = counted_error / size.clamp_min(small)
+        totals = (each.sum() for each in (error, size, relative, counted))
+        squares = (each @ each for each in (error, size, counted_error))
+        return [float(each) for each in (largest, relative.max(), *totals, *squares)]
 
-    blocks = np.array(for_blocks(measure, expected.size), dtype=np.float64)
-    largest, largest_relative = blocks[:, :2].max(0).tolist()
-    errors, sizes, relatives, error_squares, size_squares, counted_squares, count = (
-        blocks[:, 2:].sum(0).tolist()
-    )
+    columns = list(zip(*for_blocks(measure, len(expected)), strict=True))
+    largest, largest_relative = map(max, columns[:2])
+    errors, sizes, relatives, count, error_squares, size_squares, counted_squares = map(sum, columns[2:])
     return {
         "max_abs": number(largest),
         "diff1": number(errors / (sizes + _DIFF_EPSILON)),
@@ -53,27 +52,24 @@ def error_figures(got: Array, expected: Array, dtype: torch.dtype | None) -> Met
     }
 
 
-def failure_details(got: Array, expected: Array, shape: tuple[int, ...], limits: Limits) -> Metrics:
+def failure_details(got: Tensor, expected: Tensor, shape: tuple[int, ...], limits: Limits) -> Metrics:
     """Where a tensor is wrong."""
     limit = limits.of(magnitude(expected), slice(None))
     ratios = excess(got, expected, limit)
-    count = min(_WORST_ELEMENTS, ratios.size)
-    # Among equally bad elements, such as NaNs, the first ones say most about the cause.
-    threshold = np.partition(ratios, -count)[-count]
-    candidates = np.concatenate(
-        [np.flatnonzero(ratios > threshold), np.flatnonzero(ratios == threshold)[:count]]
-    )
-    worst: list[Element] = [
-        {
-            "index": [int(axis) for axis in np.unravel_index(position, shape)],
-            "got": _element(got[position].item()),
-            "expected": _element(expected[position].item()),
-            "limit": number(float(limit[position])),
-        }
-        for position in sorted(candidates, key=lambda position: -ratios[position])[:count]
-        if ratios[position] > 0
-    ]
-    return {"bad": int(np.count_nonzero(ratios > 1)), "worst": worst, "map": _error_map(ratios, shape)}
+    left = ratios.clone()
+    worst: list[Element] = []
+    # argmax gives the first of equally bad elements, such as NaNs, and those say most about the cause.
+    while len(worst) < _WORST_ELEMENTS and left[position := int(left.argmax())] > 0:
+        left[position] = 0
+        worst.append(
+            {
+                "index": [position // math.prod(shape[axis + 1 :]) % size for axis, size in enumerate(shape)],
+                "got": _element(got[position].item()),
+                "expected": _element(expected[position].item()),
+                "limit": number(float(limit[position])),
+            }
+        )
+    return {"bad": int((ratios > 1).count_nonzero()), "worst": worst, "map": _error_map(ratios, shape)}
 
 
 def _element(value: float) -> Number:
@@ -81,12 +77,13 @@ def _element(value: float) -> Number:
     return str(value) if isinstance(value, int) and abs(value) >= 10**9 else number(value, 9)
 
 
-def _error_map(ratios: Array, shape: tuple[int, ...]) -> ErrorMap:
-    cells = ratios.reshape(-1, shape[-1] if shape else 1)
+def _error_map(ratios: Tensor, shape: tuple[int, ...]) -> ErrorMap:
+    cells = ratios.view(-1, shape[-1] if shape else 1)
     rows, columns = cells.shape
-    for axis, most in ((1, _MAP_COLUMNS), (0, _MAP_ROWS)):
-        blocks = min(most, cells.shape[axis])
-        cells = np.maximum.reduceat(cells, np.arange(blocks) * cells.shape[axis] // blocks, axis=axis)
+    for axis, most in ((0, _MAP_ROWS), (1, _MAP_COLUMNS)):
+        length, blocks = cells.shape[axis], min(most, cells.shape[axis])
+        parts = cells.tensor_split([block * length // blocks for block in range(1, blocks)], axis)
+        cells = torch.stack([part.amax(axis) for part in parts], axis)
     # Rounding up keeps a block that is just over its limit from reading as 1.
-    rounded = np.ceil(np.minimum(cells, _MAP_CAP, dtype=np.float64) * 10) / 10
+    rounded = (cells.double().clamp_max(_MAP_CAP) * 10).ceil() / 10
     return {"rows": rows, "columns": columns, "cells": rounded.tolist()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import torch
@@ -11,15 +11,14 @@ import torch
 from kconform.contract.case import Case, Tolerance
 from kconform.contract.inputs import CaseInputs, hash_tensors
 from kconform.contract.op import CHOSEN, Arguments, Op
-from kconform.verdict.assessment import assess
 from kconform.verdict.blocks import row_width
 from kconform.verdict.cache import Entry, ReferenceCache
-from kconform.verdict.compare import Limits
+from kconform.verdict.compare import FINAL, Limits, Spread
 from kconform.verdict.estimation import Estimator
-from kconform.verdict.evaluation import ask, comparable, objections
 from kconform.verdict.interface import Assessment, Expectation, Oracle, Tensors
 from kconform.verdict.interface import CaseError as CaseError
-from kconform.verdict.spread import FINAL, Spread
+from kconform.verdict.op_functions import ask, assess_call
+from kconform.verdict.spread import own_rounding
 from kconform.verdict.truth import Truth, compute_truth, is_exact, upstream_for
 
 # What `RecentOracles` keeps, in elements and in number. The newest is kept whatever its size.
@@ -58,13 +57,9 @@ class LocalOracle:
         tolerance: Tolerance | None = None,
         figures: bool = True,
     ) -> Assessment:
-        op, arguments = self.inputs.op, self.arguments()
-        arrived = {name: each for name, each in results.items() if each is not None}
-        if (failed := objections(op, arguments, [arrived, *draws])) and op.read_choice:
-            # What follows from a choice that is not valid cannot be computed.
-            return Assessment(failed)
-        compared = dict.fromkeys(results.keys() - arrived.keys()) | comparable(op, arrived, arguments)
-        return assess(self.following(arrived), compared, tolerance, figures, failed)
+        return assess_call(
+            self.inputs.op, self.arguments(), self.following, results, draws, tolerance, figures
+        )
 
     def following(self, results: Tensors) -> LocalOracle:
         """The oracle for what follows from the choice that a kernel made, where its op leaves it one."""
@@ -99,12 +94,12 @@ class LocalOracle:
     def limits(self, name: str, stage: int = FINAL) -> Limits:
         if is_exact(self.inputs, name, self.expected[name]):
             return Limits()
-        return Limits(
-            self.inputs.dtype_of_result(name),
-            self.spreads(stage).get(name),
-            width=row_width(self.expected[name]),
-            judged_share=self.truth.judged_shares.get(name, 1.0),
+        dtype, width = self.inputs.dtype_of_result(name), row_width(self.expected[name])
+        share, at_stage_0 = (
+            self.truth.judged_shares.get(name, 1.0),
+            partial(own_rounding, width=width, dtype=dtype),
         )
+        return Limits(dtype, self.spreads(stage).get(name), at_stage_0, True, width, share)
 
     def spreads(self, stage: int) -> dict[str, Spread]:
         """The limits of each inexact result, from the noisy runs of that stage."""

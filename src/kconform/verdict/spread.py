@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 import torch
 
 from kconform.noise.precision import PRECISIONS
-from kconform.verdict.blocks import Array, distance, finite, flat, for_blocks, magnitude, row_width
+from kconform.verdict.blocks import distance, finite, flat, for_blocks, magnitude, row_width
+from kconform.verdict.compare import SIGMAS, Spread
+
+# numpy, since it sorts short rows several times as fast as torch.
+Array = npt.NDArray[np.floating]
 
 
 @dataclass(frozen=True)
@@ -18,14 +23,10 @@ class NoisyRun:
     snap: bool = False
 
 
-# Stage 0 has no noisy run, and each later one adds a quick run in float32. Only results that none of
-# them could pass reach the final stage.
-FINAL = 4
+# The final stage's runs, which only results that no quick run could pass will need.
 # In twice the case's width. Some overdrive the errors, to find what they can tip, such as a ReLU's sign.
 FINAL_RUNS = (NoisyRun(0.0, snap=True), *(NoisyRun(),) * 7, *(NoisyRun(3.0), NoisyRun(3.0, snap=True)) * 8)
 
-SIGMAS = 8.0
-"""How many sigma an element may be off."""
 _ENVELOPE = 1.25
 """An element may always be off by this many times the most that any noisy run moved it."""
 _MEDIAN_TO_SIGMA = 1.48
@@ -35,23 +36,12 @@ _RELATIVE_CAP = 2.0**-6
 _RMS_SAMPLE = 1 << 14
 
 
-@dataclass(frozen=True)
-class Spread:
-    limit: torch.Tensor
-    """Flat. bfloat16 is fine enough for a limit, and halves what the cache holds."""
-    rms_scatter: float = 0.0
-    """How much the noisy runs' own RMS errors differ, in sigma: large if one error moves all elements."""
-    unmodelled: Sequence[str] = ()
-    """The ATen ops in the reference for which the noise model has no rule."""
-
-    def of(self, block: slice) -> Array:
-        limit: Array = np.left_shift(self.limit.view(torch.int16).numpy()[block], 16, dtype=np.int32).view(
-            np.float32
-        )
-        return limit
+def own_rounding(size: torch.Tensor, width: int, dtype: torch.dtype) -> torch.Tensor:
+    """The limits of stage 0."""
+    return torch.from_numpy(_own_rounding(finite(size).numpy(), width, dtype))
 
 
-def own_rounding(size: Array, width: int, dtype: torch.dtype) -> Array:
+def _own_rounding(size: Array, width: int, dtype: torch.dtype) -> Array:
     """The limit that storing a result in `dtype` gives alone, for whole rows of those absolute values."""
     precision = PRECISIONS[dtype]
     rows = size.reshape(-1, width)
@@ -73,13 +63,13 @@ def quick_spread(
     true, disturbed, width = flat(expected), flat(noisy), row_width(expected)
 
     def limits(block: slice) -> Array:
-        size = finite(magnitude(true[block]))
-        moved = finite(distance(disturbed[block], true[block]))
+        size = finite(magnitude(true[block])).numpy()
+        moved = finite(distance(disturbed[block], true[block])).numpy()
         noise = _pooled(moved, size, width, _MEDIAN_TO_SIGMA, run.amplitude)
         noise *= SIGMAS / run.amplitude
-        limit = _hypot(noise, own_rounding(size, width, dtype))
+        limit = _hypot(noise, _own_rounding(size, width, dtype))
         if earlier:
-            limit = _hypot(limit, earlier.of(block) * (runs - 1) ** 0.5) / runs**0.5
+            limit = _hypot(limit, earlier.limit[block].float().numpy() * (runs - 1) ** 0.5) / runs**0.5
         return limit
 
     return Spread(_gathered(limits, expected))
@@ -95,8 +85,7 @@ class FinalEstimate:
         self._sampled = slice(None, None, max(1, expected.numel() // _RMS_SAMPLE) | 1)
 
     def add(self, noisy: torch.Tensor, run: NoisyRun) -> None:
-        with np.errstate(all="ignore"):
-            moved = torch.from_numpy(finite(distance(flat(noisy), flat(self._expected))))
+        moved = finite(distance(flat(noisy), flat(self._expected)))
         torch.maximum(self._largest, moved, out=self._largest)
         moved /= max(1.0, run.amplitude)
         # hypot, because the squares would leave float32's range.
@@ -107,11 +96,11 @@ class FinalEstimate:
         true, width = flat(self._expected), row_width(self._expected)
 
         def limits(block: slice) -> Array:
-            size = finite(magnitude(true[block]))
+            size = finite(magnitude(true[block])).numpy()
             sigma = self._root_sum.numpy()[block] / len(self._samples) ** 0.5
             noise = _pooled(sigma, size, width, 1.0, 1.0) * SIGMAS
             np.maximum(noise, self._largest.numpy()[block] * _ENVELOPE, out=noise)
-            return _hypot(noise, own_rounding(size, width, self._dtype))
+            return _hypot(noise, _own_rounding(size, width, self._dtype))
 
         limit = _gathered(limits, self._expected)
         scores = torch.stack(self._samples) / limit[self._sampled] * SIGMAS
@@ -123,7 +112,8 @@ def _gathered(limits: Callable[[slice], Array], expected: torch.Tensor) -> torch
     halves = np.empty(expected.numel(), np.int16)
 
     def fill(block: slice) -> None:
-        halves[block] = (limits(block).astype(np.float32, copy=False).view(np.int32) + 0x8000) >> 16
+        with np.errstate(all="ignore"):
+            halves[block] = (limits(block).astype(np.float32, copy=False).view(np.int32) + 0x8000) >> 16
 
     for_blocks(fill, expected.numel(), row_width(expected))
     return torch.from_numpy(halves).view(torch.bfloat16)

@@ -10,8 +10,9 @@ import torch
 
 from kconform.contract.inputs import CaseInputs
 from kconform.contract.op import Arguments
-from kconform.verdict.evaluation import Evaluation, judged_masks, masked
+from kconform.verdict.evaluation import Evaluation
 from kconform.verdict.interface import CaseError, Signature, Tensors
+from kconform.verdict.op_functions import judged_masks, masked
 
 
 @dataclass(frozen=True)

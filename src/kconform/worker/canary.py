@@ -5,18 +5,20 @@ A case can pass and still leave its library broken. Without this, the next case 
 
 from __future__ import annotations
 
-import dataclasses
+from contextlib import suppress
+
+import torch
 
 from kconform.backend import Kernel, Unsupported
-from kconform.checks.buffers import same_bits
 from kconform.checks.call import Call
+from kconform.checks.copies import Results
 from kconform.checks.examine import plan_calls
 from kconform.checks.plan import Site
+from kconform.checks.sequence import same_results
 from kconform.checks.signature import Finding
 from kconform.contract.case import Case
 from kconform.results.records import Outcome
 from kconform.results.scope import proves_little
-from kconform.verdict.interface import Tensors
 from kconform.verdict.oracle import CaseOracle
 
 _MOST_ELEMENTS = 1 << 15
@@ -32,19 +34,22 @@ def is_fit(oracle: CaseOracle, case: Case, passed: Outcome) -> bool:
 class Canary:
     def __init__(self, kernel: Kernel, oracle: CaseOracle, case: Case, site: Site) -> None:
         self.case = case
-        plan = dataclasses.replace(plan_calls(kernel, oracle.inputs, case), differentiable=())
-        self._arguments, self._reloads = oracle.arguments(), bool(plan.overwrites)
-        self._call = Call(kernel, plan, site).load(self._arguments)
-        self._first = self._outputs()
+        # On the path that the case took: another may have a known failure.
+        self._plan, self._expectation = plan_calls(kernel, oracle.inputs, case), oracle.expectation()
+        self._arguments = oracle.arguments()
+        self._call = Call(kernel, self._plan, site).load(self._arguments)
+        self._first = self._results()
 
     def is_unchanged(self) -> bool:
         """If not, that is only a suspicion: a kernel need not give the same bits twice."""
-        first, now = self._first, self._outputs()
-        return now.keys() == first.keys() and all(same_bits(now[name], first[name]) for name in now)
+        return same_results(self._first, self._results())
 
-    def _outputs(self) -> Tensors:
-        try:
-            (self._call.load(self._arguments) if self._reloads else self._call).forward()
-            return self._call.outputs()
-        except (Finding, Unsupported):
-            return {}
+    def _results(self) -> Results:
+        call, results = self._call, dict[str, torch.Tensor | None]()
+        with suppress(Finding, Unsupported):
+            (call.load(self._arguments) if self._plan.overwrites else call).forward()
+            results.update(call.outputs())
+            if self._plan.differentiable:
+                call.backward(self._expectation.upstream)
+                results.update(call.gradients(self._expectation.differentiated))
+        return results

@@ -19,9 +19,10 @@ from typing import Any, NoReturn
 import torch
 
 from kconform.contract.case import Case, Tolerance
-from kconform.contract.inputs import CaseInputs, raw_bytes
+from kconform.contract.inputs import CaseInputs
 from kconform.contract.op import Arguments
 from kconform.contract.share import share_of
+from kconform.raw import raw_bytes
 from kconform.suite.discovery import Suites
 from kconform.verdict.cache import ReferenceCache
 from kconform.verdict.interface import Assessment, CaseError, Expectation, Tensors
@@ -70,9 +71,9 @@ class RemoteOracle:
         """`ask(function, *arguments)` gives `function(the local oracle, *arguments)`."""
 
     def arguments(self, other: Case | None = None) -> Arguments:
-        # Only the tensors travel: an op's other arguments may be anything.
+        # Only plain values travel: an op's other arguments may be anything.
         described = self.inputs.op.describe(other.settings()) if other else self.inputs.described
-        arguments: Arguments = described | self.ask(_tensors, other)
+        arguments: Arguments = described | self.ask(_plain_arguments, other)
         return arguments
 
     def expectation(self) -> Expectation:
@@ -90,8 +91,13 @@ class RemoteOracle:
         return assessment
 
 
-def _tensors(oracle: LocalOracle, other: Case | None) -> Tensors:
-    return {name: each for name, each in oracle.arguments(other).items() if isinstance(each, torch.Tensor)}
+def _plain_arguments(oracle: LocalOracle, other: Case | None) -> Arguments:
+    def is_plain(value: object) -> bool:
+        if isinstance(value, (tuple, list)) and type(value) in (tuple, list):
+            return all(map(is_plain, value))
+        return isinstance(value, torch.Tensor) or type(value) in (bool, int, float, str)
+
+    return {name: each for name, each in oracle.arguments(other).items() if is_plain(each)}
 
 
 def _serve(worker: socket.socket, suites: Suites, oracles: RecentOracles) -> NoReturn:
@@ -131,7 +137,7 @@ class _Pickler(pickle.Pickler):
     def persistent_id(self, value: object) -> object:
         if not isinstance(value, torch.Tensor):
             return None
-        self.tensors.append(torch.Tensor.contiguous(value))
+        self.tensors.append(value)
         return tuple(value.shape), value.dtype
 
 

@@ -95,6 +95,8 @@ class Server:
         print_every_fallback_warning()
         if fault := device.fault():
             raise Unavailable(f"{device.name} {fault}")
+        # A library warns of each fallback once, and may have done so in a warm-up.
+        self._early_warnings = [f"during set-up: {each}" for each in fallback_warnings(self._printed())]
         self._memory_at_start = self._memory()
         sources = list(map(str, self._suites.imported_sources("backends")))
         described["device_count"] = device.module.device_count() if device.module else None
@@ -113,6 +115,8 @@ class Server:
                 result.update(outcome("failed", harm, "repeat"))
         except Exception:
             result = outcome("error", "kconform or the reference raised:\n" + traceback.format_exc(limit=-6))
+        if self._early_warnings and result["status"] != "unsupported":
+            result["warnings"] = [*self._early_warnings, *result.get("warnings", ())]
         result["message"] = result["message"][:_MESSAGE_LIMIT]
         result["seconds"] = round(time.perf_counter() - started, 4)
         poisoned = result["status"] != "passed" and bool(self._site.device.fault())

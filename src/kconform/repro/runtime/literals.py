@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from kconform.raw import raw_bytes
 from kconform.verdict.interface import CaseError
 
 # No argument or result can have this name.
@@ -23,7 +24,7 @@ def encoded(value: Any) -> Any:
         tensor, flat = encoded(value.dtype) | {"shape": list(value.shape)}, value.contiguous().view(-1)
         if len(flat) <= _MOST_NUMBERS:
             return tensor | {"values": flat.tolist()}
-        return tensor | {"packed": base64.b64encode(zlib.compress(flat.view(torch.uint8).numpy().data, 1))}
+        return tensor | {"packed": base64.b64encode(zlib.compress(raw_bytes(flat), 1))}
     if isinstance(value, dict):
         return {key: encoded(each) for key, each in value.items()}
     if isinstance(value, (list, tuple)):

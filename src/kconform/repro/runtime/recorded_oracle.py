@@ -13,9 +13,8 @@ import torch
 from kconform.repro.runtime.literals import decoded, encoded
 from kconform.suite.discovery import Suites
 from kconform.verdict.assessment import assess
-from kconform.verdict.compare import Limits
+from kconform.verdict.compare import FINAL, Limits, Spread
 from kconform.verdict.interface import Assessment, CaseError, Expectation, Signature, Tensors
-from kconform.verdict.spread import FINAL, Spread
 from kconform.worker.lifetime import die_with_parent
 
 Recording = dict[str, Any]
@@ -37,8 +36,9 @@ class RecordedAnswers:
         return self._footprint
 
     def limits(self, name: str, stage: int = FINAL) -> Limits:
+        """Only the final ones are recorded."""
         fields = dict(self._limits[name])
-        spread = fields.pop("stages").get(stage)
+        spread = fields.pop("spread")
         return Limits(**fields, spread=spread and Spread(**spread))
 
 
@@ -85,8 +85,8 @@ def _judge(caller: Connection, suites: Suites, recording: Recording) -> None:
         results, draws = decoded(returned)
         if recording["needs_reference"]:
             # Carried only where it is needed.
-            from kconform.repro.runtime.with_reference import OracleWithReference
+            from kconform.repro.runtime.with_reference import assessor
 
-            caller.send(OracleWithReference(suites, recording).assess(results, draws, tolerance, figures))
+            caller.send(assessor(suites, recording)(results, draws, tolerance, figures))
         else:
             caller.send(assess(RecordedAnswers(recording), results, tolerance, figures))

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from kconform.contract.case import Case
 from kconform.repro.runtime.literals import decoded
 from kconform.repro.runtime.recorded_oracle import RecordedAnswers, Recording
 from kconform.suite.discovery import Suites
-from kconform.verdict.oracle import LocalOracle
+from kconform.verdict.interface import Assessment
+from kconform.verdict.op_functions import assess_call
 
 
-class OracleWithReference(RecordedAnswers, LocalOracle):
-    """The reference itself runs only for what follows from a kernel's choice, which nobody could record."""
+def assessor(suites: Suites, recording: Recording) -> Callable[..., Assessment]:
+    case = Case.from_wire(recording["case"])
+    op, arguments = suites.op(case.op), decoded(recording["inputs"]["arguments"])
+    if op.read_choice is None:
+        return partial(assess_call, op, arguments, lambda results: RecordedAnswers(recording))
+    # Nobody could record what follows from a kernel's choice, so here the reference itself runs.
+    from kconform.verdict.oracle import LocalOracle
 
-    def __init__(self, suites: Suites, recording: Recording) -> None:
-        case = Case.from_wire(recording["case"])
-        RecordedAnswers.__init__(self, recording)
-        LocalOracle.__init__(self, suites.op(case.op), case)
-        self.inputs.arguments = decoded(recording["inputs"]["arguments"])
+    return LocalOracle(op, case).assess
