@@ -27,6 +27,13 @@ from kconform.worker.process import usable_cores
     show_default=True,
     help="How many seeds the correct kernels meet on each small case.",
 )
+@click.option(
+    "--sample",
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    help="The correct kernels meet only one case in N. Implies --only-kconform.",
+)
+@click.option("--only-kconform", is_flag=True, help="Do not score the other rules. This is much faster.")
 @click.option("--jobs", type=click.IntRange(1), help="Processes to use. Default: one for each core.")
 @click.option("--json", "json_file", type=click.Path(path_type=Path), help="Also write the scores there.")
 @click.option("--verbose", "-v", is_flag=True, help="List every finding.")
@@ -38,6 +45,8 @@ def command(
     case: tuple[str, ...],
     suite: tuple[str, ...],
     seeds: int,
+    sample: int | None,
+    only_kconform: bool,
     jobs: int | None,
     json_file: Path | None,
     verbose: bool,
@@ -48,16 +57,20 @@ def command(
     """
     from kconform.results.files import replacing
     from kconform.selfcheck.jobs import run_jobs
+    from kconform.selfcheck.rules import RULES, SUITE
+    from kconform.selfcheck.scoring import Effort
     from kconform.selfcheck.summary import as_json, show
     from kconform.suite.plan import load_cases
 
     suites = Suites(suite)
     selection = Selection(paths, level or "standard", split_names(op), split_names(tag), case)
     cases = load_cases(suites, selection)
+    # FlashAttention's rule needs the plain kernel's error on every case.
+    effort = Effort(seeds, sample or 1, (SUITE,) if only_kconform or sample else RULES)
     scores = []
     # Opened first, so that a path that cannot be written does not cost the run.
     with replacing(json_file) if json_file else nullcontext() as file:
-        for score in run_jobs(suites, cases, seeds, jobs or usable_cores()):
+        for score in run_jobs(suites, cases, effort, jobs or usable_cores()):
             scores.append(score)
             click.echo(
                 f"[{sum(each.cases for each in scores) / len(cases):4.0%}] {score.op}, {score.dtype}: "

@@ -18,12 +18,12 @@ from kconform.errors import InputError
 from kconform.selfcheck.catalogue import KnownKernel
 from kconform.selfcheck.loading import load_known_kernels
 from kconform.selfcheck.scores import Score
-from kconform.selfcheck.scoring import score_cases
+from kconform.selfcheck.scoring import Effort, score_cases
 from kconform.suite.discovery import Suites
 from kconform.worker.process import MALLOC_TUNING
 
 
-def run_jobs(suites: Suites, cases: Sequence[Case], seeds: int, processes: int) -> Iterator[Score]:
+def run_jobs(suites: Suites, cases: Sequence[Case], effort: Effort, processes: int) -> Iterator[Score]:
     """Each job's score, as it ends."""
     groups: dict[tuple[str, str], list[Case]] = {}
     for case in cases:
@@ -35,7 +35,7 @@ def run_jobs(suites: Suites, cases: Sequence[Case], seeds: int, processes: int) 
     pool = ProcessPoolExecutor(min(processes, len(groups)), multiprocessing.get_context("spawn"))
     try:
         longest_first = sorted(groups.values(), key=len, reverse=True)
-        futures = [pool.submit(_job, private, group, seeds) for group in longest_first]
+        futures = [pool.submit(_job, private, group, effort) for group in longest_first]
         yield from (future.result() for future in as_completed(futures))
     except BrokenProcessPool:
         raise InputError("a process died: it ran out of memory, or a selfcheck/ kernel crashed it") from None
@@ -49,9 +49,9 @@ def _loaded(private: tuple[Path, ...]) -> tuple[Suites, list[KnownKernel]]:
     return suites, load_known_kernels(suites)
 
 
-def _job(private: tuple[Path, ...], cases: list[Case], seeds: int) -> Score:
+def _job(private: tuple[Path, ...], cases: list[Case], effort: Effort) -> Score:
     torch.set_num_threads(1)
     with warnings.catch_warnings():
         # Faults overflow and divide by zero on purpose.
         warnings.simplefilter("ignore")
-        return score_cases(*_loaded(private), cases, seeds)
+        return score_cases(*_loaded(private), cases, effort)

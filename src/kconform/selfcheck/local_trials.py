@@ -32,8 +32,8 @@ _REPEATED_ELEMENTS = 1 << 12
 class LocalTrials:
     """Cases come one after another, each with all its kernels, the plain one first."""
 
-    def __init__(self, op: Op) -> None:
-        self._op = op
+    def __init__(self, op: Op, other_rules: bool = True) -> None:
+        self._op, self._other_rules = op, other_rules
         self._key = ""
         self._stateful: set[str] = set()
 
@@ -54,7 +54,14 @@ class LocalTrials:
         repeat: Repeat = "after a pass" if known.faulty or oracle.footprint <= _REPEATED_ELEMENTS else "never"
         with suppress(Seen):
             site = Site(no_fallback=known.check == "fallback")
-            result = check_kernel(known.kernel, observed, case, site, figures=False, repeat=repeat)
+            result = check_kernel(
+                known.kernel,
+                observed if self._other_rules else oracle,
+                case,
+                site,
+                figures=False,
+                repeat=repeat,
+            )
         if result["check"] == "repeat":
             self._stateful.add(known.name)
         return trial_of(result, observed.failing, known.check)

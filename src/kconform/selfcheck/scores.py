@@ -43,6 +43,7 @@ class Score:
     correct_kernels: list[str] = field(default_factory=list)
     correct_runs: int = 0
     alarm_counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(RULES, 0))
+    """Has a key for each rule that was scored."""
     false_alarms: list[Alarm] = field(default_factory=list)
     faults: list[FaultScore] = field(default_factory=list)
     zeros_pass: dict[str, str] = field(default_factory=dict)

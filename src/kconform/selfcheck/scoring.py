@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 
 from kconform.contract.case import Case
 from kconform.contract.inputs import footprint
@@ -24,11 +26,23 @@ _RESEEDED_ELEMENTS = 1 << 13
 _SEED_STEP = 1000
 
 
+@dataclass(frozen=True)
+class Effort:
+    seeds: int = 2
+    sample: int = 1
+    """The correct kernels meet one case in this many."""
+    rules: tuple[str, ...] = RULES
+
+    def samples(self, case: Case) -> bool:
+        # By id, so that a new case does not change which of the others are met.
+        return zlib.crc32(case.id.encode()) % self.sample == 0
+
+
 class _Trials:
     """Sends each trial to where it can run."""
 
-    def __init__(self, suites: Suites, op: Op) -> None:
-        self._op, self._local, self._workers = op, LocalTrials(op), WorkerTrials(suites)
+    def __init__(self, suites: Suites, op: Op, other_rules: bool) -> None:
+        self._op, self._local, self._workers = op, LocalTrials(op, other_rules), WorkerTrials(suites)
         self.close = self._workers.close
 
     def run(self, known: KnownKernel, case: Case, others_only: bool = False) -> Trial:
@@ -50,7 +64,9 @@ class _Trials:
         return min(reasons, key=lambda reason: reason == EMPTY)
 
 
-def score_cases(suites: Suites, kernels: Sequence[KnownKernel], cases: Sequence[Case], seeds: int) -> Score:
+def score_cases(
+    suites: Suites, kernels: Sequence[KnownKernel], cases: Sequence[Case], effort: Effort
+) -> Score:
     """The cases share one op and one dtype."""
     started = time.process_time()
     op, dtype = suites.op(cases[0].op), cases[0].dtype
@@ -58,27 +74,29 @@ def score_cases(suites: Suites, kernels: Sequence[KnownKernel], cases: Sequence[
     correct = sorted((each for each in own if not each.faulty), key=lambda each: not each.plain)
     faults = [(each, FaultScore(each.name, each.report)) for each in own if each.faulty]
     score = Score(op.name, dtype, len(cases), [each.name for each in correct])
+    score.alarm_counts = dict.fromkeys(effort.rules, 0)
     score.faults = [fault for _, fault in faults]
 
     # Cheap cases first, since a fault is dropped once it is caught; and those that share inputs together.
     ordered = sorted(cases, key=lambda case: (case.cost(footprint(op, case.settings())), case.inputs_key))
-    with closing(_Trials(suites, op)) as trials:
+    with closing(_Trials(suites, op, effort.rules == RULES)) as trials:
         for case in ordered:
-            _try_correct(trials, correct, case, score)
+            if sampled := effort.samples(case):
+                _try_correct(trials, correct, case, score)
             for known, fault in faults:
-                if _is_open(known, fault) and known.applies(case):
-                    _try_fault(trials, known, case, fault)
-            if correct and (reason := trials.why_zeros_pass(case)):
+                if _is_open(known, fault, effort.rules) and known.applies(case):
+                    _try_fault(trials, known, case, fault, effort.rules)
+            if correct and sampled and (reason := trials.why_zeros_pass(case)):
                 score.zeros_pass[case.id] = reason
-        for case in _reseeded(op, ordered, seeds):
+        for case in _reseeded(op, list(filter(effort.samples, ordered)), effort.seeds):
             _try_correct(trials, correct, case, score)
     score.cpu_seconds = round(time.process_time() - started, 1)
     return score
 
 
-def _is_open(known: KnownKernel, fault: FaultScore) -> bool:
+def _is_open(known: KnownKernel, fault: FaultScore, rules: Sequence[str]) -> bool:
     # A worker for each case is too dear to spend on the other rules alone.
-    return SUITE not in fault.caught if known.isolated else len(fault.caught) < len(RULES)
+    return SUITE not in fault.caught if known.isolated else len(fault.caught) < len(rules)
 
 
 def _reseeded(op: Op, cases: Sequence[Case], seeds: int) -> Iterator[Case]:
@@ -101,14 +119,16 @@ def _try_correct(trials: _Trials, kernels: Sequence[KnownKernel], case: Case, sc
         if trial.outcome["status"] != "passed":
             failing.add(SUITE)
             score.false_alarms.append(Alarm(known.name, case.id, trial.outcome["message"]))
-        for rule in failing:
+        for rule in failing & score.alarm_counts.keys():
             score.alarm_counts[rule] += 1
 
 
-def _try_fault(trials: _Trials, known: KnownKernel, case: Case, fault: FaultScore) -> None:
+def _try_fault(
+    trials: _Trials, known: KnownKernel, case: Case, fault: FaultScore, rules: Sequence[str]
+) -> None:
     trial = trials.run(known, case, others_only=SUITE in fault.caught)
     fault.tried += trial.outcome["status"] != "unsupported"
     if SUITE in trial.failing and SUITE not in fault.caught:
         fault.check = trial.outcome["check"]
-    for rule in trial.failing:
+    for rule in trial.failing.intersection(rules):
         fault.caught.setdefault(rule, case.id)

@@ -17,6 +17,10 @@ from kconform.selfcheck.scores import EMPTY, TRULY_ZERO, Score
 _LISTED = 20
 
 
+def _rules(scores: Sequence[Score]) -> list[str]:
+    return list(scores[0].alarm_counts)
+
+
 def totals(scores: Sequence[Score]) -> dict[str, Any]:
     """A fault counts as caught only if it is caught in every dtype that it is planted in."""
     faults: dict[tuple[str, str], set[str]] = {}
@@ -26,10 +30,10 @@ def totals(scores: Sequence[Score]) -> dict[str, Any]:
     return {
         "cases": sum(score.cases for score in scores),
         "faults": len(faults),
-        "caught": {rule: sum(rule in rules for rules in faults.values()) for rule in RULES},
+        "caught": {rule: sum(rule in rules for rules in faults.values()) for rule in _rules(scores)},
         "correct_kernels": len({(score.op, name) for score in scores for name in score.correct_kernels}),
         "correct_runs": sum(score.correct_runs for score in scores),
-        "false_alarms": {rule: sum(score.alarm_counts[rule] for score in scores) for rule in RULES},
+        "false_alarms": {rule: sum(score.alarm_counts[rule] for score in scores) for rule in _rules(scores)},
         "zeros_pass": dict(Counter(reason for score in scores for reason in score.zeros_pass.values())),
         "cpu_seconds": round(sum(score.cpu_seconds for score in scores), 1),
     }
@@ -64,7 +68,7 @@ def _table(*headings: str, left: int) -> Table:
 
 
 def _by_op(scores: Sequence[Score]) -> Table:
-    table = _table("op", "dtype", "cases", "faults", "runs", *RULES, left=2)
+    table = _table("op", "dtype", "cases", "faults", "runs", *_rules(scores), left=2)
     table.caption = "Under each rule: faults caught / false alarms in the runs of correct kernels"
     for score in scores:
         caught = Counter(rule for fault in score.faults for rule in fault.caught)
@@ -72,7 +76,7 @@ def _by_op(scores: Sequence[Score]) -> Table:
             score.op,
             score.dtype,
             *map(str, (score.cases, len(score.faults), score.correct_runs)),
-            *(f"{caught[rule]} / {score.alarm_counts[rule]}" for rule in RULES),
+            *(f"{caught[rule]} / {score.alarm_counts[rule]}" for rule in _rules(scores)),
             style="red" if score.missed or score.false_alarms else None,
         )
     return table
@@ -86,7 +90,7 @@ def _by_rule(scores: Sequence[Score]) -> Table:
         f"false alarms in {total['correct_runs']:,} runs of {total['correct_kernels']:,} correct kernels",
         left=1,
     )
-    for rule in RULES:
+    for rule in _rules(scores):
         cells = (f"{total[figure][rule]:,}" for figure in ("caught", "false_alarms"))
         table.add_row(rule, *cells, style="bold" if rule == SUITE else None)
     return table
