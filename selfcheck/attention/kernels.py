@@ -57,6 +57,13 @@ class Attention:
 
 attention = Attention()
 CORRECT = family(attention)
+OPERANDS = {
+    "attention": "q k v bias alibi_slopes mask",
+    "attention_varlen": "q k v cu_seqlens_k",
+    "paged_attention": "q k_cache v_cache seq_lens block_table",
+    "self_attention": "x qkv_bias out_weight mask qkv_weight",
+}
+FORWARD_ONLY: tuple[str, ...] = ("paged_attention",)
 
 tiled_attention = dense(tiled_core)
 tiled_attention_varlen = partial(bucketed_varlen, tiled_core)

@@ -14,6 +14,8 @@ from .._shared.planting import is_short, then, with_gradient, writing
 from .kernels import CORRECT, FORWARD_ONLY
 
 catalogue = Catalogue()
+# An adapter may copy.
+_ONLY_COPY = ("kv_cache_write", "moe_permute")
 # An override lasts as long as its library.
 _libraries: dict[str, Any] = {}
 
@@ -45,8 +47,7 @@ for op, correct in CORRECT.items():
     catalogue.fault(op, "a subclass computes only when it is read", check="signature", backward=False)(
         then(correct, _lazy)
     )
-    # kv_cache_write only copies, which an adapter may do.
-    if op != "kv_cache_write":
+    if op not in _ONLY_COPY:
         catalogue.fault(op, "torch does the work in silence", check="fallback", calls="acme.kernel")(correct)
     if op not in FORWARD_ONLY:
         catalogue.fault(op, "the forward gives NaN, and the backward declines")(

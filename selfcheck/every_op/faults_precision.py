@@ -9,15 +9,13 @@ from torch import Tensor
 from kconform.selfcheck import Catalogue
 
 from .._shared.arithmetic import Arithmetic, in_blocks, stored
+from .._shared.common_faults import CommonFaults
 from .._shared.planting import (
     GITHUB,
     backward_only,
-    gradient_of,
     is_short,
-    misreading,
     with_values,
     without_low_bits,
-    writing,
 )
 from .._shared.types import HALVES, Kernel
 from ..attention.ops import family
@@ -27,6 +25,7 @@ from ..feed_forward.kernels import ffn, linear
 from .kernels import CORRECT
 
 catalogue = Catalogue()
+common = CommonFaults(catalogue, CORRECT)
 at_any_size = partial(catalogue.fault, when=is_short)
 _FIRST_OPERANDS = {"attention": "v", "paged_attention": "v_cache", "kv_cache_write": "k"}
 _FIRST_OPERANDS |= {"cross_entropy": "logits", "moe_topk": "logits"}
@@ -46,28 +45,17 @@ for op in ("activation", "attention", "layer_norm", "linear", "rms_norm", "rope"
     at_any_size(op, "the result is truncated, not rounded", dtypes=HALVES)(partial(_truncating, op))
 
 
-def _through(dtype: torch.dtype, x: Tensor) -> Tensor:
-    return x.to(dtype).to(x.dtype)
-
-
 for op in (
     *("activation", "add_rms_norm", "attention", "cross_entropy", "grouped_linear", "kv_cache_write"),
     *("linear", "moe_topk", "paged_attention", "quantize", "rope"),
 ):
-    operand = _FIRST_OPERANDS.get(op, "x")
-    at_any_size(op, f"{operand} passes through float16", dtypes=["float32", "bfloat16"])(
-        misreading(CORRECT[op], operand, partial(_through, torch.float16))
-    )
+    common.operand_through_float16(op, _FIRST_OPERANDS.get(op, "x"))
 
 for op in ("attention_varlen", "ffn", "layer_norm", "rope_table", "scaled_linear", "softmax"):
-    at_any_size(op, "the result passes through bfloat16", dtypes=["float32", "float16"])(
-        writing(CORRECT[op], partial(_through, torch.bfloat16))
-    )
+    common.result_through_bfloat16(op)
 
 for op, operand in (("attention", "k"), ("linear", "weight"), ("rms_norm", "x"), ("cross_entropy", "logits")):
-    at_any_size(op, f"grad {operand} passes through float16", dtypes=["float32", "bfloat16"])(
-        gradient_of(CORRECT[op], operand, partial(_through, torch.float16))
-    )
+    common.gradient_through_float16(op, operand)
 
 
 def _in_style(op: str, ops: Arithmetic) -> Kernel:

@@ -1,6 +1,5 @@
 """Faults that only some sizes reach: long axes, tail tiles, and axes of one."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,16 +7,13 @@ import torch
 
 from kconform.selfcheck import Catalogue
 
-from .._shared.planting import GITHUB, given, gradient_of, misreading, unwritten_from, writing, zero_tail
+from .._shared.common_faults import CommonFaults, over
+from .._shared.planting import GITHUB, given, gradient_of, unwritten_from, writing
 from .kernels import CORRECT
 
 catalogue = Catalogue()
+common = CommonFaults(catalogue, CORRECT)
 _ROW_OPS = ("activation", "add_rms_norm", "layer_norm", "quantize", "rms_norm", "softmax")
-
-
-def _over(size: str, limit: int, tile: int = 0) -> Callable[[Any], bool]:
-    """Whether that size is past the limit and, given a tile, ends inside one."""
-    return lambda case: getattr(case, size) > limit and not (tile and getattr(case, size) % tile == 0)
 
 
 # The op, the size, its axis in the result, and how far the launch grid reaches.
@@ -41,14 +37,12 @@ for op, size, axis, reach in (
     ("scaled_linear", "tokens", 0, 16384),
     ("self_attention", "seq", 0, 512),
 ):
-    catalogue.fault(op, f"nothing is written past {size} {reach}", when=_over(size, reach))(
-        writing(CORRECT[op], partial(unwritten_from, axis, reach))
-    )
+    common.grid_ends(op, size, axis, reach)
 
 catalogue.fault(
     "moe_topk",
     "nothing is written past 1024 tokens",
-    when=_over("tokens", 1024),
+    when=over("tokens", 1024),
     report=GITHUB + "vllm-project/vllm-ascend/pull/11391",
 )(writing(CORRECT["moe_topk"], partial(unwritten_from, 0, 1024)))
 
@@ -68,10 +62,7 @@ for op, operand, size, axis, limit in (
     ("scaled_linear", "weight", "in_features", 1, 1024),
     ("self_attention", "x", "hidden", 2, 512),
 ):
-    name = f"past {size} {limit}, the last part-filled vector of {operand} is not read"
-    catalogue.fault(op, name, when=_over(size, limit, 8))(
-        misreading(CORRECT[op], operand, partial(zero_tail, axis, 8))
-    )
+    common.tail_unread(op, operand, size, axis, limit)
 
 for op, operand, size, axis, limit in (
     ("activation", "x", "hidden", -1, 1024),
@@ -86,10 +77,7 @@ for op, operand, size, axis, limit in (
     ("rope", "x", "seq", 1, 2048),
     ("softmax", "x", "hidden", -1, 2048),
 ):
-    name = f"past {size} {limit}, the last part-filled tile of grad {operand} stays zero"
-    catalogue.fault(op, name, when=_over(size, limit, 32))(
-        gradient_of(CORRECT[op], operand, partial(zero_tail, axis, 32))
-    )
+    common.gradient_tail_unwritten(op, operand, size, axis, limit)
 
 
 def _last_row_left_out(op: str, **arguments: Any) -> Any:
@@ -102,7 +90,7 @@ def _last_row_left_out(op: str, **arguments: Any) -> Any:
 
 
 for op in ("add_rms_norm", "layer_norm", "linear", "rms_norm"):
-    catalogue.fault(op, "past 512 rows, the last is left out of grad weight", when=_over("seq", 512))(
+    catalogue.fault(op, "past 512 rows, the last is left out of grad weight", when=over("seq", 512))(
         partial(_last_row_left_out, op)
     )
 
@@ -128,8 +116,4 @@ for op, size, special in (
     ("attention", "head_dim", 80),
     ("paged_attention", "head_dim", 256),
 ):
-    catalogue.fault(
-        op,
-        f"the path for {size} {special} skips the last channel",
-        when=lambda case, size=size, special=special: getattr(case, size) == special,  # type: ignore[misc]
-    )(writing(CORRECT[op], partial(unwritten_from, -1, special - 1)))
+    common.own_path_is_short(op, size, special)

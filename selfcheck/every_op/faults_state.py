@@ -7,14 +7,12 @@ from torch import Tensor
 
 from kconform.selfcheck import Catalogue
 
-from .._shared.planting import backward_only, given, gradient_of, misreading, then, with_gradient, writing
+from .._shared.common_faults import CommonFaults, among_other_calls
+from .._shared.planting import backward_only, gradient_of, misreading, then, with_gradient, writing
 from .kernels import CORRECT, FORWARD_ONLY, OPERANDS
 
 catalogue = Catalogue()
-
-
-def _among_other_calls(case: Any) -> bool:
-    return case.after is not None
+common = CommonFaults(catalogue, CORRECT)
 
 
 def _plant_stale_copy(op: str, operand: str) -> None:
@@ -24,7 +22,7 @@ def _plant_stale_copy(op: str, operand: str) -> None:
         return kept.setdefault((x.data_ptr(), x.shape), x.detach().clone())
 
     name = f"{operand} is cached by its address"
-    catalogue.fault(op, name, when=_among_other_calls, reset=kept.clear)(
+    catalogue.fault(op, name, when=among_other_calls, reset=kept.clear)(
         misreading(CORRECT[op], operand, prepared)
     )
 
@@ -36,28 +34,7 @@ def _plant_shared_output(op: str) -> None:
         return kept.setdefault(y.shape, torch.empty_like(y)).data.copy_(y)
 
     name = "every call returns the same buffer"
-    catalogue.fault(op, name, when=_among_other_calls, reset=kept.clear)(writing(CORRECT[op], into_workspace))
-
-
-def _plant_stale_options(op: str, *options: str) -> None:
-    plans: dict[object, dict[str, Any]] = {}
-
-    def planned(true: Any) -> dict[str, Any]:
-        shape = getattr(true, OPERANDS[op].split()[0]).shape
-        return plans.setdefault(shape, {name: getattr(true, name) for name in options})
-
-    name = f"a plan cached by shape keeps its first {' and '.join(options)}"
-    catalogue.fault(op, name, when=_among_other_calls, reset=plans.clear)(given(CORRECT[op], planned))
-
-
-def _plant_uncleared_gradient(op: str, operand: str) -> None:
-    totals: dict[object, Tensor] = {}
-
-    def added(gradient: Tensor) -> Tensor:
-        return totals.setdefault(gradient.shape, torch.zeros_like(gradient)).add_(gradient).clone()
-
-    kernel = given(CORRECT[op], lambda true: {operand: with_gradient(getattr(true, operand), added)})
-    catalogue.fault(op, f"the accumulator of grad {operand} is zeroed only once", reset=totals.clear)(kernel)
+    catalogue.fault(op, name, when=among_other_calls, reset=kept.clear)(writing(CORRECT[op], into_workspace))
 
 
 def _plant_replay(op: str, operand: str, warm_up: int) -> None:
@@ -70,7 +47,7 @@ def _plant_replay(op: str, operand: str, warm_up: int) -> None:
         return calls[:warm_up][-1]
 
     name = f"after {warm_up} calls at one address, the last result is replayed"
-    catalogue.fault(op, name, when=_among_other_calls, reset=seen.clear, backward=False)(replaying)
+    catalogue.fault(op, name, when=among_other_calls, reset=seen.clear, backward=False)(replaying)
 
 
 def _plant_stale_backward(op: str, operand: str) -> None:
@@ -88,7 +65,7 @@ def _plant_stale_backward(op: str, operand: str) -> None:
         return then(backward_only(CORRECT[op], stale), lambda y: with_gradient(y, keep))(**arguments)
 
     name = f"the backward caches {operand} by its address"
-    catalogue.fault(op, name, when=_among_other_calls, reset=kept.clear)(kernel)
+    catalogue.fault(op, name, when=among_other_calls, reset=kept.clear)(kernel)
 
 
 def _plant_stale_upstream(op: str) -> None:
@@ -98,7 +75,7 @@ def _plant_stale_upstream(op: str) -> None:
         return kept.setdefault((upstream.data_ptr(), upstream.shape), upstream.clone())
 
     name = "the upstream gradient is cached by its address"
-    catalogue.fault(op, name, when=_among_other_calls, reset=kept.clear)(
+    catalogue.fault(op, name, when=among_other_calls, reset=kept.clear)(
         then(CORRECT[op], lambda y: with_gradient(y, prepared))
     )
 
@@ -110,7 +87,7 @@ def _plant_shared_gradient(op: str, operand: str) -> None:
         return kept.setdefault(gradient.shape, torch.empty_like(gradient)).copy_(gradient)
 
     name = f"every backward returns grad {operand} in the same buffer"
-    catalogue.fault(op, name, when=_among_other_calls, reset=kept.clear)(
+    catalogue.fault(op, name, when=among_other_calls, reset=kept.clear)(
         gradient_of(CORRECT[op], operand, into_workspace)
     )
 
@@ -149,7 +126,7 @@ for op, *options in (
     ("self_attention", "causal"),
     ("softmax", "scale"),
 ):
-    _plant_stale_options(op, *options)
+    common.stale_options(op, OPERANDS[op].split()[0], *options)
 
 for op, operand in (("attention", "q"), ("layer_norm", "bias"), ("linear", "weight"), ("rms_norm", "weight")):
-    _plant_uncleared_gradient(op, operand)
+    common.uncleared_gradient(op, operand)

@@ -54,3 +54,5 @@ def bucketed(
 
 tiled_grouped_linear = partial(bucketed, tiled_linear)
 CORRECT: dict[str, Kernel] = {"grouped_linear": grouped_linear, "moe_topk": moe_topk}
+OPERANDS = {"grouped_linear": "x weight group_sizes", "moe_topk": "logits"}
+FORWARD_ONLY: tuple[str, ...] = ("moe_topk",)

@@ -81,3 +81,9 @@ def tiled_ffn(activation: str, functions: Mapping[str, Change] = ACTIVATIONS, **
 
 
 CORRECT: dict[str, Kernel] = {"activation": activation, "ffn": ffn, "linear": linear}
+OPERANDS = {
+    "activation": "x",
+    "ffn": "x down_weight gate_weight up_bias gate_bias down_bias up_weight",
+    "linear": "x bias weight",
+}
+FORWARD_ONLY: tuple[str, ...] = ()

@@ -12,3 +12,5 @@ def kv_cache_write(k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, slots
 
 
 CORRECT = {"kv_cache_write": kv_cache_write}
+OPERANDS = {"kv_cache_write": "k v slots"}
+FORWARD_ONLY: tuple[str, ...] = ("kv_cache_write",)

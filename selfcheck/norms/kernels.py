@@ -55,6 +55,8 @@ def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float, ops: A
 
 
 CORRECT: dict[str, Kernel] = {"add_rms_norm": add_rms_norm, "layer_norm": layer_norm, "rms_norm": rms_norm}
+OPERANDS = {"add_rms_norm": "x residual weight", "layer_norm": "x bias weight", "rms_norm": "x weight"}
+FORWARD_ONLY: tuple[str, ...] = ()
 
 
 class _TiledNorm(torch.autograd.Function):

@@ -69,3 +69,5 @@ def tiled_scaled_linear(x: Tensor, weight: Tensor, **epilogue: Any) -> Tensor:
 
 
 CORRECT: dict[str, Kernel] = {"quantize": quantize, "scaled_linear": scaled_linear}
+OPERANDS = {"quantize": "x", "scaled_linear": "x weight x_scale bias weight_scale"}
+FORWARD_ONLY: tuple[str, ...] = ("quantize", "scaled_linear")

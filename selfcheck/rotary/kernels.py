@@ -64,3 +64,5 @@ def exp2_table(positions: Tensor, dim: int, base: float, dtype: torch.dtype) -> 
 
 
 CORRECT: dict[str, Kernel] = {"rope": rope, "rope_table": rope_table}
+OPERANDS = {"rope": "x sin cos", "rope_table": "positions"}
+FORWARD_ONLY: tuple[str, ...] = ("rope_table",)

@@ -66,6 +66,8 @@ def cross_entropy(
 
 
 CORRECT: dict[str, Kernel] = {"cross_entropy": cross_entropy, "softmax": softmax}
+OPERANDS = {"cross_entropy": "logits target", "softmax": "x mask"}
+FORWARD_ONLY: tuple[str, ...] = ()
 
 
 def peak_and_sum(x: Tensor, parts: Iterable[slice], scale: float = 1.0) -> Pair:
