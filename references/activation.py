@@ -12,6 +12,7 @@ from .rounding.substitution import with_steps
 # `hidden` is the result's width: a gated input is twice as wide.
 op = Op(
     "activation",
+    family="feed_forward",
     shapes=SHAPES,
     params={"kind": ACTIVATIONS, "gated": Flag(), "rank": RANK},
     differentiable=("x",),

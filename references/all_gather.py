@@ -7,7 +7,7 @@ from kconform.contract import Arguments, CaseSettings, GroupOp, Peers
 
 from ._collectives import PARAMS, SHAPES, payload, rows_in_step
 
-op = GroupOp("all_gather", shapes=SHAPES, params=PARAMS, exact=lambda case: True)
+op = GroupOp("all_gather", family="collectives", shapes=SHAPES, params=PARAMS, exact=lambda case: True)
 
 
 @op.rank_inputs

@@ -7,7 +7,12 @@ from kconform.contract import Arguments, CaseSettings, GroupOp, Peers
 from ._collectives import PARAMS, REDUCE, SHAPES, payload, reduced, rounds_nothing, rows_in_step
 
 op = GroupOp(
-    "all_reduce", shapes=SHAPES, params={"reduce": REDUCE, **PARAMS}, overwrites=("x",), exact=rounds_nothing
+    "all_reduce",
+    family="collectives",
+    shapes=SHAPES,
+    params={"reduce": REDUCE, **PARAMS},
+    overwrites=("x",),
+    exact=rounds_nothing,
 )
 
 

@@ -10,6 +10,7 @@ from ._collectives import PARAMS, SHAPES, payload, rows_in_step
 # `rows` is about how many go from one rank to another.
 op = GroupOp(
     "all_to_all",
+    family="collectives",
     shapes=SHAPES,
     params={"splits": Choice(("ragged", "even", "some_empty", "one", "shuffled"), "ragged"), **PARAMS},
     exact=lambda case: True,

@@ -12,6 +12,7 @@ from .rounding.substitution import with_steps
 
 op = Op(
     "attention",
+    family="dense_attention",
     shapes={
         "batch": Rows(longest=1160),
         **shared.HEADS,

@@ -15,6 +15,7 @@ from .rounding.substitution import with_steps
 
 op = Op(
     "attention_varlen",
+    family="dense_attention",
     shapes={
         "sequences": Size(longest=256),
         **shared.HEADS,

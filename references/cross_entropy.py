@@ -22,6 +22,7 @@ from .rounding import cross_entropy as rounding
 
 op = Op(
     "cross_entropy",
+    family="logits",
     shapes={"tokens": Rows(), "vocab": Size(common=(1024, 4096))},
     params={
         "ignored": Choice(("none", "some", "all"), "none"),

@@ -10,6 +10,7 @@ from .rounding.substitution import with_steps
 
 op = Op(
     "ffn",
+    family="feed_forward",
     shapes={
         "batch": Rows(longest=2051),
         "seq": Rows(longest=33000),

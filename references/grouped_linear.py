@@ -7,6 +7,7 @@ from kconform.contract import Arguments, Built, CaseSettings, Choice, Data, Op, 
 
 op = Op(
     "grouped_linear",
+    family="experts",
     shapes={
         "tokens": Rows(longest=33000),
         "experts": Size(longest=256),

@@ -7,6 +7,7 @@ from kconform.contract import Arguments, Built, CaseSettings, Data, Flag, Normal
 
 op = Op(
     "kv_cache_write",
+    family="serving_attention",
     shapes={
         "tokens": Rows(),
         "kv_heads": Size(longest=256),

@@ -11,6 +11,7 @@ from .rounding.substitution import with_steps
 
 op = Op(
     "layer_norm",
+    family="norms",
     shapes=SHAPES,
     params={"eps": EPS, "rank": RANK},
     differentiable=("x", "weight", "bias"),

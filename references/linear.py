@@ -10,6 +10,7 @@ from ._rows import LEADING, RANK, leading
 
 op = Op(
     "linear",
+    family="feed_forward",
     shapes={**LEADING, "in_features": Size(), "out_features": Size()},
     params={"bias": Flag(), "rank": RANK},
     differentiable=("x", "weight", "bias"),

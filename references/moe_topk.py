@@ -14,6 +14,7 @@ from .rounding.substitution import with_steps
 
 op = Op(
     "moe_topk",
+    family="experts",
     shapes={
         "tokens": Rows(),
         "experts": Size(longest=2051, common=(60, 128, 160, 384)),

@@ -15,6 +15,7 @@ from .rounding.substitution import with_steps
 
 op = Op(
     "paged_attention",
+    family="serving_attention",
     shapes={
         "batch": Rows(longest=777),
         **shared.HEADS,

@@ -9,6 +9,7 @@ from ._collectives import size_in_step
 
 op = GroupOp(
     "pipeline_exchange",
+    family="collectives",
     shapes={"seq": Rows(), "batch": Rows(), "hidden": Size()},
     params={
         # With "mixed", each link is busy or idle by turns, as while a pipeline fills and drains.

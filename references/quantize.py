@@ -12,6 +12,7 @@ from ._rows import RANK, SHAPES, leading
 
 op = Op(
     "quantize",
+    family="quantization",
     shapes=SHAPES,
     params={"to": FORMAT, "rank": RANK},
     outputs=("codes", "scale"),

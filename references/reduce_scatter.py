@@ -7,7 +7,13 @@ from kconform.contract import Arguments, CaseSettings, GroupOp, Peers
 from ._collectives import PARAMS, REDUCE, SHAPES, payload, reduced, rounds_nothing, rows_in_step
 
 # `rows` counts those of one rank's slice.
-op = GroupOp("reduce_scatter", shapes=SHAPES, params={"reduce": REDUCE, **PARAMS}, exact=rounds_nothing)
+op = GroupOp(
+    "reduce_scatter",
+    family="collectives",
+    shapes=SHAPES,
+    params={"reduce": REDUCE, **PARAMS},
+    exact=rounds_nothing,
+)
 
 
 @op.rank_inputs

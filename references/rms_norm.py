@@ -9,6 +9,7 @@ from ._rows import RANK, SHAPES, leading
 
 op = Op(
     "rms_norm",
+    family="norms",
     shapes=SHAPES,
     params={"eps": EPS, "rank": RANK},
     differentiable=("x", "weight"),

@@ -7,6 +7,7 @@ from kconform.contract import Arguments, Built, CaseSettings, Data, Flag, Op, Ro
 
 op = Op(
     "rope",
+    family="rotary",
     shapes={
         "batch": Rows(longest=2051),
         "seq": Rows(),

@@ -23,6 +23,7 @@ from .rounding.substitution import with_steps
 
 op = Op(
     "rope_table",
+    family="rotary",
     shapes={"tokens": Rows(), "dim": Size(minimum=2, multiple=2, longest=1160, common=(80, 128))},
     params={"base": Real(10000.0, minimum=1), "context": Integer(4096, minimum=1, maximum=2**24)},
     outputs=("cos", "sin"),

@@ -12,6 +12,7 @@ from ._codes import FORMAT, LARGEST_CODE
 # The case's dtype is the result's.
 op = Op(
     "scaled_linear",
+    family="quantization",
     shapes={"tokens": Rows(longest=33000), "in_features": Size(), "out_features": Size(longest=33000)},
     params={"format": FORMAT, "bias": Flag()},
     rowwise=("x", "x_scale"),

@@ -12,6 +12,7 @@ from .rounding.substitution import with_steps
 
 op = Op(
     "self_attention",
+    family="dense_attention",
     shapes={
         "seq": Rows(longest=777),
         "batch": Rows(longest=777),

@@ -15,6 +15,7 @@ from .rounding import softmax as rounding
 
 op = Op(
     "softmax",
+    family="logits",
     shapes=SHAPES,
     params={
         "scale": Real(1.0, minimum=1e-12),

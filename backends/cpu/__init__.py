@@ -3,11 +3,36 @@
 An op is composed from smaller ones only where torch has no fused kernel for it.
 """
 
-from kconform import Backend
+from . import (
+    attention,
+    collectives,
+    convolution,
+    delta_rule,
+    experts,
+    gated_norm,
+    indexer,
+    layers,
+    merging,
+    moe,
+    qk_norm_rope,
+    serving_attention,
+    state_space,
+)
+from .base import backend
 
-from . import attention, collectives, experts, layers
+__all__ = [
+    "backend",
+    "convolution",
+    "delta_rule",
+    "gated_norm",
+    "indexer",
+    "merging",
+    "moe",
+    "qk_norm_rope",
+    "serving_attention",
+    "state_space",
+]
 
-backend = Backend("cpu", "cpu", description="torch's own kernels")
 _F = "torch.nn.functional."
 
 backend.kernel("attention")(attention.attention)

@@ -1,4 +1,4 @@
-"""Liger Kernel's Triton kernels, with the defaults of `liger_kernel.transformers.functional`."""
+"""Norms, activations, the loss and rotary embeddings."""
 
 from __future__ import annotations
 
@@ -7,59 +7,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform import Backend, Session, Unsupported, called
+from kconform import Unsupported
 
-from ._shared import triton_setup
-from ._shared.vendor_library import import_library
-
-backend = Backend("liger", description="Liger Kernel's Triton kernels", libraries=["liger-kernel"])
-
-FUNCTIONAL = "liger_kernel.transformers.functional"
-# Its kernels compute in float32.
-DTYPES = ("float16", "bfloat16", "float32")
-# The norms and activations hold a row in one block, and raise beyond this width.
-MAX_WIDTH = 65536
-# A row takes the interpreter about 5 ms forward and backward, and a case makes two calls or more.
-MAX_INTERPRETED_ROWS = 72
-
-
-@backend.setup
-def load(session: Session) -> None:
-    triton_setup.start(session)
-    import_library(FUNCTIONAL)
-
-
-def _call(function: str, x: Tensor, *arguments: object, rows: int | None = None, **options: object) -> Any:
-    """Call a kernel that launches one program for each row of `x`."""
-    triton_setup.limit_grid(x.shape[:-1].numel() if rows is None else rows, x.numel(), MAX_INTERPRETED_ROWS)
-    called(f"{FUNCTIONAL}.{function}")
-    return getattr(import_library(FUNCTIONAL), function)(x, *arguments, **options)
-
-
-def _in_one_block(x: Tensor) -> Tensor:
-    if x.shape[-1] > MAX_WIDTH:
-        raise Unsupported(f"a row must fit in one block of {MAX_WIDTH} elements")
-    return x
+from .base import DTYPES, backend, call, in_one_block
 
 
 @backend.kernel("rms_norm", dtypes=DTYPES, overwrites=["grad"])
 def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Any:
-    return _call("liger_rms_norm", _in_one_block(x), weight, eps)
+    return call("liger_rms_norm", in_one_block(x), weight, eps)
 
 
 @backend.kernel("add_rms_norm", dtypes=DTYPES, overwrites=["grad"])
 def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> Any:
-    return _call("liger_fused_add_rms_norm", _in_one_block(x), residual, weight, eps)
+    return call("liger_fused_add_rms_norm", in_one_block(x), residual, weight, eps)
 
 
 @backend.kernel("layer_norm", dtypes=DTYPES)
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Any:
-    return _call("liger_layer_norm", _in_one_block(x), weight, bias, eps)
+    return call("liger_layer_norm", in_one_block(x), weight, bias, eps)
 
 
 @backend.kernel("softmax", dtypes=DTYPES)
 def softmax(x: Tensor) -> Any:
-    return _call("liger_softmax", x)
+    return call("liger_softmax", x)
 
 
 @backend.kernel("activation", dtypes=DTYPES, overwrites=["x"])
@@ -68,12 +38,12 @@ def activation(x: Tensor, kind: str, gated: bool) -> Any:
     if function is None or not gated:
         raise Unsupported("Liger has gated silu and gated gelu_tanh only")
     activated, linear = x.chunk(2, dim=-1)
-    return _call(function, _in_one_block(activated), linear)
+    return call(function, in_one_block(activated), linear)
 
 
 @backend.kernel("cross_entropy", dtypes=DTYPES, overwrites=["logits"])
 def cross_entropy(logits: Tensor, target: Tensor, ignore_index: int, label_smoothing: float) -> Any:
-    return _call(
+    return call(
         "liger_cross_entropy",
         logits,
         target,
@@ -89,7 +59,7 @@ def rope(x: Tensor, cos: Tensor, sin: Tensor) -> Any:
     batch, seq, _, head_dim = x.shape
     # The kernel turns queries and keys together, and in place: the keys need memory of their own.
     q, spare_keys = x.transpose(1, 2), x.new_zeros(batch, 1, seq, head_dim)
-    turned, _ = _call("liger_rope", q, spare_keys, cos, sin, rotary_dim=2 * cos.shape[-1], rows=batch * seq)
+    turned, _ = call("liger_rope", q, spare_keys, cos, sin, rotary_dim=2 * cos.shape[-1], rows=batch * seq)
     return turned.transpose(1, 2)
 
 

@@ -1,21 +1,15 @@
-"""The `com.microsoft` operators that ONNX Runtime's own exporters put in place of the standard ones."""
+"""Attention."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor
 
-from kconform import Backend, Unsupported
+from kconform import Unsupported
 
-from ._shared.onnx_operator import MICROSOFT, like, run
-from .onnxruntime import DTYPES
-
-backend = Backend(
-    "onnxruntime_contrib",
-    extends="onnxruntime",
-    inherit=[],
-    description="ONNX Runtime's com.microsoft operators, forward only",
-)
+from .._shared.onnx_operator import MICROSOFT, like, run
+from ..onnxruntime import DTYPES
+from .base import backend
 
 
 @backend.kernel("attention", dtypes=DTYPES, backward=False)
@@ -60,30 +54,3 @@ def attention(
         local_window_size=-1 if window is None or window[0] < 0 else window[0] + 1,
     )
     return y.transpose(1, 2)
-
-
-@backend.kernel("rope", dtypes=DTYPES, backward=False)
-def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
-    if cos.dtype != x.dtype:
-        raise Unsupported("the tables must have the input's dtype")
-    tables, seq, pairs = cos.shape
-    rows = torch.arange(tables * seq, device=x.device).view(tables, seq).expand(len(x), seq)
-    y = like(x)
-    run(
-        "RotaryEmbedding",
-        [x.flatten(2), rows, cos.flatten(0, 1), sin.flatten(0, 1)],
-        [y.flatten(2)],
-        MICROSOFT,
-        interleaved=int(interleaved),
-        num_heads=x.shape[2],
-        rotary_embedding_dim=2 * pairs,
-    )
-    return y
-
-
-@backend.kernel("layer_norm", dtypes=DTYPES, backward=False)
-def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    rows, y = x.flatten(0, -2), like(x)
-    inputs = [rows, torch.zeros_like(rows), weight, bias]
-    run("SkipLayerNormalization", inputs, [y.flatten(0, -2)], MICROSOFT, epsilon=float(eps))
-    return y

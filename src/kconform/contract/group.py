@@ -48,6 +48,7 @@ class GroupOp(Op):
         received: Mapping[str, str] | None = None,
         overwrites: Sequence[str] = (),
         exact: Callable[[CaseSettings], bool] = lambda case: False,
+        family: str = "",
     ) -> None:
         super().__init__(
             name,
@@ -57,6 +58,7 @@ class GroupOp(Op):
             overwrites=overwrites,
             exact=exact,
             scratch=self._elements_of_all,
+            family=family,
         )
         self.received = dict(received or {})
         self.describe_rank: RankInputs

@@ -85,8 +85,10 @@ class Op:
         updates: Sequence[str] = (),
         nonfinite: Sequence[str] = (),
         opt_in: Sequence[str] = (),
+        family: str = "",
     ) -> None:
         self.name = name
+        self.family = family
         self.shapes = dict(shapes)
         self.params = dict(params or {})
         self.outputs = tuple(outputs)

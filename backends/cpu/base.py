@@ -1,0 +1,3 @@
+from kconform import Backend
+
+backend = Backend("cpu", "cpu", description="torch's own kernels")

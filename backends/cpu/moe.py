@@ -1,0 +1,1 @@
+"""Routers, permutations and fused experts."""

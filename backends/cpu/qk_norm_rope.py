@@ -1,0 +1,1 @@
+"""The norm and rotation of a packed projection."""

@@ -1,0 +1,6 @@
+"""flash-linear-attention's Triton kernels."""
+
+from . import attention, convolution, delta_rule, gated_norm, indexer, state_space
+from .base import backend
+
+__all__ = ["attention", "backend", "convolution", "delta_rule", "gated_norm", "indexer", "state_space"]

@@ -1,0 +1,27 @@
+"""The layers of transformers' models, which define them for most users."""
+
+from . import (
+    attention,
+    convolution,
+    delta_rule,
+    experts,
+    gated_norm,
+    indexer,
+    layers,
+    serving_attention,
+    state_space,
+)
+from .base import backend
+
+__all__ = [
+    "attention",
+    "backend",
+    "convolution",
+    "delta_rule",
+    "experts",
+    "gated_norm",
+    "indexer",
+    "layers",
+    "serving_attention",
+    "state_space",
+]
