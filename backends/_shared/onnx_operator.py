@@ -23,8 +23,11 @@ PROVIDERS = {
 }
 _ELEMENT_TYPES = {
     torch.bool: "BOOL",
+    torch.uint8: "UINT8",
+    torch.int8: "INT8",
     torch.int32: "INT32",
     torch.int64: "INT64",
+    torch.float8_e4m3fn: "FLOAT8E4M3FN",
     torch.float16: "FLOAT16",
     torch.bfloat16: "BFLOAT16",
     torch.float32: "FLOAT",
