@@ -8,6 +8,7 @@ from torch import Tensor
 from kconform.contract import rounding_error
 
 from .. import _activations
+from .substitution import with_steps
 
 
 def activate(x: Tensor, kind: str) -> Tensor:
@@ -15,3 +16,13 @@ def activate(x: Tensor, kind: str) -> Tensor:
         return _activations.activate(x, kind)
     # At exactly zero, either slope is right.
     return x.where(x + rounding_error(torch.zeros_like(x)) > 0, 0)
+
+
+def _clamp(x: Tensor, low: float, high: float) -> Tensor:
+    # A value that rounds to the limit may have either slope, and the limit itself may be rounded.
+    seen = x.detach() + rounding_error(x)
+    clamped = seen.clamp(low, high)
+    return x.where(seen == clamped, clamped + rounding_error(clamped))
+
+
+activate_gated = with_steps(_activations.activate_gated, activate=activate, _clamp=_clamp)
