@@ -11,6 +11,7 @@ from kconform.contract import (
     Built,
     Data,
     Flag,
+    GradientInto,
     Normal,
     Op,
     Real,
@@ -209,6 +210,20 @@ def test_padding_rows_do_not_dilute_a_small_error_in_the_rest():
 
     result = check(_padded_op(), slightly_large, "float16", shapes={"width": 512}, backward=False)
     assert "a small error throughout" in result["message"]
+
+
+def test_a_gradient_can_enter_an_output_in_separate_cases_only():
+    def running_sum(x):
+        return x.cumsum(0), x.sum(0)
+
+    def total_detached(x):
+        return x.cumsum(0), x.sum(0).detach()
+
+    params = {"total_grad": GradientInto("total")}
+    op = make_op(one_operand, running_sum, outputs=["y", "total"], differentiable=["x"], params=params)
+    assert verdict(op, running_sum) == verdict(op, total_detached) == "passed"
+    assert verdict(op, running_sum, params={"total_grad": True}) == "passed"
+    assert verdict(op, total_detached, params={"total_grad": True}) == "gradients"
 
 
 def _tied(case):

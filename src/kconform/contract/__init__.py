@@ -1,6 +1,6 @@
 """What a reference file uses to describe an op. See docs/op-api.md."""
 
-from kconform.contract.fields import Choice, Flag, Integer, Param, Real, Rows, Size
+from kconform.contract.fields import Choice, Flag, GradientInto, Integer, Param, Real, Rows, Size
 from kconform.contract.group import GroupOp, Peers
 from kconform.contract.op import Arguments, Axes, CaseSettings, Op
 from kconform.contract.operands import Built, Data, Normal, Operand, Weight
@@ -17,6 +17,7 @@ __all__ = [
     "Choice",
     "Data",
     "Flag",
+    "GradientInto",
     "GroupOp",
     "Integer",
     "Normal",

@@ -109,6 +109,18 @@ class Flag:
 
 
 @dataclass(frozen=True)
+class GradientInto:
+    """A flag, off by default. That output gets an upstream gradient only in the cases that set it."""
+
+    output: str
+    default = False
+    required = False
+
+    def read(self, text: str) -> bool:
+        return read_flag(text)
+
+
+@dataclass(frozen=True)
 class Choice:
     choices: tuple[str, ...]
     default: str | None = None

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from kconform.contract.fields import GradientInto
 from kconform.contract.inputs import CaseInputs
 from kconform.contract.op import Arguments
 from kconform.verdict.evaluation import Evaluation
@@ -77,7 +78,13 @@ def _signature(inputs: CaseInputs, name: str, output: torch.Tensor) -> Signature
     # In a float case, an int64 result can only hold ids.
     holds_ids = name in inputs.op.ids or (dtype == torch.int64 and inputs.settings.dtype.is_floating_point)
     # An input that is handed back as it came has no gradient to check.
-    return Signature(tuple(output.shape), dtype, output.grad_fn is not None, holds_ids)
+    differentiable = output.grad_fn is not None and not _gradient_is_off(inputs, name)
+    return Signature(tuple(output.shape), dtype, differentiable, holds_ids)
+
+
+def _gradient_is_off(inputs: CaseInputs, output: str) -> bool:
+    flag = GradientInto(output)
+    return any(each == flag and not getattr(inputs.settings, name) for name, each in inputs.op.params.items())
 
 
 def _kept(inputs: CaseInputs, name: str, result: torch.Tensor) -> torch.Tensor:
