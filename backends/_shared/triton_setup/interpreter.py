@@ -11,7 +11,7 @@ import torch
 import triton
 import triton.language as tl
 from triton.language.extra import libdevice
-from triton.runtime import interpreter
+from triton.runtime import Autotuner, interpreter
 
 from kconform import Session, Unavailable
 from kconform.dtypes import DTYPES
@@ -33,6 +33,10 @@ def prepare(session: Session) -> None:
     builder = interpreter.interpreter_builder
     builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
     session.patches.append("Triton interpreter: no integer overflow checks, as on a device")
+
+    # Timing the configurations needs a device's driver.
+    Autotuner.prune_configs = _first_only(Autotuner.prune_configs)
+    session.patches.append("Triton autotuner: takes the first valid configuration, and times none")
 
     faults = {name: fault for name in DTYPES if (fault := self_test(getattr(torch, name)))}
     if "float32" in faults:
@@ -78,3 +82,7 @@ def _with_float_scalars(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return tl.tensor(interpreter.TensorHandle(np.array([argument], np.float32), tl.float32), tl.float32)
 
     return apply
+
+
+def _first_only(prune: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
+    return lambda *arguments: prune(*arguments)[:1]
