@@ -31,7 +31,7 @@ FLAGS = (
         "--backend", "NAME", "Backend to test; repeatable. Default: the accelerator found, else cpu.", True
     ),
     RunFlag("--device", "DEV", "Device, such as cuda:1. With -n, a list, one worker on each: cuda:0,cuda:1."),
-    RunFlag("--op", "OP", "Only this op; repeatable.", True),
+    RunFlag("--op", "OP", "Only this op, this family of ops, or those matching this glob; repeatable.", True),
     RunFlag("--level", "LEVEL", "smoke, standard (the default) or full. Each includes those before it."),
     RunFlag("--tag", "TAG", "Only the cases with this tag; repeatable.", True),
     RunFlag("--case", "ID", "Only the case with this id, or those matching this glob; repeatable.", True),

@@ -121,5 +121,5 @@ def awkward_run(folder, text=AWKWARD):
     results[3] |= {"forward_only": True, "backward_declined": text}
     results[0]["outputs"][0]["name"] = text
     lists = {key: [text] for key in ("emulation", "patches", "rerun")}
-    lists |= {"replaced_references": {text: text}, "seed": text}
+    lists |= {"replaced_references": {text: text}, "families": {text: text}, "seed": text}
     return write_run(folder, results, text, backend=text, device_name=text, versions={text: text}, **lists)

@@ -141,3 +141,15 @@ def test_a_rare_failure_keeps_its_picture_when_space_runs_out(visit, expect, tmp
     address = build(tmp_path).as_uri()
     expect(visit(f"{address}#cases?case={rare['case']}").locator(".map")).to_be_visible()
     expect(visit(f"{address}#cases?case={common[-1]['case']}").locator("#case")).to_contain_text("left out")
+
+
+def test_the_matrix_groups_ops_by_family_and_the_arrow_keys_cross_the_headings(visit, expect, tmp_path):
+    results = [one for op in ("alpha", "beta", "gamma", "mine") for one in each("passed", op=op)]
+    write_run(tmp_path, results, families={"alpha": "norms", "beta": "experts", "gamma": "norms"})
+    page = visit(build(tmp_path))
+    expect(page.locator("#matrix tbody th")).to_have_text(
+        ["experts", "beta", "norms", "alpha", "gamma", "other", "mine"]
+    )
+    page.locator("#matrix .tile").first.focus()
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#matrix .tile").nth(1)).to_be_focused()

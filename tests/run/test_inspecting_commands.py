@@ -26,6 +26,31 @@ def test_list_shows_an_ops_contract(kconform):
     kconform("list", "ops", "--op", "rmsnorm").expect(2, "did you mean 'rms_norm'?")
 
 
+def test_list_groups_ops_by_family_with_the_unnamed_last(kconform):
+    listed = kconform("list", "ops", "--suite", "toy", "--op", "gate,rope,rms_norm,layer_norm").expect(0).text
+    heads = [line.partition("(")[0] for line in listed.splitlines() if line and line[0] != " "]
+    assert heads == ["== norms ==", "layer_norm", "rms_norm", "== rotary ==", "rope", "== other ==", "gate"]
+
+
+@pytest.mark.parametrize(
+    ("given", "ops"),
+    [
+        ("rotary", {"rope", "rope_table"}),
+        ("all_*", {"all_gather", "all_reduce", "all_to_all"}),
+        ("logits,rope", {"cross_entropy", "softmax", "rope"}),
+        ("attention", {"attention"}),
+    ],
+)
+def test_op_takes_a_family_or_a_glob(kconform, given, ops):
+    ids = kconform("list", "cases", "--level", "smoke", "--op", given).expect(0).text.split()
+    assert {case.partition("-")[0] for case in ids} == ops
+
+
+def test_a_family_or_glob_that_means_no_op_is_refused(kconform):
+    kconform("list", "cases", "--op", "expert").expect(2, "did you mean 'experts'?")
+    kconform("list", "cases", "--op", "zz*").expect(2, "unknown op 'zz*'")
+
+
 def test_list_shows_the_ops_of_backends_that_cannot_start(kconform):
     listed = kconform("list", "backends", "--suite", "toy").expect(0, "npu (on npu", "mlu (on mlu")
     assert "absent (on cpu)\n  ops:      gate, twin\n" in listed.text

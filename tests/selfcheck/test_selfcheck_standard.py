@@ -21,10 +21,14 @@ def totals_of(tmp_path, *arguments):
     return totals
 
 
-def test_one_op_catches_every_fault_with_no_false_alarm(tmp_path):
-    assert totals_of(tmp_path, "--op", "rope_table", "--jobs", "1")["faults"] >= 10
+def test_a_sample_spares_correct_kernels_some_cases_and_faults_none(tmp_path):
+    small = ("--op", "rope_table", "--jobs", "1", "--seeds", "1")
+    whole, sample = (totals_of(tmp_path, *small, *more) for more in (["--only-kconform"], ["--sample", "4"]))
+    assert sample["faults"] == whole["faults"] >= 10
+    assert whole["correct_runs"] / 8 < sample["correct_runs"] < whole["correct_runs"] / 2
+    assert list(sample["caught"]) == list(whole["false_alarms"]) == ["kconform"]
 
 
 @pytest.mark.slow
 def test_the_standard_level_catches_every_fault_with_no_false_alarm(tmp_path):
-    assert totals_of(tmp_path)["faults"] >= 120
+    assert totals_of(tmp_path, "--sample", "4")["faults"] >= 1000

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import textwrap
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from kconform.cli.options import run_options
+from kconform.families import by_family
 from kconform.flags import read_shard, split_names
 from kconform.suite.discovery import Suites, is_suite
-from kconform.suite.selection import Selection, level_for
+from kconform.suite.selection import Selection, level_for, ops_meant
 from kconform.worker.process import ask_once
+
+if TYPE_CHECKING:
+    from kconform.contract import Op
 
 
 @click.command("list")
@@ -33,7 +38,7 @@ def command(
     if what == "backends":
         _list_backends(suites)
     elif what == "ops":
-        _list_ops(suites, split_names(op) or suites.op_names())
+        _list_ops(suites, ops_meant(suites, split_names(op)) or suites.op_names())
     else:
         from kconform.suite.plan import load_cases
         from kconform.suite.shards import shard_of
@@ -61,20 +66,24 @@ def detail(label: str, text: str) -> None:
 
 
 def _list_ops(suites: Suites, names: list[str]) -> None:
+    for number, (family, ops) in enumerate(by_family({op: suites.op(op).family for op in names}).items()):
+        click.secho("\n" * bool(number) + f"== {family} ==", bold=True)
+        for op in ops:
+            _show_op(suites.op(op))
+
+
+def _show_op(op: Op) -> None:
     from kconform.contract import Choice
 
-    for op in map(suites.op, names):
-        click.echo(f"{op.name}({', '.join(op.arguments)}) -> {', '.join(op.outputs)}")
-        sizes = (
-            name if size.default is None else f"{name}={size.default}" for name, size in op.shapes.items()
-        )
-        detail("shapes", ", ".join(sizes))
-        params = (
-            f"{name}={'|'.join(param.choices) if isinstance(param, Choice) else str(param.default).lower()}"
-            for name, param in op.params.items()
-        )
-        detail("params", ", ".join(params))
-        detail("backward", ", ".join(op.differentiable))
+    click.echo(f"{op.name}({', '.join(op.arguments)}) -> {', '.join(op.outputs)}")
+    sizes = (name if size.default is None else f"{name}={size.default}" for name, size in op.shapes.items())
+    detail("shapes", ", ".join(sizes))
+    params = (
+        f"{name}={'|'.join(param.choices) if isinstance(param, Choice) else str(param.default).lower()}"
+        for name, param in op.params.items()
+    )
+    detail("params", ", ".join(params))
+    detail("backward", ", ".join(op.differentiable))
 
 
 def _list_backends(suites: Suites) -> None:

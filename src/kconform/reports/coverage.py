@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from kconform.dtypes import DTYPES
+from kconform.families import by_family
 from kconform.reports.failure_groups import gist
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
@@ -60,6 +61,10 @@ class Matrix:
         distinct = merged.table.drop_duplicates("case")
         self._cases = Counter(zip(distinct["op"], distinct["dtype"], strict=True))
         self.ops = sorted({op for op, _ in self._cases})
+        named = {op: family for source in merged.sources for op, family in source.families.items()}
+        groups = by_family({op: named.get(op, "") for op in self.ops})
+        # Results that name no family get no heading.
+        self.families = groups if named else {"": self.ops}
         used = {dtype for _, dtype in self._cases}
         self.dtypes = [dtype for dtype in DTYPES if dtype in used] + sorted(used - set(DTYPES))
         self._tiles: dict[tuple[str, int, str], Tile] = {}

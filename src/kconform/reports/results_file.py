@@ -44,6 +44,7 @@ class ResultsFile:
             given = [key for key in _OPTIONS if run.get(key) is not None and run[key] is not False]
             self.options = mapping({key: run[key] for key in given})
             self.replaced_references = mapping(run.get("replaced_references"))
+            self.families = mapping(run.get("families"))
             self.versions = mapping(run.get("versions"))
             self.precision = mapping(run.get("precision"))
             self.emulation = texts_of(run.get("emulation"))

@@ -193,6 +193,8 @@ class Run(TypedDict, total=False):
     no_fallback: bool
     replaced_references: dict[str, str]
     """Each standard op of the run whose reference a private suite replaced, with that file."""
+    families: dict[str, str]
+    """The family of each op of the run that names one."""
     whole_selection_hash: str
     """Of the selected case ids before they were split, so all shards of one run share it."""
     unavailable: str

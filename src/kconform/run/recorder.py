@@ -71,6 +71,8 @@ class Recorder:
         ops, replaced = {case.op for case in self._selected}, self._request.suites.replaced_references()
         if in_use := {op: str(path) for op, path in replaced.items() if op in ops}:
             header["replaced_references"] = in_use
+        families = {op: self._request.suites.op(op).family for op in sorted(ops)}
+        header["families"] = {op: family for op, family in families.items() if family}
         return header
 
     def open(self, header: Run) -> None:

@@ -14,7 +14,7 @@ from kconform.flags import LEVELS
 from kconform.suite.discovery import Suites, failure_in
 from kconform.suite.entry import Entry, read_entries
 from kconform.suite.expansion import MAX_CASES, expand, least_cases, too_many_cases, try_largest
-from kconform.suite.selection import Selection
+from kconform.suite.selection import Selection, ops_meant
 
 _MANY_CASES = 1000
 QUIET_SECONDS = 10.0
@@ -40,15 +40,15 @@ def load_cases(suites: Suites, selection: Selection) -> list[Case]:
 
 
 def _select_entries(suites: Suites, entries: list[Entry], selection: Selection) -> list[Entry]:
+    meant = ops_meant(suites, selection.ops)
     tags = sorted({tag for entry in entries for tag in entry.tags})
-    for what, names, valid in (("op", selection.ops, suites.op_names()), ("tag", selection.tags, tags)):
-        for name in names:
-            if name not in valid:
-                raise InputError(unknown(what, name, valid))
+    for name in selection.tags:
+        if name not in tags:
+            raise InputError(unknown("tag", name, tags))
     matching = [
         entry
         for entry in entries
-        if (not selection.ops or entry.op.name in selection.ops)
+        if (not meant or entry.op.name in meant)
         and (not selection.tags or set(entry.tags) & set(selection.tags))
     ]
     if not matching:

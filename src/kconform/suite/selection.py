@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from kconform.errors import InputError, Place, unknown
+from kconform.families import by_family
 from kconform.flags import LEVELS
 from kconform.suite.discovery import Suites, case_files_in
 
@@ -18,12 +20,28 @@ def level_for(given: str | None, ids: Sequence[str] = ()) -> str:
     return LEVELS[-1] if ids and not any(set("*?[") & set(each) for each in ids) else "standard"
 
 
+def ops_meant(suites: Suites, names: Sequence[str]) -> list[str]:
+    """The ops that --op means by these names: each is an op, else a family, else a glob on ops."""
+    ops, meant = suites.op_names(), []
+    for name in names:
+        if name in ops:
+            meant.append(name)
+            continue
+        families = by_family({op: suites.op(op).family for op in ops})
+        if not (found := families.get(name) or [op for op in ops if fnmatchcase(op, name)]):
+            cause = unknown("op", name, [*ops, *families])
+            raise InputError(f"{cause} (`kconform list ops` shows the ops and their families)")
+        meant += found
+    return list(dict.fromkeys(meant))
+
+
 @dataclass(frozen=True)
 class Selection:
     paths: Sequence[Path] = ()
     """Case files and folders. Without any, every suite's cases."""
     level: str = "standard"
     ops: Sequence[str] = ()
+    """Ops, families, or globs on ops."""
     tags: Sequence[str] = ()
     ids: Sequence[str] = ()
     """Case ids, or globs on them."""
