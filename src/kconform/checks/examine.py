@@ -62,7 +62,7 @@ def plan_calls(kernel: Kernel, inputs: CaseInputs, case: Case) -> CallPlan:
     op, plan_others = inputs.op, case.after is not None
     is_large = plan_others and case.cost(inputs.footprint) > _LARGE_ELEMENTS
     return CallPlan(
-        outputs=op.outputs,
+        outputs=op.outputs_for(inputs.described),
         opt_in=op.opt_in,
         layouts=case.layouts,
         copies=Copies(case.copies, op.rowwise),

@@ -86,6 +86,7 @@ class Op:
         nonfinite: Sequence[str] = (),
         opt_in: Sequence[str] = (),
         family: str = "",
+        optional_outputs: Mapping[str, str] | None = None,
     ) -> None:
         self.name = name
         self.family = family
@@ -101,6 +102,9 @@ class Op:
         self.dtypes = dtype_names(dtypes)
         self.ids = self._among_outputs("ids", ids)
         self.updates = self._among_outputs("updates", updates)
+        self.optional_outputs = dict(optional_outputs or {})
+        """For each output that is not always there, the argument that asks for it."""
+        self._among_outputs("optional_outputs", list(self.optional_outputs))
         self.nonfinite = tuple(nonfinite)
         self.opt_in = frozenset(opt_in)
         for option in self.opt_in & self.params.keys():
@@ -122,6 +126,11 @@ class Op:
         if strangers := [name for name in names if name not in self.outputs]:
             raise ValueError(f"{what}: {strangers[0]!r} is not among the outputs {self.outputs}")
         return tuple(names)
+
+    def outputs_for(self, arguments: Mapping[str, Any]) -> tuple[str, ...]:
+        """The outputs of a call with these arguments."""
+        asking = self.optional_outputs
+        return tuple(name for name in self.outputs if name not in asking or arguments.get(asking[name]))
 
     def inputs(self, function: Function) -> Function:
         """Register `function(case)`, which gives the arguments, with an `Operand` for each tensor."""

@@ -35,7 +35,7 @@ class Evaluation:
         with torch.enable_grad(), self._running():
             returned = compute(**widened)
         results = returned if isinstance(returned, tuple) else (returned,)
-        self.outputs: Tensors = dict(zip(op.outputs, results, strict=True))
+        self.outputs: Tensors = dict(zip(op.outputs_for(arguments), results, strict=True))
 
     def results(self, upstream: Mapping[str, torch.Tensor]) -> Tensors:
         """The outputs and gradients, as they are compared."""

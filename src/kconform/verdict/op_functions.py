@@ -65,7 +65,7 @@ def objections(op: Op, arguments: Arguments, draws: Sequence[Tensors]) -> list[F
         return []
     outputs = {
         name: torch.stack([each[name] for each in draws]) if own.draws else draws[0][name]
-        for name in op.outputs
+        for name in op.outputs_for(arguments)
     }
     objection = ask(own.function, arguments, outputs)
     return [{"check": "values", "message": objection}] if objection else []

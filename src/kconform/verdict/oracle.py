@@ -66,7 +66,8 @@ class LocalOracle:
         op = self.inputs.op
         if op.read_choice is None:
             return self
-        choice = ask(op.read_choice, self.arguments(), {name: results[name] for name in op.outputs})
+        outputs = {name: results[name] for name in op.outputs_for(self.inputs.described)}
+        choice = ask(op.read_choice, self.arguments(), outputs)
         oracle = LocalOracle(op, self._case, self._cache)
         oracle.inputs, oracle._choice = self.inputs, {CHOSEN: choice.contiguous()}
         return oracle
