@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from kconform.contract import in_float32
@@ -13,12 +15,45 @@ from kconform.contract import in_float32
 from ._scores import probabilities
 
 Window = tuple[int, int] | None
+Result = Tensor | tuple[Tensor, Tensor]
+"""The output alone, or with each row's log-sum-exp."""
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, scale: float, position: Tensor, **options: Any) -> Tensor:
-    """q is [B,Hq,Sq,D], and k and v [B,Hkv,Sk,D]. A query that sees no key gives zeros."""
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scale: float,
+    position: Tensor,
+    *,
+    sinks: Tensor | None = None,
+    return_lse: bool = False,
+    **options: Any,
+) -> Result:
+    """q is [B,Hq,Sq,D], k [B,Hkv,Sk,D] and v [B,Hkv,Sk,Dv]. A query that sees no key gives zeros."""
     k, v = for_each_query_head(k, q), for_each_query_head(v, q)
-    return probabilities(attention_scores(q, k, scale, position, **options)) @ v
+    scores, v = with_sinks(attention_scores(q, k, scale, position, **options), v, sinks)
+    mixed = probabilities(scores) @ v
+    return (mixed, scores.detach().logsumexp(-1)) if return_lse else mixed
+
+
+def with_sinks(scores: Tensor, v: Tensor, sinks: Tensor | None) -> tuple[Tensor, Tensor]:
+    """A sink is one more key, which every query of its head sees with that score. Its value is zeros."""
+    if sinks is None:
+        return scores, v
+    column = sinks[:, None, None].expand(*scores.shape[:-1], 1)
+    return torch.cat([scores, column], -1), F.pad(v, (0, 0, 0, 1))
+
+
+def rearranged(result: Result, rearrange: Callable[[Tensor], Tensor]) -> Result:
+    """Moves the axes [B,Hq,Sq] of the output, and of the log-sum-exp if it is there."""
+    return rearrange(result) if isinstance(result, Tensor) else (rearrange(result[0]), rearrange(result[1]))
+
+
+def from_pages(cache: Tensor, block_table: Tensor, used: Tensor, scale: Tensor | None = None) -> Tensor:
+    """[blocks,block,H,D] as [B,H,S,D], with zeros where `used` [B,S] is False. Codes have a `scale`."""
+    rows = cache[block_table].flatten(1, 2).where(used[..., None, None], 0).transpose(1, 2)
+    return rows if scale is None else rows * scale
 
 
 def for_each_query_head(cached: Tensor, q: Tensor) -> Tensor:

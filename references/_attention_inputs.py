@@ -39,6 +39,11 @@ SCORE_PARAMS: dict[str, Param] = {
     "shift": Real(0.0),
 }
 
+# "near" sinks take a good share of the weight. "far" ones take nearly all or none, and overflow exp.
+SOFTMAX_PARAMS: dict[str, Param] = {"sinks": Choice(("none", "near", "far"), "none"), "return_lse": Flag()}
+V_DIM = Integer(minimum=1)
+_FAR_SINKS = (9.0, 200.0, 0.0, -200.0)
+
 # The axes of [B,H,Sq,Sk] that a mask or a bias has in full.
 _EXTENTS = {"full": "BHQK", "per_batch": "BQK", "per_head": "HQK", "shared": "QK", "keys": "BK", "row": "K"}
 EXTENT = Choice(("none", *_EXTENTS), "none")
@@ -71,6 +76,34 @@ def score_arguments(case: CaseSettings) -> Arguments:
         "alibi_slopes": slopes if case.alibi else None,
         "softcap": case.softcap,
     }
+
+
+def softmax_arguments(case: CaseSettings, key_count: int) -> Arguments:
+    """`key_count` is that of the longest sequence."""
+    return {"sinks": None if case.sinks == "none" else _sinks(case, key_count), "return_lse": case.return_lse}
+
+
+def lse_dtype(case: CaseSettings) -> dict[str, torch.dtype]:
+    return {"lse": torch.float32}
+
+
+def _sinks(case: CaseSettings, key_count: int) -> Normal:
+    seen = key_count if case.window_left is None else min(key_count, case.window_left + 1)
+    cap = case.softcap or math.inf
+    shift = max(-cap, min(cap, case.shift))
+    # About the log-sum-exp of the longest row, without a logarithm, whose last bits differ among machines.
+    full_row = 0.7 * seen.bit_length() + min(cap, case.sharpness) / 2
+
+    def edit(values: Tensor, stream: Stream) -> Tensor:
+        head = torch.arange(case.heads)
+        # Some heads suit long rows and some short ones, and some sinks are negative.
+        values = values + torch.tensor([full_row, full_row / 2, -1.0])[head % 3] + shift
+        if case.sinks == "far":
+            values = values + torch.tensor(_FAR_SINKS)[head % len(_FAR_SINKS)]
+        # Models store them in their own dtype, and some kernels take them so.
+        return values.to(case.dtype)
+
+    return Normal((case.heads,), 0.5, dtype=torch.float32, edit=edit)
 
 
 def queries(case: CaseSettings, shape: tuple[int, ...]) -> Normal:

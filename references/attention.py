@@ -6,7 +6,7 @@ from torch import Tensor
 from kconform.contract import Arguments, CaseSettings, Data, Flag, Normal, Op, Rows
 
 from . import _attention_inputs as shared
-from ._attention import Window, attend
+from ._attention import Result, Window, attend
 from .rounding import attention as rounding
 from .rounding.substitution import with_steps
 
@@ -26,10 +26,19 @@ op = Op(
         "mask": shared.EXTENT,
         "empty_rows": Flag(),
         "bias": shared.EXTENT,
+        **shared.SOFTMAX_PARAMS,
+        "v_dim": shared.V_DIM,
     },
-    differentiable=("q", "k", "v"),
+    opt_in=("sinks", "return_lse", "v_dim"),
+    outputs=("y", "lse"),
+    optional_outputs={"lse": "return_lse"},
+    output_dtypes=shared.lse_dtype,
+    nonfinite=("lse",),
+    differentiable=("q", "k", "v", "sinks"),
     rowwise=("q", "k", "v"),
-    scratch=lambda case: case.batch * case.heads * case.seq_k * (case.seq_q + case.head_dim),
+    scratch=lambda case: (
+        case.batch * case.heads * case.seq_k * (case.seq_q + max(case.head_dim, case.v_dim or 0))
+    ),
 )
 
 
@@ -40,11 +49,13 @@ def inputs(case: CaseSettings) -> Arguments:
     return {
         "q": shared.queries(case, (case.batch, case.heads, case.seq_q, case.head_dim)),
         "k": shared.keys(case, cached),
-        "v": Data(cached),
+        "v": Data((*cached[:-1], case.v_dim or case.head_dim)),
         "causal": case.causal,
         **shared.score_arguments(case),
         "mask": shared.mask(case.mask, scores, case.empty_rows),
         "bias": None if case.bias == "none" else Normal(shared.extent_shape(case.bias, scores)),
+        **shared.softmax_arguments(case, case.seq_k),
+        "v_dim": None if case.v_dim == case.head_dim else case.v_dim,
     }
 
 
@@ -63,11 +74,15 @@ def attention(
     softcap: float | None = None,
     mask: Tensor | None = None,
     bias: Tensor | None = None,
-) -> Tensor:
+    sinks: Tensor | None = None,
+    return_lse: bool = False,
+    v_dim: int | None = None,
+) -> Result:
     position = torch.arange(q.shape[2])[:, None] + k.shape[2] - q.shape[2]
     return attend(
         q, k, v, scale, position,
         causal=causal, window=window, alibi_slopes=alibi_slopes, softcap=softcap, mask=mask, bias=bias,
+        sinks=sinks, return_lse=return_lse,
     )  # fmt: skip
 
 

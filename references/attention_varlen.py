@@ -9,7 +9,7 @@ from torch import Tensor
 from kconform.contract import Arguments, Built, CaseSettings, Choice, Data, Flag, Op, Rows, Size, Stream
 
 from . import _attention_inputs as shared
-from ._attention import Window, attend
+from ._attention import Result, Window, attend, rearranged
 from .rounding import attention as rounding
 from .rounding.substitution import with_steps
 
@@ -31,9 +31,18 @@ op = Op(
         "lengths": Choice(
             ("ragged", "unrelated", "rotated", "equal", "no_queries", "no_keys", "empty"), "ragged"
         ),
+        **shared.SOFTMAX_PARAMS,
+        "v_dim": shared.V_DIM,
     },
-    differentiable=("q", "k", "v"),
-    scratch=lambda case: case.sequences * case.heads * case.seq_k * (case.seq_q + case.head_dim),
+    opt_in=("sinks", "return_lse", "v_dim"),
+    outputs=("y", "lse"),
+    optional_outputs={"lse": "return_lse"},
+    output_dtypes=shared.lse_dtype,
+    nonfinite=("lse",),
+    differentiable=("q", "k", "v", "sinks"),
+    scratch=lambda case: (
+        case.sequences * case.heads * case.seq_k * (case.seq_q + max(case.head_dim, case.v_dim or 0))
+    ),
 )
 
 
@@ -65,11 +74,13 @@ def inputs(case: CaseSettings) -> Arguments:
     return {
         "q": shared.queries(case, (query_ends[-1], case.heads, case.head_dim)),
         "k": shared.keys(case, cached),
-        "v": Data(cached),
+        "v": Data((*cached[:-1], case.v_dim or case.head_dim)),
         "cu_seqlens_q": packed(query_ends),
         "cu_seqlens_k": packed(key_ends),
         "causal": case.causal,
         **shared.score_arguments(case),
+        **shared.softmax_arguments(case, case.seq_k),
+        "v_dim": None if case.v_dim == case.head_dim else case.v_dim,
     }
 
 
@@ -93,7 +104,10 @@ def attention_varlen(
     window: Window = None,
     alibi_slopes: Tensor | None = None,
     softcap: float | None = None,
-) -> Tensor:
+    sinks: Tensor | None = None,
+    return_lse: bool = False,
+    v_dim: int | None = None,
+) -> Result:
     q, real_queries = _padded(q, cu_seqlens_q)
     k, real_keys = _padded(k, cu_seqlens_k)
     v, _ = _padded(v, cu_seqlens_k)
@@ -101,8 +115,9 @@ def attention_varlen(
     mixed = attend(
         q, k, v, scale, torch.arange(q.shape[2])[:, None] + lead, mask=real_keys[:, None, None],
         causal=causal, window=window, alibi_slopes=alibi_slopes, softcap=softcap,
+        sinks=sinks, return_lse=return_lse,
     )  # fmt: skip
-    return mixed.transpose(1, 2)[real_queries]
+    return rearranged(mixed, lambda each: each.transpose(1, 2)[real_queries])
 
 
 op.rounding(with_steps(attention_varlen, attend=rounding.attend))

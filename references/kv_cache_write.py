@@ -5,6 +5,8 @@ from torch import Tensor
 
 from kconform.contract import Arguments, Built, CaseSettings, Data, Flag, Normal, Op, Rows, Size, Stream
 
+from . import _fp8_cache as fp8
+
 op = Op(
     "kv_cache_write",
     family="serving_attention",
@@ -14,10 +16,12 @@ op = Op(
         "head_dim": Size(longest=777, common=(80, 128)),
         "block": Size(16, longest=256, common=(32, 128)),
     },
-    # Whether some slots are -1.
-    params={"skipped": Flag()},
+    # `skipped` makes some slots -1.
+    params={"skipped": Flag(), **fp8.PARAMS},
+    opt_in=("k_scale", "v_scale"),
     outputs=("k_cache", "v_cache"),
     updates=("k_cache", "v_cache"),
+    output_dtypes=lambda case: dict.fromkeys(("k_cache", "v_cache"), fp8.CODES) if case.k_scale else {},
     exact=lambda case: True,
 )
 
@@ -36,19 +40,33 @@ def inputs(case: CaseSettings) -> Arguments:
             chosen[1::3] = -1
         return chosen
 
+    k, v, scales = fp8.new_rows(case, Data(new), Data(new))
+    cache = Normal(pool, dtype=fp8.CODES if case.k_scale else None)
     return {
-        "k": Data(new),
-        "v": Data(new),
-        "k_cache": Normal(pool),
-        "v_cache": Normal(pool),
+        "k": k,
+        "v": v,
+        "k_cache": cache,
+        "v_cache": cache,
         "slots": Built((case.tokens,), slots, dtype=torch.int64, expandable=False),
+        **scales,
     }
+
+
+op.constraint(fp8.scales_come_together)
 
 
 @op.reference
 def kv_cache_write(
-    k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, slots: Tensor
+    k: Tensor,
+    v: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    slots: Tensor,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
+    if k_scale is not None and v_scale is not None:
+        k, v = fp8.nearest_codes(k / k_scale), fp8.nearest_codes(v / v_scale)
     kept = slots != -1
     where = (slots[kept] // k_cache.shape[1], slots[kept] % k_cache.shape[1])
     return k_cache.index_put(where, k[kept]), v_cache.index_put(where, v[kept])

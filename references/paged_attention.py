@@ -9,7 +9,8 @@ from torch import Tensor
 from kconform.contract import Arguments, Built, CaseSettings, Data, Op, Operand, Rows, Size, Stream
 
 from . import _attention_inputs as shared
-from ._attention import Window, attend
+from . import _fp8_cache as fp8
+from ._attention import Result, Window, attend, from_pages, rearranged
 from .rounding import attention as rounding
 from .rounding.substitution import with_steps
 
@@ -24,7 +25,12 @@ op = Op(
         "head_dim": shared.HEAD_DIM,
         "block": Size(16, longest=256, common=(32, 128)),
     },
-    params=shared.SCORE_PARAMS,
+    params={**shared.SCORE_PARAMS, **shared.SOFTMAX_PARAMS, **fp8.PARAMS},
+    opt_in=("sinks", "return_lse", "k_scale", "v_scale"),
+    outputs=("y", "lse"),
+    optional_outputs={"lse": "return_lse"},
+    output_dtypes=shared.lse_dtype,
+    nonfinite=("lse",),
     scratch=lambda case: case.batch * case.heads * (case.seq + case.block) * case.head_dim,
 )
 
@@ -52,16 +58,22 @@ def inputs(case: CaseSettings) -> Arguments:
 
         return dataclasses.replace(operand, edit=edit, expandable=False)
 
+    k_cache, v_cache, scales = fp8.caches(case, shared.keys(case, pool), Data(pool))
     return {
         "q": shared.queries(case, (case.batch, case.heads, case.head_dim)),
-        "k_cache": with_junk(shared.keys(case, pool)),
-        "v_cache": with_junk(Data(pool)),
+        "k_cache": with_junk(k_cache),
+        "v_cache": with_junk(v_cache),
         "block_table": Built(
             (case.batch, pages), lambda stream: table(), dtype=torch.int32, expandable=False
         ),
         "seq_lens": Built((case.batch,), lambda stream: lengths(), dtype=torch.int32, expandable=False),
         **shared.score_arguments(case),
+        **shared.softmax_arguments(case, case.seq),
+        **scales,
     }
+
+
+op.constraint(fp8.scales_come_together)
 
 
 @op.reference
@@ -75,16 +87,19 @@ def paged_attention(
     window: Window = None,
     alibi_slopes: Tensor | None = None,
     softcap: float | None = None,
-) -> Tensor:
+    sinks: Tensor | None = None,
+    return_lse: bool = False,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
+) -> Result:
     used = torch.arange(block_table.shape[1] * k_cache.shape[1]) < seq_lens[:, None]
-    k, v = (
-        cache[block_table].flatten(1, 2).where(used[..., None, None], 0).transpose(1, 2)
-        for cache in (k_cache, v_cache)
-    )
-    return attend(
+    k, v = from_pages(k_cache, block_table, used, k_scale), from_pages(v_cache, block_table, used, v_scale)
+    mixed = attend(
         q[:, :, None], k, v, scale, seq_lens[:, None, None, None] - 1,
         window=window, alibi_slopes=alibi_slopes, softcap=softcap, mask=used[:, None, None],
-    )[:, :, 0]  # fmt: skip
+        sinks=sinks, return_lse=return_lse,
+    )  # fmt: skip
+    return rearranged(mixed, lambda each: each[:, :, 0])
 
 
 op.rounding(with_steps(paged_attention, attend=rounding.attend))

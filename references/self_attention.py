@@ -71,6 +71,7 @@ def self_attention(
     projected = (x @ qkv_weight.T + qkv_bias).unflatten(-1, (kv_heads, group + 2, head_dim))
     q, k, v = (part.flatten(2, 3).permute(1, 2, 0, 3) for part in projected.split([group, 1, 1], dim=3))
     mixed = attend(q, k, v, head_dim**-0.5, torch.arange(len(x))[:, None], causal=causal, mask=mask)
+    assert isinstance(mixed, Tensor)
     return mixed.permute(2, 0, 1, 3).flatten(2) @ out_weight.T, out_bias
 
 

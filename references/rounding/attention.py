@@ -23,11 +23,38 @@ def _alibi_penalty(slopes: Tensor, position: Tensor, key: Tensor) -> Tensor:
 _scores = with_steps(_attention.attention_scores, _alibi_penalty=_alibi_penalty)
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, scale: float, position: Tensor, **options: Any) -> Tensor:
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scale: float,
+    position: Tensor,
+    *,
+    sinks: Tensor | None = None,
+    return_lse: bool = False,
+    **options: Any,
+) -> _attention.Result:
     k, v = _for_each_query_head(k, q), _for_each_query_head(v, q)
-    scores = _scores(q, k, scale, position, **options)
+    scores, v = _attention.with_sinks(_scores(q, k, scale, position, **options), v, sinks)
     mixed: Tensor = _WeightedValues.apply(scores, v, q.detach(), k.detach(), scale, options.get("softcap"))  # type: ignore[no-untyped-call]
-    return mixed
+    return (mixed, _log_sum_exp(scores.detach(), k.shape[-2])) if return_lse else mixed
+
+
+def _log_sum_exp(scores: Tensor, keys: int) -> Tensor:
+    """A column past the keys is the sink's."""
+    if not scores.shape[-1]:
+        return scores.new_full(scores.shape[:-1], -math.inf)
+    with in_float32():
+        top = scores.amax(-1).nan_to_num(neginf=0)
+        weights = (scores - top[..., None]).exp()
+        total = weights.sum(-1)
+        with estimating():
+            mean_score = (weights * scores.where(weights > 0, 0))[..., :keys].sum(-1) / total.clamp_min(1)
+    # The weights may be rounded before they are summed. And a query that is scaled, then rounded, moves
+    # all its scores together: the softmax does not notice that, but this sum does.
+    slack = rounding_error(mean_score.abs() * 2 + 1)
+    with in_float32():
+        return top + total.log() + slack
 
 
 def _for_each_query_head(cached: Tensor, q: Tensor) -> Tensor:
@@ -63,15 +90,18 @@ class _WeightedValues(torch.autograd.Function):
     def backward(ctx: Any, *upstreams: Tensor) -> tuple[Tensor | None, ...]:
         scores, weights, v, mixed, q, k = ctx.saved_tensors
         (upstream,) = upstreams
-        if scores.shape[-1]:
+        if keys := k.shape[-2]:
             # A fused backward remakes the scores, rounding them anew, and divides by the sum that the
             # forward saved: its weights no longer add up to 1.
             with in_float32(), estimating():
-                typical_key = k.norm(dim=(-2, -1), keepdim=True) / math.sqrt(k.shape[-2] * k.shape[-1])
+                typical_key = k.norm(dim=(-2, -1), keepdim=True) / math.sqrt(keys * k.shape[-1])
                 terms = q.norm(dim=-1, keepdim=True) * typical_key * ctx.scale
-                size = scores.amax(-1, keepdim=True).hypot(terms)
+                size = scores[..., :keys].amax(-1, keepdim=True).hypot(terms)
                 # A fast tanh is off by a few units of 1, which the cap magnifies.
                 summing = rounding_error((size * q.shape[-1] ** 0.5 + 4 * ctx.softcap).expand_as(scores))
+                if scores.shape[-1] > keys:
+                    # The saved sum is rounded at the size of a sink that dominates it.
+                    summing = summing + rounding_error(2 * scores.amax(-1, keepdim=True))
             weights = weights.addcmul(weights, rounding_error(size.expand_as(scores)).add_(summing))
             upstream = upstream + upstream * rounding_error(size)
         # Where one key takes all the weight, this difference is nothing but rounding.
