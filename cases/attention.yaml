@@ -5,6 +5,14 @@ x-small: &small {batch: 3, heads: 4, kv_heads: 2, seq_q: 13, seq_k: 21, head_dim
 x-square: &square {batch: 2, heads: 6, kv_heads: 3, seq_q: 37, head_dim: 32}
 x-tiled: &tiled {batch: 2, heads: 3, kv_heads: 1, seq_q: 75, seq_k: 141, head_dim: 16}
 
+# Sinks, the log-sum-exp and a value width of its own. Few kernels take them all, so most cases have one alone.
+x-softmax: &softmax {sinks: [none, near], return_lse: [false, true]}
+x-extras: &extras {<<: *softmax, v_dim: [none, 32]}
+x-neither: &neither {sinks: none, return_lse: false, v_dim: none}
+x-both: &both {sinks: near, return_lse: true}
+x-alone: &alone [*neither, *both, {sinks: near, v_dim: 32}, {return_lse: true, v_dim: 32}]
+x-narrow: &narrow {batch: 2, heads: 4, kv_heads: 2, seq_q: 11, head_dim: 40}
+
 cases:
   - name: basic
     level: smoke
@@ -271,3 +279,197 @@ cases:
     dtypes: float16
     copies: 2150
     backward: false
+
+  - name: extras_basic
+    level: smoke
+    shapes: {batch: 2, heads: 4, kv_heads: 2, seq_q: 19, head_dim: 64}
+    params: {<<: *extras, causal: true}
+    exclude: *alone
+
+  # A kernel may fold the scale into the sink, or work it out from the wrong width.
+  - name: extras_plain
+    shapes: *small
+    params: {<<: *extras, scale: 0.37}
+    exclude: *alone
+
+  - name: extras_edges
+    shapes:
+      - {batch: 0, heads: 2, seq_q: 3, head_dim: 8}
+      - {batch: 2, heads: 2, seq_q: 0, seq_k: 3, head_dim: 8}
+      - {batch: 2, heads: 3, seq_q: 5, seq_k: 0, head_dim: 8}
+      - {batch: 1, heads: 1, seq_q: 1, head_dim: 8}
+    params: {<<: *extras, causal: true}
+    exclude: *alone
+
+  # A group's heads may become rows, and long keys are split. Without a backward, no sum need be stored.
+  - name: extras_decode
+    shapes:
+      - {batch: 3, heads: 8, kv_heads: 2, seq_q: 1, seq_k: 65, head_dim: 16}
+      - {batch: 2, heads: 4, kv_heads: 2, seq_q: 1, seq_k: 4200, head_dim: 8}
+    params: {<<: *extras, causal: true}
+    exclude: *alone
+    backward: false
+
+  # The window leaves whole splits of the keys with nothing in them.
+  - name: softmax_empty_splits
+    shapes: {batch: 1, heads: 4, kv_heads: 2, seq_q: 3, seq_k: 1100, head_dim: 8}
+    params: {<<: *softmax, causal: true, window_left: 127}
+    exclude: *alone
+
+  - name: extras_tiled
+    shapes: {batch: 1, heads: 2, kv_heads: 1, seq_q: 270, head_dim: 16}
+    params: {<<: *extras, causal: true}
+    exclude: *alone
+
+  # Groups of one and of many heads, with as many queries as heads, and a large head size.
+  - name: softmax_groups
+    shapes: [{batch: 2, heads: 6, seq_q: 6, head_dim: 128}, {batch: 1, heads: 40, kv_heads: 2, seq_q: 3, head_dim: 16}]
+    params: {<<: *softmax, causal: true}
+    exclude: *alone
+
+  - name: extras_window
+    shapes: *narrow
+    params: {<<: *extras, causal: true, window_left: 5}
+    exclude: *alone
+
+  - name: extras_alibi
+    shapes: *narrow
+    params: {<<: *extras, causal: true, alibi: true}
+    exclude: *alone
+
+  - name: extras_softcap
+    shapes: *narrow
+    params: {<<: *extras, causal: true, softcap: 1.5}
+    exclude: *alone
+
+  - name: extras_mask
+    shapes: *narrow
+    params: {<<: *extras, mask: per_batch, empty_rows: true}
+    exclude: *alone
+
+  - name: extras_bias
+    shapes: *narrow
+    params: {<<: *extras, bias: full}
+    exclude: *alone
+
+  - name: extras_together
+    shapes: *narrow
+    params: {causal: true, softcap: 2.5, sinks: near, return_lse: [false, true], v_dim: 24}
+
+  # A query that sees no key has -inf, or its sink: in a tile with others, in a whole tile, or with no keys at all.
+  - name: softmax_blind_rows
+    shapes: {batch: 1, heads: 3, kv_heads: 1, seq_q: 150, seq_k: 11, head_dim: 8}
+    params: {<<: *softmax, causal: true}
+    exclude: *neither
+
+  - name: sinks_without_keys
+    shapes: {batch: 2, heads: 3, seq_q: 5, seq_k: 0, head_dim: 8}
+    params: *both
+
+  - name: softmax_window_behind
+    shapes: *narrow
+    params: {<<: *softmax, causal: true, window_left: 7, window_right: -3}
+    exclude: *neither
+
+  # The sink is far from the row's largest score, so it must take part in the running maximum.
+  - name: far_sinks
+    shapes: {batch: 2, heads: 5, kv_heads: 1, seq_q: 9, seq_k: [5, 9], head_dim: 16}
+    params: {causal: true, sinks: far, return_lse: [false, true]}
+    exclude: {seq_k: 9, return_lse: false}
+
+  - name: softmax_extreme
+    shapes: &three_heads {batch: 1, heads: 3, seq_q: 37, head_dim: 16}
+    dtypes: [float32, float16]
+    params: {<<: *softmax, causal: true, shift: [-120, 120]}
+    exclude: *alone
+
+  # Flat scores have little noise, so a sum or a sink that loses bits shows. Peaked ones have a large maximum.
+  - name: softmax_sharpness
+    shapes: *three_heads
+    params: {<<: *softmax, causal: true, sharpness: [0.01, 8]}
+    exclude: *alone
+
+  - name: extras_views
+    shapes: *narrow
+    params: {<<: *extras, causal: true}
+    exclude: *alone
+    layouts: {all: padded}
+
+  - name: sink_views
+    shapes: *narrow
+    params: {causal: true, sinks: near}
+    layouts: {sinks: stepped, grad: permuted}
+
+  - name: extras_calls
+    shapes: *narrow
+    params: {<<: *extras, causal: true}
+    exclude: *alone
+    after: {}
+
+  # A plan that is kept by shape was made without the option.
+  - name: sinks_switched_on
+    shapes: *narrow
+    params: {causal: true, sinks: near}
+    after: {sinks: none}
+    backward: false
+
+  # On and off the tiles, over several of them, and equal to the number of keys.
+  - name: value_widths
+    shapes: {batch: 2, heads: 2, kv_heads: 1, seq_q: 19, head_dim: 64}
+    params: {causal: true, v_dim: [1, 19, 72, 128, 264]}
+
+  - name: sink_models
+    tags: models
+    shapes:
+      - {batch: 1, heads: 64, kv_heads: 8, seq_q: 5, head_dim: 64} # gpt-oss
+      - {batch: 1, heads: 3, kv_heads: 1, seq_q: 200, head_dim: 64} # Past its window
+    params: {causal: true, window_left: 127, sinks: near}
+
+  - name: latent_models
+    tags: models
+    shapes: {batch: 1, heads: 2, seq_q: 70, head_dim: 192} # DeepSeek-V3's widths
+    params: {causal: true, return_lse: [false, true], v_dim: 128}
+
+  - name: absorbed_latent_models
+    tags: models
+    shapes: {batch: 1, heads: 16, kv_heads: 1, seq_q: 2, seq_k: 19, head_dim: 576} # DeepSeek-V3
+    params: {causal: true, v_dim: 512}
+    backward: false
+
+  - name: sinks_full
+    level: full
+    shapes: *small
+    params: {causal: [false, true], sinks: near}
+    sweep: all
+
+  - name: lse_full
+    level: full
+    shapes: *small
+    params: {causal: [false, true], return_lse: true}
+    sweep: all
+
+  - name: v_dim_full
+    level: full
+    shapes: *small
+    params: {causal: [false, true], v_dim: [8, 24]}
+    sweep: all
+
+  - name: extra_sets_full
+    level: full
+    shapes: [*narrow, *tiled]
+    params: {<<: *extras, causal: [false, true], window_left: [none, 5], alibi: [false, true], softcap: [none, 1.5]}
+    exclude: *neither
+
+  - name: sink_models_full
+    level: full
+    tags: models
+    shapes: {batch: 1, heads: 64, kv_heads: 8, seq_q: 1024, head_dim: 64} # gpt-oss
+    dtypes: [float16, bfloat16]
+    params: {causal: true, window_left: [none, 127], sinks: near}
+
+  - name: latent_models_full
+    level: full
+    tags: models
+    shapes: {batch: 1, heads: 16, seq_q: 2048, head_dim: 192} # DeepSeek-V3, on one of 8 ranks
+    dtypes: [float16, bfloat16]
+    params: {causal: true, return_lse: [false, true], v_dim: 128}

@@ -4,6 +4,14 @@ x-small: &small {sequences: 5, heads: 4, kv_heads: 2, seq_q: 13, seq_k: 21, head
 x-square: &square {sequences: 3, heads: 6, kv_heads: 3, seq_q: 37, head_dim: 32}
 x-tiled: &tiled {sequences: 3, heads: 3, kv_heads: 1, seq_q: 75, seq_k: 141, head_dim: 16}
 
+# Sinks, the log-sum-exp and a value width of its own. Few kernels take them all, so most cases have one alone.
+x-softmax: &softmax {sinks: [none, near], return_lse: [false, true]}
+x-extras: &extras {<<: *softmax, v_dim: [none, 32]}
+x-neither: &neither {sinks: none, return_lse: false, v_dim: none}
+x-both: &both {sinks: near, return_lse: true}
+x-alone: &alone [*neither, *both, {sinks: near, v_dim: 32}, {return_lse: true, v_dim: 32}]
+x-narrow: &narrow {sequences: 2, heads: 4, kv_heads: 2, seq_q: 11, head_dim: 40}
+
 cases:
   - name: basic
     level: smoke
@@ -143,3 +151,144 @@ cases:
     params: {causal: [false, true], lengths: [ragged, unrelated]}
     seeds: [1, 2, 3]
     sweep: all
+
+  - name: extras_basic
+    level: smoke
+    shapes: {sequences: 3, heads: 4, kv_heads: 2, seq_q: 19, head_dim: 64}
+    params: {<<: *extras, causal: true}
+    exclude: *alone
+
+  - name: extras_plain
+    shapes: &uneven {sequences: 3, heads: 3, seq_q: 11, seq_k: 14, head_dim: 16}
+    params: {<<: *extras, scale: 0.37}
+    exclude: *alone
+    layouts: {all: padded}
+
+  # A query with no key has -inf, or its sink. A sequence with no query must not shift the others' rows.
+  - name: softmax_lengths
+    shapes: {sequences: 3, heads: 4, kv_heads: 2, seq_q: 14, seq_k: 9, head_dim: 16}
+    params: {<<: *softmax, causal: true, lengths: [unrelated, no_queries, no_keys]}
+    exclude: [*neither, {<<: *both, lengths: no_queries}]
+
+  - name: v_dim_lengths
+    shapes: *uneven
+    params: {causal: true, lengths: no_keys, v_dim: 32}
+
+  # One query for each sequence: a group's heads may become rows, and long keys are split.
+  - name: extras_decode
+    shapes: {sequences: 3, heads: 4, kv_heads: 2, seq_q: 1, seq_k: [21, 2100], head_dim: 8}
+    params: {<<: *extras, causal: true}
+    exclude: *alone
+    backward: false
+
+  # The window leaves whole splits of the keys with nothing in them.
+  - name: softmax_empty_splits
+    shapes: {sequences: 2, heads: 2, kv_heads: 1, seq_q: 3, seq_k: 1100, head_dim: 8}
+    params: {<<: *softmax, causal: true, window_left: 127}
+    exclude: *alone
+    backward: false
+
+  - name: extras_tiled
+    shapes: {sequences: 2, heads: 2, kv_heads: 1, seq_q: 150, head_dim: 16}
+    params: {<<: *extras, causal: true}
+    exclude: *alone
+
+  - name: extras_window
+    shapes: *narrow
+    params: {<<: *extras, causal: true, window_left: 5}
+    exclude: *alone
+
+  - name: extras_alibi
+    shapes: *narrow
+    params: {<<: *extras, causal: true, alibi: true}
+    exclude: *alone
+
+  - name: extras_softcap
+    shapes: *narrow
+    params: {<<: *extras, causal: true, softcap: 1.5}
+    exclude: *alone
+
+  - name: extras_together
+    shapes: *narrow
+    params: {<<: *both, causal: true, softcap: 2.5, v_dim: 24}
+
+  # The sink is far from the row's largest score, so it must take part in the running maximum.
+  - name: far_sinks
+    shapes: {sequences: 2, heads: 5, kv_heads: 1, seq_q: 9, seq_k: 5, head_dim: 16}
+    params: {causal: true, sinks: far, return_lse: [false, true]}
+
+  # Flat scores have little noise, so a sum that loses bits shows.
+  - name: lse_flat
+    shapes: {sequences: 2, heads: 3, seq_q: 37, head_dim: 16}
+    params: {causal: true, sharpness: 0.01, return_lse: true}
+    backward: false
+
+  - name: softmax_extreme
+    shapes: *narrow
+    dtypes: [float32, float16]
+    params: {<<: *softmax, causal: true, shift: -120}
+    exclude: *alone
+
+  - name: sink_views
+    shapes: *narrow
+    params: {causal: true, sinks: near}
+    layouts: {sinks: stepped}
+
+  - name: softmax_calls
+    shapes: *narrow
+    params: {<<: *softmax, causal: true}
+    exclude: *alone
+    after: {}
+    backward: false
+
+  - name: value_widths
+    shapes: {sequences: 2, heads: 2, kv_heads: 1, seq_q: 13, head_dim: 64}
+    params: {causal: true, v_dim: [19, 264]}
+
+  - name: sink_models
+    tags: models
+    shapes: {sequences: 2, heads: 64, kv_heads: 8, seq_q: 5, head_dim: 64} # gpt-oss
+    params: {causal: true, window_left: 127, sinks: near}
+
+  - name: latent_models
+    tags: models
+    shapes: {sequences: 2, heads: 2, seq_q: 37, head_dim: 192} # DeepSeek-V3's widths
+    params: {causal: true, return_lse: [false, true], v_dim: 128}
+
+  - name: sinks_full
+    level: full
+    shapes: *small
+    params: {causal: [false, true], sinks: near}
+    sweep: all
+
+  - name: lse_full
+    level: full
+    shapes: *small
+    params: {causal: [false, true], return_lse: true}
+    sweep: all
+
+  - name: v_dim_full
+    level: full
+    shapes: *small
+    params: {causal: [false, true], v_dim: [8, 24]}
+    sweep: all
+
+  - name: extra_sets_full
+    level: full
+    shapes: *tiled
+    params: {<<: *extras, causal: [false, true], window_left: [none, 5], softcap: [none, 1.5], lengths: [ragged, unrelated]}
+    exclude: *neither
+
+  - name: sink_models_full
+    level: full
+    tags: models
+    shapes: {sequences: 3, heads: 64, kv_heads: 8, seq_q: 600, head_dim: 64} # gpt-oss
+    dtypes: [float16, bfloat16]
+    params: {causal: true, window_left: [none, 127], sinks: near}
+
+  - name: latent_models_full
+    level: full
+    tags: models
+    shapes: {sequences: 4, heads: 16, seq_q: 1024, head_dim: 192} # DeepSeek-V3, on one of 8 ranks
+    dtypes: [float16, bfloat16]
+    params: {causal: [false, true], return_lse: true, v_dim: 128}
