@@ -1,0 +1,166 @@
+op: moe_route
+
+x-plain: &plain {tokens: 13, experts: 16, k: 4}
+x-grouped: &grouped {tokens: 13, experts: 40, k: 4, groups: 5, top_groups: 2}
+x-deepseek: &deepseek {score: sigmoid, bias: balancing, renormalize: true, factor: 2.5}
+x-either: &either {score: [sigmoid, softmax], bias: [none, balancing], renormalize: [false, true]}
+
+cases:
+  - name: basic
+    level: smoke
+    shapes: *plain
+    params: {score: [sigmoid, softmax], bias: [none, balancing], renormalize: [false, true]}
+    expand: pairwise
+
+  - name: grouped
+    level: smoke
+    shapes: *grouped
+    params: *deepseek
+
+  - name: general
+    shapes: *plain
+    params: *either
+    exclude: [{groups: 2}, {tokens: [256, 385, 1160, 6144, 12289, 33000, 70001]}]
+    sweep: [edges, long]
+
+  - name: general_grouped
+    shapes: *grouped
+    params: {<<: *either, factor: 2.5}
+    sweep: [values, layouts]
+
+  - name: odd
+    shapes:
+      - {tokens: 3, experts: 3, k: 2}
+      - {tokens: 17, experts: 36, k: 5}
+      - {tokens: 8, experts: 8, k: 8}
+      - {tokens: 127, experts: 127, k: 17}
+      - {tokens: 36, experts: 160, k: 36}
+    params: {score: sigmoid, bias: negative, renormalize: true}
+
+  # Many kernels take this form only, and pairs seldom make it.
+  - name: deepseek
+    shapes: {tokens: [0, 1, 67], experts: 256, k: 8, groups: 8, top_groups: 4}
+    params: *deepseek
+
+  - name: deepseek_values
+    shapes: {tokens: 13, experts: 64, k: 8, groups: 8, top_groups: 4}
+    params: *deepseek
+    values: [large, negative]
+    layouts: {logits: padded}
+
+  - name: options
+    shapes: [*plain, *grouped]
+    params: {<<: *either, factor: 2.827}
+
+  # A bias of zeros still changes how groups count. Negative merits lose to an excluded expert's 0.
+  - name: biases
+    shapes: {tokens: 37, experts: 256, k: 8, groups: 8, top_groups: 4}
+    params: {<<: *deepseek, bias: [zero, negative, offset, wide]}
+
+  - name: softmax_biases
+    shapes: [*plain, *grouped]
+    params: {score: softmax, bias: negative, renormalize: true}
+
+  - name: group_sizes
+    shapes:
+      - {tokens: 37, experts: 16, k: 2, groups: 8, top_groups: 3} # groups of 2
+      - {tokens: 37, experts: 24, k: 6, groups: 8, top_groups: 2} # every eligible expert is taken
+      - {tokens: 37, experts: 24, k: 1, groups: 4, top_groups: 3}
+      - {tokens: 37, experts: 32, k: 4, groups: 4, top_groups: [1, 4]}
+      - {tokens: 37, experts: 132, k: 8, groups: 4, top_groups: 2} # groups past a warp
+      - {tokens: 37, experts: 512, k: 8, groups: [2, 16], top_groups: 1}
+      - {tokens: 37, experts: 320, k: 16, groups: 40, top_groups: 9}
+    params: {<<: *deepseek, bias: negative}
+
+  - name: one_group
+    shapes: {tokens: 13, experts: 384, k: 8}
+    params: {<<: *deepseek, one_group: true, factor: 2.827} # Kimi K2
+
+  # Experts tie, a group's best two tie, and groups tie.
+  - name: ties
+    shapes: [{tokens: 70, experts: 24, k: 4}, {tokens: 70, experts: 64, k: 8, groups: 8, top_groups: 4}]
+    params: {score: [sigmoid, softmax], bias: [none, balancing], logits: tied, renormalize: true}
+    exclude: {score: softmax, bias: balancing}
+
+  # Among many rows, some have runners-up too close for 16 bits to tell apart.
+  - name: close_calls
+    shapes: [{tokens: 1100, experts: 32, k: 4}, {tokens: 1100, experts: 32, k: 4, groups: 8, top_groups: 4}]
+    params: {score: [sigmoid, softmax], bias: [none, balancing], renormalize: true}
+    exclude: [{score: softmax, bias: balancing}, {score: sigmoid, bias: none}]
+
+  # Scores that vanish beside the bias, or beside an epsilon, and are then renormalised.
+  - name: faint
+    shapes: [{tokens: 13, experts: 256, k: 8}, {tokens: 13, experts: 256, k: 8, groups: 8, top_groups: 4}]
+    params: {<<: *deepseek, bias: offset, logits: faint}
+
+  - name: shifted
+    shapes: *plain
+    params: {score: softmax, shift: [-3e4, -200]}
+
+  # The rows that pad a graph's batch.
+  - name: nan_rows
+    shapes: [*plain, *grouped]
+    params: {score: [sigmoid, softmax], bias: balancing, renormalize: true, nan_rows: true}
+
+  - name: calls
+    shapes: *grouped
+    params: *deepseek
+    after: [{}, {score: softmax, renormalize: false, factor: 1}, {bias: none}]
+
+  # Kernels are compiled for these sizes, once for each set of options.
+  - name: models
+    tags: models
+    shapes:
+      - {tokens: 21, experts: 128, k: 1} # Llama 4 Maverick
+      - {tokens: 21, experts: 64, k: 6} # Moonlight
+      - {tokens: 21, experts: [128, 160, 256], k: 8} # GLM-4.5 Air, GLM-4.5, MiniMax-M2
+      - {tokens: 21, experts: 512, k: 22} # Nemotron 3 Super
+    params: *deepseek
+
+  - name: softmax_models
+    tags: models
+    shapes:
+      - {tokens: 21, experts: [32, 128], k: 4} # gpt-oss
+      - {tokens: 21, experts: [128, 256], k: 8} # Qwen3 MoE, Qwen3.5
+      - {tokens: 21, experts: 512, k: 10} # Qwen3-Next
+    params: {score: softmax, renormalize: true}
+
+  - name: other_models
+    tags: models
+    shapes: {tokens: 21, experts: 128, k: [1, 8]}
+    params: {score: [sigmoid, softmax], bias: [none, balancing]}
+    exclude: [{score: softmax, bias: none}, {score: sigmoid, bias: balancing}]
+
+  - name: deepseek_v2
+    tags: models
+    shapes: {tokens: 70, experts: 160, k: 6, groups: 8, top_groups: 3}
+    params: {score: softmax, factor: 16}
+
+  # Prefill has kernels of its own.
+  - name: prefill
+    tags: models
+    shapes: [{tokens: 67, experts: 256, k: 8, groups: 8, top_groups: 4}, {tokens: 67, experts: 384, k: 8}]
+    params: *deepseek
+    copies: 31
+
+  # More tokens than the 65,535 of a launch grid's outer axes.
+  - name: many_tokens
+    shapes: {tokens: 301, experts: 8, k: 2, groups: 4, top_groups: 2}
+    params: *deepseek
+    copies: 220
+
+  - name: models_full
+    level: full
+    tags: models
+    shapes:
+      - {tokens: 32768, experts: 256, k: 8, groups: 8, top_groups: 4}
+      - {tokens: 32768, experts: [128, 384, 512], k: 8}
+    params: {<<: *either, bias: [none, balancing, offset], factor: 2.5}
+    seeds: [1, 2]
+    expand: pairwise
+
+  - name: general_full
+    level: full
+    shapes: {tokens: 300, experts: 256, k: 8, groups: 8, top_groups: 4}
+    params: {<<: *either, bias: [none, balancing, negative, offset, wide], logits: [spread, tied]}
+    sweep: all
