@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import signal
 import traceback
 from collections.abc import Iterator, Mapping
@@ -81,7 +82,12 @@ class Call:
         while self._changed:
             self._changed.pop().refill()
         self._returned, self._arrived = None, {}
-        passed, anchor = dict(self._arguments), torch.empty(0, requires_grad=True)
+        # A kernel may consume a dict of options, as with `pop`. Later calls and the reference need it whole.
+        passed = {
+            name: copy.deepcopy(each) if isinstance(each, dict) else each
+            for name, each in self._arguments.items()
+        }
+        anchor = torch.empty(0, requires_grad=True)
         for name, buffer in self._buffers.items():
             if name in self._plan.differentiable and passed[name].is_floating_point():
                 self._arrived[name] = []
