@@ -37,6 +37,10 @@ def _clamp(x: Tensor, low: float, high: float) -> Tensor:
     return x.clamp(low, high)
 
 
+def _shift(x: Tensor, offset: float) -> Tensor:
+    return x + offset
+
+
 def activate_gated(
     gate: Tensor, up: Tensor, kind: str, limit: float | None = None, alpha: float = 1.0, offset: float = 0.0
 ) -> Tensor:
@@ -44,4 +48,4 @@ def activate_gated(
     if limit is not None:
         gate, up = _clamp(gate, -math.inf, limit), _clamp(up, -limit, limit)
     activated = activate(gate, kind) if alpha == 1 else gate * (alpha * gate).sigmoid()
-    return activated * (up + offset if offset else up)
+    return activated * (_shift(up, offset) if offset else up)

@@ -4,14 +4,15 @@ from torch import Tensor
 
 from kconform.contract import Arguments, CaseSettings, Data, Normal, Op
 
-from ._norms import EPS, unit_rms
+from ._norms import EPS, WEIGHT_OFFSET, gain, unit_rms
 from ._rows import RANK, SHAPES, leading
 
 op = Op(
     "rms_norm",
     family="norms",
     shapes=SHAPES,
-    params={"eps": EPS, "rank": RANK},
+    params={"eps": EPS, "rank": RANK, "weight_offset": WEIGHT_OFFSET},
+    opt_in=("weight_offset",),
     differentiable=("x", "weight"),
     rowwise=("x",),
 )
@@ -19,9 +20,14 @@ op = Op(
 
 @op.inputs
 def inputs(case: CaseSettings) -> Arguments:
-    return {"x": Data((*leading(case), case.hidden)), "weight": Normal((case.hidden,)), "eps": case.eps}
+    return {
+        "x": Data((*leading(case), case.hidden)),
+        "weight": Normal((case.hidden,)),
+        "eps": case.eps,
+        "weight_offset": case.weight_offset,
+    }
 
 
 @op.reference
-def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
-    return unit_rms(x, eps) * weight
+def rms_norm(x: Tensor, weight: Tensor, eps: float, weight_offset: float = 0.0) -> Tensor:
+    return unit_rms(x, eps) * gain(weight, weight_offset)

@@ -25,4 +25,9 @@ def _clamp(x: Tensor, low: float, high: float) -> Tensor:
     return x.where(seen == clamped, clamped + rounding_error(clamped))
 
 
-activate_gated = with_steps(_activations.activate_gated, activate=activate, _clamp=_clamp)
+def _shift(x: Tensor, offset: float) -> Tensor:
+    # The offset may be rounded first, which shows where the two cancel.
+    return x + offset + rounding_error(torch.full_like(x, offset))
+
+
+activate_gated = with_steps(_activations.activate_gated, activate=activate, _clamp=_clamp, _shift=_shift)
