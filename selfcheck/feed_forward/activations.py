@@ -34,13 +34,29 @@ def value_and_slope(x: Tensor, kind: str, ops: Arithmetic) -> tuple[Tensor, Tens
     return 0.5 * x * (1 + tanh), 0.5 * (1 + tanh) + 0.5 * x * ((1 - tanh * tanh) * inner_slope)
 
 
-def activation(x: Tensor, kind: str, gated: bool = False, ops: Arithmetic = EXACT) -> Tensor:
+def activation(
+    x: Tensor,
+    kind: str,
+    gated: bool = False,
+    ops: Arithmetic = EXACT,
+    limit: float | None = None,
+    alpha: float = 1.0,
+    offset: float = 0.0,
+    squared: bool = False,
+) -> Tensor:
+    if limit is not None:
+        first, second = x.float().chunk(2, -1)
+        clamped = torch.cat([first.clamp_max(limit), second.clamp(-limit, limit)], -1)
+        return activation(clamped, kind, gated, ops, None, alpha, offset).to(x.dtype)
+
     def run(x: Tensor) -> tuple[Tensor, Backward]:
         width = x.shape[-1] // (1 + gated)
-        y, slope = value_and_slope(x[..., :width].float(), kind, ops)
+        # x·sigmoid(alpha·x) is silu(alpha·x) / alpha.
+        y, slope = value_and_slope(x[..., :width].float() * alpha, kind, ops)
+        y, slope = (y * y, 2 * y) if squared else (y / alpha, slope)
         if not gated:
             return y.to(x.dtype), lambda dy: [dy * slope]
-        gate = x[..., width:].float()
+        gate = x[..., width:].float() + offset
         return (y * gate).to(x.dtype), lambda dy: [torch.cat([dy * gate * slope, dy * y], -1)]
 
     return fused(run, x)

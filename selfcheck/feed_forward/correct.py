@@ -7,9 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kconform import Unsupported
 from kconform.selfcheck import Catalogue
 
-from .._shared.arithmetic import EXACT, STYLES
+from .._shared.arithmetic import EXACT, LOG2_E, STYLES, stored
+from .._shared.functions import flushed_exp2
+from .._shared.fused import Backward, fused
 from .._shared.types import Kernel
 from .activations import CPU_POLYNOMIALS, GPU_INTRINSICS, Library, activation, on_joined, plain_activation
 from .kernels import ffn, linear, matrix_unit_linear, split_k_linear, tiled_ffn, tiled_linear
@@ -32,17 +35,29 @@ def _wide_ffn(x: Tensor, **others: Any) -> Tensor:
 
 
 @eager("activation")
-def _activation(x: Tensor, kind: str, gated: bool) -> Tensor:
+def _activation(
+    x: Tensor,
+    kind: str,
+    gated: bool,
+    limit: float | None = None,
+    alpha: float = 1.0,
+    offset: float = 0.0,
+    squared: bool = False,
+) -> Tensor:
     if gated:
         first, second = x.chunk(2, -1)
-        return _activation(first, kind, False) * second
+        if limit is not None:
+            first, second = first.clamp(max=limit), second.clamp(-limit, limit)
+        return _activation(first, kind, False, alpha=alpha, squared=squared) * (second + offset)
+    if squared:
+        return x.relu() * x
     if kind == "gelu_tanh":
         # The cube of a large value does not belong in float16.
         wide = x.float()
         return 0.5 * x * (1 + torch.tanh((0.79788456 * wide * (1 + 0.044715 * wide * wide)).to(x.dtype)))
     if kind == "gelu":
         return x * 0.5 * (1 + torch.erf(x / math.sqrt(2)))
-    return x * torch.sigmoid(x) if kind == "silu" else torch.maximum(x, torch.zeros_like(x))
+    return x * torch.sigmoid(alpha * x) if kind == "silu" else torch.maximum(x, torch.zeros_like(x))
 
 
 @eager("linear")
@@ -70,3 +85,26 @@ def _like(name: str, library: Library, project: Kernel) -> None:
 
 _like("like oneDNN and MLAS: polynomial functions", CPU_POLYNOMIALS, split_k_linear)
 _like("like Liger and Megatron: closed-form slopes", GPU_INTRINSICS, matrix_unit_linear)
+
+
+@catalogue.correct("activation", "like Triton's SwiGLU: stored constants, exp2, the offset as its own term")
+def _packed_swiglu(
+    x: Tensor, kind: str, gated: bool, limit: float | None, alpha: float, offset: float
+) -> Tensor:
+    if (limit, alpha, offset) == (None, 1, 0):
+        raise Unsupported("the other kernels stand for the plain activations")
+    bound, slope, shift = stored(torch.tensor([limit or math.inf, alpha, offset]), x.dtype).tolist()
+
+    def run(x: Tensor) -> tuple[Tensor, Backward]:
+        first, second = x.float().chunk(2, -1)
+        gate, up = first.clamp_max(bound), second.clamp(-bound, bound)
+        share = 1 / (1 + flushed_exp2(gate * (-slope * LOG2_E)))
+        value = stored(gate * share, x.dtype)
+
+        def backward(grad: Tensor) -> list[Tensor]:
+            of_gate = grad * (up + shift) * (share + slope * gate * share * (1 - share))
+            return [torch.cat([of_gate * (first < bound), grad * value * (second.abs() < bound)], -1)]
+
+        return (value * up + value * shift).to(x.dtype), backward
+
+    return fused(run, x)

@@ -28,9 +28,10 @@ catalogue.correct("layer_norm", "tiled passes with a refined mean")(tiled_layer_
 
 
 @eager("rms_norm")
-def _rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
+def _rms_norm(x: Tensor, weight: Tensor, eps: float, weight_offset: float = 0.0) -> Tensor:
     wide = x.float()
-    return weight * (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + eps)).to(x.dtype)
+    unit = (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + eps)).to(x.dtype)
+    return ((weight.float() + weight_offset) * unit).to(x.dtype) if weight_offset else weight * unit
 
 
 def _of_stored_sum(norm: Kernel, x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> Pair:
@@ -38,7 +39,9 @@ def _of_stored_sum(norm: Kernel, x: Tensor, residual: Tensor, weight: Tensor, ep
     return norm(total, weight, eps), total
 
 
-eager("add_rms_norm")(partial(_of_stored_sum, _rms_norm))
+@eager("add_rms_norm")
+def _add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float, weight_offset: float) -> Pair:
+    return _of_stored_sum(partial(_rms_norm, weight_offset=weight_offset), x, residual, weight, eps)
 
 
 @eager("layer_norm")

@@ -13,31 +13,35 @@ from .._shared.sums import column_sum, row_mean
 from .._shared.types import Kernel, Pair
 
 
-def _norm(x: Tensor, weight: Tensor, bias: Tensor | None, eps: float, ops: Arithmetic) -> Tensor:
+def _norm(
+    x: Tensor, weight: Tensor, bias: Tensor | None, eps: float, ops: Arithmetic, offset: float = 0.0
+) -> Tensor:
     """Centred if there is a bias."""
 
     def mean(x: Tensor) -> Tensor:
         return ops.sum(x) * (1 / x.shape[-1])
 
     def run(x: Tensor, weight: Tensor, *bias: Tensor) -> tuple[Tensor, Backward]:
-        wide = x.float()
+        wide, gain = x.float(), weight.float() + offset
         centre, variance = ops.moments(wide) if bias else (torch.zeros(()), mean(wide * wide))
         inverse = ops.rsqrt(variance + eps)
         unit = (wide - centre) * inverse
 
         def backward(dy: Tensor) -> list[Tensor]:
             dy = dy.float()
-            weighted = dy * weight
+            weighted = dy * gain
             dx = inverse * (weighted - unit * mean(weighted * unit) - (mean(weighted) if bias else 0))
             return [dx, *(ops.sum(each.flatten(0, -2), 0)[0] for each in [dy * unit, dy][: 1 + len(bias)])]
 
-        return sum(bias, unit * weight).to(weight.dtype), backward
+        return sum(bias, unit * gain).to(weight.dtype), backward
 
     return fused(run, x, weight, *([] if bias is None else [bias]))
 
 
-def rms_norm(x: Tensor, weight: Tensor, eps: float, ops: Arithmetic = EXACT) -> Tensor:
-    return _norm(x, weight, None, eps, ops)
+def rms_norm(
+    x: Tensor, weight: Tensor, eps: float, ops: Arithmetic = EXACT, weight_offset: float = 0.0
+) -> Tensor:
+    return _norm(x, weight, None, eps, ops, weight_offset)
 
 
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float, ops: Arithmetic = EXACT) -> Tensor:
@@ -50,8 +54,15 @@ def of_wide_sum(norm: Callable[..., Tensor], x: Tensor, residual: Tensor, weight
     return norm(total, weight, eps), total.to(x.dtype)
 
 
-def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float, ops: Arithmetic = EXACT) -> Pair:
-    return of_wide_sum(partial(rms_norm, ops=ops), x, residual, weight, eps)
+def add_rms_norm(
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor,
+    eps: float,
+    ops: Arithmetic = EXACT,
+    weight_offset: float = 0.0,
+) -> Pair:
+    return of_wide_sum(partial(rms_norm, ops=ops, weight_offset=weight_offset), x, residual, weight, eps)
 
 
 CORRECT: dict[str, Kernel] = {"add_rms_norm": add_rms_norm, "layer_norm": layer_norm, "rms_norm": rms_norm}

@@ -1,6 +1,7 @@
 """Correct rotary kernels and tables."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,17 @@ from .._shared.arithmetic import APPROXIMATE
 from .._shared.functions import fma
 from .._shared.fused import Backward, fused
 from .._shared.types import Pair
-from .kernels import exp2_table, multiply_add, paired_rope, rope, rope_table, table, turn_pairs
+from .kernels import (
+    exp2_frequencies,
+    exp2_table,
+    multiply_add,
+    paired_rope,
+    rope,
+    rope_table,
+    table,
+    turn_pairs,
+)
+from .scaling import Scaling, amplitude, followed_positions, scaled_frequencies
 
 catalogue = Catalogue()
 eager = partial(catalogue.correct, name="eager steps", plain=True)
@@ -65,10 +76,21 @@ catalogue.correct("rope_table", "frequencies from exp2")(exp2_table)
 
 
 @catalogue.correct("rope_table", "approximate exp, angles in turns")
-def _fast_table(positions: Tensor, dim: int, base: float, dtype: torch.dtype) -> Pair:
+def _fast_table(
+    positions: Tensor,
+    dim: int,
+    base: float,
+    dtype: torch.dtype,
+    scaling: Scaling | None,
+    sections: Sequence[int] | None,
+    interleaved_sections: bool,
+) -> Pair:
     frequencies = APPROXIMATE.exp(torch.arange(0, dim, 2) * (-math.log(base) / dim))
-    turns = positions[:, None] * frequencies * (0.5 / math.pi)
-    return table((turns - turns.round()) * (2 * math.pi), dtype)
+    frequencies = scaled_frequencies(frequencies, base, scaling, positions)
+    turns = followed_positions(positions, sections, interleaved_sections) * frequencies * (0.5 / math.pi)
+    # The attention factor meets the stored table.
+    cos, sin = table((turns - turns.round()) * (2 * math.pi), dtype)
+    return cos * amplitude(scaling), sin * amplitude(scaling)
 
 
 @catalogue.correct("rope_table", "divided by wavelengths")
@@ -83,9 +105,15 @@ def _table_by_power(positions: Tensor, dim: int, base: float, dtype: torch.dtype
 
 
 @catalogue.correct("rope_table", "like ggml: each angle is a multiple of the one before")
-def chained_table(positions: Tensor, dim: int, base: float, dtype: torch.dtype) -> Pair:
+def chained_table(
+    positions: Tensor, dim: int, base: float, dtype: torch.dtype, scaling: Scaling | None
+) -> Pair:
     factors = np.full((len(positions), dim // 2), base ** (-2 / dim), np.float32)
     factors[:, :1] = positions.float()[:, None].numpy()
     # torch's cumprod would run in float64.
     angle = torch.from_numpy(np.cumprod(factors, 1))
-    return table(angle, dtype)
+    if scaling:
+        # A model's file holds a divisor for each pair.
+        plain = exp2_frequencies(dim, base)
+        angle = angle / (plain / scaled_frequencies(plain, base, scaling, positions))
+    return table(angle, dtype, amplitude(scaling))
