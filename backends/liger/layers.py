@@ -12,14 +12,19 @@ from kconform import Unsupported
 from .base import DTYPES, backend, call, in_one_block
 
 
+def _gain(weight_offset: float) -> dict[str, Any]:
+    """Only the mode "gemma" adds the offset in float32."""
+    return {"offset": weight_offset, "casting_mode": "gemma"} if weight_offset else {}
+
+
 @backend.kernel("rms_norm", dtypes=DTYPES, overwrites=["grad"])
-def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Any:
-    return call("liger_rms_norm", in_one_block(x), weight, eps)
+def rms_norm(x: Tensor, weight: Tensor, eps: float, weight_offset: float) -> Any:
+    return call("liger_rms_norm", in_one_block(x), weight, eps, **_gain(weight_offset))
 
 
 @backend.kernel("add_rms_norm", dtypes=DTYPES, overwrites=["grad"])
-def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> Any:
-    return call("liger_fused_add_rms_norm", in_one_block(x), residual, weight, eps)
+def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float, weight_offset: float) -> Any:
+    return call("liger_fused_add_rms_norm", in_one_block(x), residual, weight, eps, **_gain(weight_offset))
 
 
 @backend.kernel("layer_norm", dtypes=DTYPES)
@@ -33,10 +38,12 @@ def softmax(x: Tensor) -> Any:
 
 
 @backend.kernel("activation", dtypes=DTYPES, overwrites=["x"])
-def activation(x: Tensor, kind: str, gated: bool) -> Any:
+def activation(x: Tensor, kind: str, gated: bool, squared: bool) -> Any:
+    if squared and not gated:
+        return call("liger_relu_squared", in_one_block(x))
     function = {"silu": "liger_swiglu", "gelu_tanh": "liger_geglu"}.get(kind)
     if function is None or not gated:
-        raise Unsupported("Liger has gated silu and gated gelu_tanh only")
+        raise Unsupported("Liger has gated silu, gated gelu_tanh and plain squared relu only")
     activated, linear = x.chunk(2, dim=-1)
     return call(function, in_one_block(activated), linear)
 

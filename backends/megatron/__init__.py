@@ -16,7 +16,7 @@ backend.kernel("attention", calls="megatron.core DotProductAttention")(attention
 backend.kernel("self_attention", calls="megatron.core SelfAttention")(attention.self_attention)
 backend.kernel("softmax", calls="megatron.core FusedScaleMaskSoftmax")(attention.softmax)
 backend.kernel("rope", calls="megatron.core apply_rotary_pos_emb")(rotary.rope)
-backend.kernel("rope_table", dtypes=DTYPES, calls="megatron.core RotaryEmbedding")(rotary.rope_table)
+backend.kernel("rope_table", dtypes=DTYPES)(rotary.rope_table)
 backend.kernel("ffn", calls="megatron.core MLP")(layers.ffn)
 backend.kernel("linear", calls="megatron.core ColumnParallelLinear")(layers.linear)
 backend.kernel("activation", dtypes=DTYPES)(layers.activation)

@@ -20,6 +20,7 @@ ACTIVATIONS = {
     "gelu": F.gelu,
     "gelu_tanh": functools.partial(F.gelu, approximate="tanh"),
 }
+QUICK_GELU_ALPHA = 1.702
 
 
 def ffn(
@@ -77,14 +78,29 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return y.reshape(*x.shape[:-1], outputs)
 
 
-def activation(x: Tensor, kind: str, gated: bool) -> Tensor:
+def activation(
+    x: Tensor, kind: str, gated: bool, limit: float | None, alpha: float, offset: float, squared: bool
+) -> Tensor:
+    from megatron.core.activations import squared_relu
     from megatron.core.fusions import fused_bias_geglu, fused_bias_gelu, fused_bias_swiglu
 
     if kind == "gelu_tanh" and x.dtype == torch.float16 and torch._dynamo.config.disable:
         raise Unsupported("run eagerly, Megatron's GELU cubes in float16; compiled, it uses float32")
     rows = x.flatten(0, -2)
     y: Tensor
-    if gated and kind == "silu":
+    if alpha == QUICK_GELU_ALPHA:
+        called("megatron.core weighted_bias_quick_geglu_impl")
+        # It also multiplies each row by its routing weight.
+        ones = rows.new_ones(len(rows), 1)
+        y = fused_bias_geglu.weighted_bias_quick_geglu_impl(
+            rows, None, ones, linear_offset=offset, clamp_value=limit
+        )
+    elif (limit, alpha, offset) != (None, 1, 0):
+        raise Unsupported(f"Megatron's fused clamp and offset come only with an alpha of {QUICK_GELU_ALPHA}")
+    elif squared and not gated:
+        called("megatron.core squared_relu")
+        y = squared_relu(rows)
+    elif gated and kind == "silu":
         called("megatron.core bias_swiglu_impl")
         y = fused_bias_swiglu.bias_swiglu_impl(rows, None)
     elif gated and kind == "gelu_tanh":
@@ -94,7 +110,7 @@ def activation(x: Tensor, kind: str, gated: bool) -> Tensor:
         called("megatron.core bias_gelu_impl")
         y = fused_bias_gelu.bias_gelu_impl(rows, x.new_zeros(x.shape[-1]))
     else:
-        raise Unsupported("Megatron's own activations are gelu_tanh and gated silu")
+        raise Unsupported("Megatron's own activations are gelu_tanh, gated silu and plain squared relu")
     return y.reshape(*x.shape[:-1], y.shape[-1])
 
 

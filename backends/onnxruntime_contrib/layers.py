@@ -8,7 +8,7 @@ from torch import Tensor
 from kconform import Unsupported
 
 from .._shared.onnx_operator import MICROSOFT, like, run
-from ..onnxruntime import DTYPES
+from ..onnxruntime import DTYPES, rms_norm
 from .base import backend
 
 
@@ -29,6 +29,27 @@ def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
         rotary_embedding_dim=2 * pairs,
     )
     return y
+
+
+@backend.kernel("qk_norm_rope", dtypes=DTYPES, backward=False, composed=True)
+def qk_norm_rope(
+    qkv: Tensor,
+    q_weight: Tensor,
+    k_weight: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    heads: int,
+    kv_heads: int,
+    eps: float,
+    interleaved: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Two operators, since the fused RMSNormRotary has no kernel for the CPU."""
+
+    def prepared(x: Tensor, weight: Tensor) -> Tensor:
+        return rope(rms_norm(x, weight, eps)[None], cos[None], sin[None], interleaved)[0]
+
+    q, k, v = qkv.unflatten(1, (-1, len(q_weight))).split_with_sizes([heads, kv_heads, kv_heads], 1)
+    return prepared(q, q_weight), prepared(k, k_weight), v
 
 
 @backend.kernel("layer_norm", dtypes=DTYPES, backward=False)
