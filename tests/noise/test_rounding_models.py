@@ -45,8 +45,9 @@ def test_with_the_noise_off_a_rounding_model_equals_its_reference(op):
         expected = results(inputs, upstream)
         modelled = results(inputs, upstream, Disturbance(inputs.float_dtype, 0, amplitude=0.0))
         # Where terms cancel, float64's own rounding follows the largest result and not each element.
-        peak = max((float(each.abs().max()) for each in expected.values() if each.numel()), default=0)
-        assert_close(modelled, expected, rtol=1e-9, atol=1e-11 * peak + 1e-12, msg=f"{case}: {{}}".format)
+        sizes = (each.abs().nan_to_num(posinf=0) for each in expected.values() if each.numel())
+        atol = 1e-11 * max((float(each.max()) for each in sizes), default=0) + 1e-12
+        assert_close(modelled, expected, rtol=1e-9, atol=atol, equal_nan=True, msg=f"{case}: {{}}".format)
 
 
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
