@@ -15,14 +15,14 @@ known_failures:
 
   - &no_visible_key
     case: attention-*
-    where: {causal: true, seq_q: "> seq_k"}
+    where: {causal: true, seq_q: "> seq_k", sinks: none}
     check: values
     versions: &tested {megatron-core: 0.16.1}
     reason: >-
       A hidden score is set to -10000, so a query that sees no key weighs all keys equally and gives the
       mean of the values, not zeros.
   - <<: *no_visible_key
-    where: {window_right: "< -1"}
+    where: {window_right: "< -1", sinks: none}
   # Whether these leave a query with no key depends on the mask drawn, or on the window's width.
   - <<: *no_visible_key
     case: [attention-*, self_attention-*]

@@ -31,6 +31,7 @@ def attention(
     softcap: float | None,
     mask: Tensor | None,
     bias: Tensor | None,
+    v_dim: int | None = None,
 ) -> Tensor:
     seq_q, seq_k = q.shape[2], k.shape[2]
     if causal and seq_q != seq_k:  # ONNX puts the diagonal at the top left.
@@ -40,9 +41,36 @@ def attention(
         mask = bias if mask is None else torch.where(mask, bias, -torch.inf)
     if mask is not None:  # Only batch and heads may broadcast.
         mask = mask.expand(-1, -1, seq_q, seq_k)
-    y = like(q)
+    y = q.new_full((*q.shape[:3], v_dim or q.shape[3]), torch.nan)
     run("Attention", [q, k, v, mask], [y], scale=scale, is_causal=int(causal), softcap=float(softcap or 0))
     return y
+
+
+@backend.kernel("kv_cache_write", dtypes=DTYPES, backward=False, composed=True)
+def kv_cache_write(
+    k: Tensor,
+    v: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    slots: Tensor,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    kept = slots != -1  # To ScatterND, -1 is the last slot.
+    places = torch.stack([slots[kept] // k_cache.shape[1], slots[kept] % k_cache.shape[1]], 1)
+
+    def written(rows: Tensor, cache: Tensor, scale: Tensor | None) -> Tensor:
+        if scale is not None:
+            codes = rows.new_empty(rows.shape, dtype=cache.dtype)
+            zero = rows.new_zeros((), dtype=torch.uint8).view(cache.dtype)
+            # Its CPU kernels take a float32 scale only beside float32 data.
+            run("QuantizeLinear", [rows.float(), scale, zero], [codes], saturate=1)
+            # As bytes, since ScatterND takes no float8.
+            return written(codes.view(torch.uint8), cache.view(torch.uint8), None).view(cache.dtype)
+        run("ScatterND", [cache, places, rows], [updated := cache.new_empty(cache.shape)])
+        return updated
+
+    return written(k[kept], k_cache, k_scale), written(v[kept], v_cache, v_scale)
 
 
 @backend.kernel("rope", dtypes=DTYPES, backward=False)

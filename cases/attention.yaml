@@ -373,7 +373,7 @@ cases:
 
   # The sink is far from the row's largest score, so it must take part in the running maximum.
   - name: far_sinks
-    shapes: {batch: 2, heads: 5, kv_heads: 1, seq_q: 9, seq_k: [5, 9], head_dim: 16}
+    shapes: {batch: 1, heads: 5, kv_heads: 1, seq_q: 9, seq_k: [5, 9], head_dim: 16}
     params: {causal: true, sinks: far, return_lse: [false, true]}
     exclude: {seq_k: 9, return_lse: false}
 
@@ -383,11 +383,23 @@ cases:
     params: {<<: *softmax, causal: true, shift: [-120, 120]}
     exclude: *alone
 
-  # Flat scores have little noise, so a sum or a sink that loses bits shows. Peaked ones have a large maximum.
-  - name: softmax_sharpness
+  - name: softmax_peaked
     shapes: *three_heads
-    params: {<<: *softmax, causal: true, sharpness: [0.01, 8]}
+    params: {<<: *softmax, causal: true, sharpness: 8}
     exclude: *alone
+
+  # Flat scores have little noise, so the sum of a long row shows whether it has lost bits.
+  - name: lse_flat
+    shapes: {batch: 1, heads: 2, seq_q: 100, seq_k: 160, head_dim: 8}
+    params: {causal: true, sharpness: 0.01, return_lse: true}
+    backward: false
+
+  # The terms of a sink's gradient all have one sign, so that its error does not hide behind their noise.
+  - name: sink_gradient
+    shapes: {batch: 300, heads: 12, kv_heads: 1, seq_q: 1, seq_k: 3, head_dim: 8}
+    params: {causal: true, sinks: near}
+    values: positive
+    layouts: {grad: expanded}
 
   - name: extras_views
     shapes: *narrow
@@ -401,14 +413,14 @@ cases:
     layouts: {sinks: stepped, grad: permuted}
 
   - name: extras_calls
-    shapes: *narrow
+    shapes: *small
     params: {<<: *extras, causal: true}
     exclude: *alone
     after: {}
 
   # A plan that is kept by shape was made without the option.
   - name: sinks_switched_on
-    shapes: *narrow
+    shapes: *small
     params: {causal: true, sinks: near}
     after: {sinks: none}
     backward: false

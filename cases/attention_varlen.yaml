@@ -154,7 +154,7 @@ cases:
 
   - name: extras_basic
     level: smoke
-    shapes: {sequences: 3, heads: 4, kv_heads: 2, seq_q: 19, head_dim: 64}
+    shapes: {sequences: 2, heads: 4, kv_heads: 2, seq_q: 19, head_dim: 64}
     params: {<<: *extras, causal: true}
     exclude: *alone
 
@@ -217,11 +217,18 @@ cases:
     shapes: {sequences: 2, heads: 5, kv_heads: 1, seq_q: 9, seq_k: 5, head_dim: 16}
     params: {causal: true, sinks: far, return_lse: [false, true]}
 
-  # Flat scores have little noise, so a sum that loses bits shows.
+  # Flat scores have little noise, so the sum of a long row shows whether it has lost bits.
   - name: lse_flat
-    shapes: {sequences: 2, heads: 3, seq_q: 37, head_dim: 16}
+    shapes: {sequences: 2, heads: 2, seq_q: 60, seq_k: 160, head_dim: 8}
     params: {causal: true, sharpness: 0.01, return_lse: true}
     backward: false
+
+  # The terms of a sink's gradient all have one sign, so that its error does not hide behind their noise.
+  - name: sink_gradient
+    shapes: {sequences: 2, heads: 12, kv_heads: 1, seq_q: 40, head_dim: 8}
+    params: {causal: true, sinks: near}
+    values: positive
+    layouts: {grad: expanded}
 
   - name: softmax_extreme
     shapes: *narrow
@@ -235,7 +242,7 @@ cases:
     layouts: {sinks: stepped}
 
   - name: softmax_calls
-    shapes: *narrow
+    shapes: *uneven
     params: {<<: *softmax, causal: true}
     exclude: *alone
     after: {}

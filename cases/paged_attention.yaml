@@ -194,11 +194,12 @@ cases:
     params: {<<: *softmax, shift: [-120, 120]}
     exclude: *alone
 
-  # Flat scores have little noise, so a sum that loses bits shows. Peaked ones show every error in a key.
+  # Flat scores have little noise, so the sum of a long row shows whether it has lost bits.
   - name: lse_flat
-    shapes: *small
+    shapes: {batch: 19, heads: 8, kv_heads: 1, seq: 200, head_dim: 8}
     params: {sharpness: 0.01, return_lse: true}
 
+  # Peaked rows show an error in a single key.
   - name: fp8_peaked
     shapes: *small
     params: {<<: *fp8, sharpness: 8}

@@ -19,6 +19,7 @@ def attention(
     causal: bool,
     window: tuple[int, int] | None,
     mask: Tensor | None,
+    sinks: Tensor | None = None,
 ) -> Tensor:
     from megatron.core.transformer.dot_product_attention import DotProductAttention
 
@@ -27,11 +28,17 @@ def attention(
         left, right = window
         window, causal = (left, 0 if right == -1 else min(right, 0)), False
     config = transformer_config(
-        q.dtype, heads * head_dim, heads, num_query_groups=k.shape[1], window_size=window
+        q.dtype,
+        heads * head_dim,
+        heads,
+        num_query_groups=k.shape[1],
+        window_size=window,
+        softmax_type="vanilla" if sinks is None else "learnable",
     )
     mask_type, hidden = _masking(causal, mask, seq_q, k.shape[2], q.device)
     layer = DotProductAttention(config, 1, mask_type, "self", softmax_scale=scale)
-    context: Tensor = layer(q.permute(2, 0, 1, 3), _keys(k), _keys(v), hidden)
+    parameters = {} if sinks is None else {"softmax_offset": sinks}
+    context: Tensor = functional_call(layer, parameters, (q.permute(2, 0, 1, 3), _keys(k), _keys(v), hidden))
     return context.view(seq_q, batch, heads, head_dim).permute(1, 2, 0, 3)
 
 

@@ -21,6 +21,7 @@ def attention(
     causal: bool,
     window: tuple[int, int] | None,
     softcap: float | None,
+    sinks: Tensor | None = None,
 ) -> Tensor:
     batch, heads, seq_q, head_dim = q.shape
     _, kv_heads, seq_k, _ = k.shape
@@ -33,17 +34,18 @@ def attention(
         raise Unsupported("GroupQueryAttention needs a head size that is a multiple of 8")
     if past and seq_q > 1 and batch > 1:  # It continues a prompt for one sequence at a time.
         sequences = zip(q.split(1), k.split(1), v.split(1), strict=True)
-        return torch.cat([attention(*each, scale, causal, window, softcap) for each in sequences])
+        return torch.cat([attention(*each, scale, causal, window, softcap, sinks) for each in sequences])
 
     # Tokens before the first query go in as the cache.
     new = [each.transpose(1, 2).flatten(2) for each in (q, k[:, :, past:], v[:, :, past:])]
     cache = [each[:, :, :past] if past else None for each in (k, v)]
     last_index = torch.full((batch,), seq_k - 1, dtype=torch.int32, device=q.device)
     total = torch.tensor([seq_k], dtype=torch.int32, device=q.device)
+    head_sink = None if sinks is None else sinks.to(q.dtype)
     y = like(q.transpose(1, 2))
     run(
         "GroupQueryAttention",
-        [*new, *cache, last_index, total],
+        [*new, *cache, last_index, total, None, None, None, None, head_sink],
         [y.flatten(2), like(k), like(v)],
         MICROSOFT,
         num_heads=heads,

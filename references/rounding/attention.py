@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from kconform.contract import estimating, in_float32, rounding_error
@@ -36,8 +37,20 @@ def attend(
 ) -> _attention.Result:
     k, v = _for_each_query_head(k, q), _for_each_query_head(v, q)
     scores, v = _attention.with_sinks(_scores(q, k, scale, position, **options), v, sinks)
-    mixed: Tensor = _WeightedValues.apply(scores, v, q.detach(), k.detach(), scale, options.get("softcap"))  # type: ignore[no-untyped-call]
+    shifted = scores if sinks is None else _below_the_sink(scores)
+    mixed: Tensor = _WeightedValues.apply(shifted, v, q.detach(), k.detach(), scale, options.get("softcap"))  # type: ignore[no-untyped-call]
     return (mixed, _log_sum_exp(scores.detach(), k.shape[-2])) if return_lse else mixed
+
+
+def _below_the_sink(scores: Tensor) -> Tensor:
+    """gpt-oss stores each score less its row's maximum. A sink above them all makes that rounding coarser."""
+    if scores.shape[-1] == 1:
+        return scores
+    with in_float32():
+        gap = (scores.detach()[..., -1:] - scores.detach()[..., :-1].amax(-1, keepdim=True)).relu()
+    error = F.pad(rounding_error(gap.expand_as(scores[..., :-1])), (0, 1))
+    with in_float32():
+        return scores + error
 
 
 def _log_sum_exp(scores: Tensor, keys: int) -> Tensor:
