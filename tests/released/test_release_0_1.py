@@ -8,6 +8,7 @@ import csv
 import hashlib
 import importlib
 import json
+import re
 import shutil
 from collections import defaultdict
 from pathlib import Path
@@ -85,6 +86,59 @@ def test_a_private_selfcheck_file_still_loads(folder):
     folder.kconform("selfcheck", *selected).expect(0)
     totals = json.loads((folder.root / "s.json").read_text())["totals"]
     assert (totals["faults"], totals["caught"]["kconform"], totals["correct_kernels"]) == (1, 1, 1)
+
+
+def test_a_private_op_keeps_working_when_the_standard_suite_takes_its_name(workspace):
+    shutil.copytree(HERE / "suite", workspace.root / "suite")
+    for file in list((workspace.root / "suite").rglob("*.*")):
+        if file.suffix in (".py", ".yaml"):
+            file.write_text(re.sub(r"\bcosine\b", "fused_moe", file.read_text()))
+    (workspace.root / "suite/references/cosine.py").rename(workspace.root / "suite/references/fused_moe.py")
+    selected = ("--suite", "suite", "--op", "fused_moe")
+    workspace.kconform("run", *selected, "--backend", "right", "--out", "out").expect(0)
+    stored = workspace.results(HERE / "results/right.jsonl")
+    assert list(workspace.results("out/right.jsonl")) == [
+        case.replace("cosine", "fused_moe") for case in stored if case.startswith("cosine")
+    ]
+    rope = ("--op", "rope", "--level", "smoke")
+    workspace.kconform("run", "--suite", "suite", *rope, "--backend", "cpu", "--out", "cpu").expect(0)
+    workspace.kconform("selfcheck", "--suite", "suite", "--case", "fused_moe-gates-*", "--jobs", 1).expect(0)
+
+
+def test_a_private_reference_that_lacks_a_later_option_keeps_the_standard_cases(workspace, cases):
+    reference = """
+    import torch
+    from kconform.contract import Data, Integer, Normal, Op, Real, Rows, Size
+    op = Op(
+        "rms_norm",
+        shapes={"batch": Rows(1), "seq": Rows(), "hidden": Size()},
+        params={"eps": Real(1e-6), "rank": Integer(3)},
+        differentiable=("x", "weight"),
+        rowwise=("x",),
+    )
+    op.inputs(lambda case: {"x": Data((case.seq, case.hidden)), "weight": Normal((case.hidden,)), "eps": 0.1})
+    op.reference(lambda x, weight, eps: x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps) * weight)
+    """
+    workspace.write("mine/references/rms_norm.py", reference)
+    run = (
+        "run",
+        "--suite",
+        "mine",
+        "--op",
+        "rms_norm",
+        "--level",
+        "smoke",
+        "--backend",
+        "cpu",
+        "--out",
+        "out",
+    )
+    workspace.kconform(*run).expect(0)
+    smoke = [case for case in cases.values() if (case.op, case.level) == ("rms_norm", "smoke")]
+    older = {case.id for case in smoke if not case.params["weight_offset"]}
+    assert len(older) < len(smoke)
+    statuses = {case: each["status"] for case, each in workspace.results("out/cpu.jsonl").items()}
+    assert statuses == dict.fromkeys(older, "passed")
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import torch
 
 from kconform.contract.case import Case
+from kconform.contract.op import Op
 from kconform.errors import InputError, Place, unknown
 from kconform.results.records import Run
 from kconform.selfcheck.catalogue import Catalogue, KnownKernel
@@ -24,9 +26,22 @@ def load_known_kernels(suites: Suites) -> list[KnownKernel]:
             op = known.kernel.op
             if op not in ops:
                 raise InputError(unknown("op", op, ops), Place(path))
+            if suites.is_standard(path) and not suites.op(op).is_standard and _differs(suites, op):
+                continue
             if kernels.setdefault((op, known.name), known) is not known:
                 raise InputError(f"{op} already has a kernel named {known.name!r}", Place(path))
     return list(kernels.values())
+
+
+@cache
+def _differs(suites: Suites, name: str) -> bool:
+    """Whether a private op lacks something that the standard op of its name has."""
+    private, standard = suites.op(name), Suites().op(name)
+    return not _names_in(private) >= _names_in(standard)
+
+
+def _names_in(op: Op) -> set[str]:
+    return {*op.arguments, *op.shapes, *op.params}
 
 
 def _catalogue_files(suites: Suites) -> list[Path]:

@@ -74,6 +74,9 @@ class Suites:
     def private(self) -> list[Path]:
         return self.roots[1:]
 
+    def is_standard(self, path: Path) -> bool:
+        return any(path.resolve().is_relative_to(self.roots[0] / part) for part in _PARTS)
+
     def case_files(self) -> list[Path]:
         return [file for root in self.roots if (root / "cases").is_dir() for file in case_files_in(root)]
 
@@ -145,7 +148,7 @@ class Suites:
             raise InputError("an op whose judge has `draws` needs an argument named `seed`", Place(path))
         if op.group_size({"ranks": 1}) and op.has_own_functions:
             raise InputError("a GroupOp cannot have comparable, judged, judge or choice", Place(path))
-        op.is_standard = path.is_relative_to(self.roots[0] / "references")
+        op.is_standard = self.is_standard(path)
         return op
 
 

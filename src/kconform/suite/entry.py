@@ -82,7 +82,12 @@ def read_entries(path: Path, suites: Suites) -> Iterator[Entry]:
         if values > MAX_NODES:
             raise too_many_values(fields.get("defaults", document).place)
         for node in entries:
-            yield _read_entry(op, node, {**defaults, **node.mapping("a case entry", _ENTRY_KEYS)})
+            try:
+                yield _read_entry(op, node, {**defaults, **node.mapping("a case entry", _ENTRY_KEYS)})
+            except InputError:
+                # The standard suite gains ops and options, which an older private op of that name lacks.
+                if op.is_standard or not suites.is_standard(path):
+                    raise
 
 
 def read_entry(op: Op, fields: Mapping[str, object]) -> Entry:

@@ -112,6 +112,8 @@ def expectation_files(suites: Suites, backend: str) -> list[Path]:
 
 
 def read_known_failures(path: Path, suites: Suites) -> list[KnownFailure]:
+    # The standard entries speak of the standard ops, whatever a private suite replaces.
+    suites = Suites() if suites.private and suites.is_standard(path) else suites
     entries = []
     for document in load_documents(path):
         listed: Node | None = document

@@ -54,12 +54,17 @@ def load_backend(suites: Suites, name: str, heirs: tuple[str, ...] = ()) -> Load
     inherited = {
         op: each for op, each in parent.kernels.items() if backend.inherit is None or op in backend.inherit
     }
+    own = backend.kernels
+    if suites.is_standard(path):
+        # A private op may be older than the standard one of its name, and take other arguments.
+        replaced = suites.replaced_references()
+        own = {op: each for op, each in own.items() if op not in replaced or not _strangers(suites, each)}
     return LoadedBackend(
         name,
         path,
         backend.description,
         backend.device or parent.device,
-        inherited | backend.kernels,
+        inherited | own,
         [*parent.libraries, *backend.libraries],
         parent.env | backend.env,
         parent.setups + backend.setups,
@@ -75,13 +80,22 @@ def check_declarations(suites: Suites, backend: LoadedBackend) -> None:
         if kernel.op not in ops:
             raise InputError(unknown("op", kernel.op, ops), place)
         arguments = suites.op(kernel.op).arguments
-        for name, parameter in inspect.signature(kernel.function).parameters.items():
-            collects = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-            if name not in arguments and not collects and parameter.default is parameter.empty:
-                raise InputError(unknown(f"{kernel.op} argument", name, arguments), place)
+        if strangers := _strangers(suites, kernel):
+            raise InputError(unknown(f"{kernel.op} argument", strangers[0], arguments), place)
         for name in kernel.overwrites:
             if name not in (*arguments, UPSTREAM):
                 raise InputError("overwrites: " + unknown("argument", name, (*arguments, UPSTREAM)), place)
+
+
+def _strangers(suites: Suites, kernel: Kernel) -> list[str]:
+    """The arguments that the kernel requires and its op does not have."""
+    return [
+        name
+        for name, parameter in inspect.signature(kernel.function).parameters.items()
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        and parameter.default is parameter.empty
+        and name not in suites.op(kernel.op).arguments
+    ]
 
 
 def default_backend(suites: Suites) -> str:
