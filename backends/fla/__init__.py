@@ -1,6 +1,15 @@
 """flash-linear-attention's Triton kernels."""
 
-from . import attention, convolution, delta_rule, gated_norm, indexer, state_space
+from . import attention, convolution, delta_rule, gated_norm, indexer, serving_attention, state_space
 from .base import backend
 
-__all__ = ["attention", "backend", "convolution", "delta_rule", "gated_norm", "indexer", "state_space"]
+__all__ = [
+    "attention",
+    "backend",
+    "convolution",
+    "delta_rule",
+    "gated_norm",
+    "indexer",
+    "serving_attention",
+    "state_space",
+]
