@@ -24,26 +24,51 @@ cases:
   - name: general
     shapes: *small
     params: {activation: silu, weights: [scores, normalized]}
-    exclude:
-      - {tokens: [2, 256, 385, 1160, 2051, 6144, 12289, 33000]}
-      - {hidden: [2, 385, 1160, 6144, 12289]}
-      - {inter: [2, 385, 1160, 6144, 12289]}
-      - {experts: [2, 256]}
-      - {values: [tiny, large, offset, flat_rows, heavy_end, positive, outliers]}
-    sweep: [edges, long, values]
+    exclude: {values: [small, offset, flat_rows, heavy_end, positive, outliers]}
+    sweep: [edges, values]
+
+  - name: long
+    shapes:
+      - {tokens: 2051, hidden: 16, inter: 16, experts: 3, k: 1}
+      - {tokens: 3, hidden: 1163, inter: 8, experts: 2, k: 2}
+      - {tokens: 3, hidden: 8, inter: 1163, experts: 2, k: 2}
+      - {tokens: 2, hidden: 16, inter: 8, experts: 288, k: 9}
+    params: {activation: silu, weights: normalized}
+
+  # Whole tiles of both widths, which some kernels demand.
+  - name: aligned
+    shapes:
+      - {tokens: [1, 33], hidden: 128, inter: 128, experts: 4, k: 2}
+      - {tokens: 8, hidden: 256, inter: 64, experts: 4, k: 2}
+      - {tokens: 8, hidden: 64, inter: 192, experts: 4, k: 2}
+    params: {activation: silu, weights: normalized}
+    backward: false
 
   - name: odd
     shapes:
       - {tokens: 3, hidden: 3, inter: 17, experts: 3, k: 3}
       - {tokens: 17, hidden: 127, inter: 36, experts: 17, k: 6}
-      - {tokens: 16, hidden: 16, inter: [8, 16], experts: 16, k: 16}
+      - {tokens: 16, hidden: 16, inter: 16, experts: 16, k: 16}
+      - {tokens: 8, hidden: 16, inter: 8, experts: 4, k: 4}
       - {tokens: 70, hidden: 136, inter: 136, experts: 3, k: 2}
     params: {activation: silu}
 
   - name: views
     shapes: *small
     params: {activation: silu, weights: normalized}
-    sweep: layouts
+    layouts: [transposed, padded, offset]
+
+  - name: other_views
+    shapes: *small
+    params: {activation: silu, weights: normalized}
+    layouts: {all: [permuted, stepped, expanded]}
+
+  # An axis of 1 makes a view look dense.
+  - name: thin_views
+    shapes: [{<<: *small, tokens: 1}, {<<: *small, k: 1}]
+    params: {activation: silu, weights_on_input: [false, true]}
+    layouts: {all: stepped}
+    backward: false
 
   - name: bias_views
     shapes: *small
@@ -59,7 +84,13 @@ cases:
   - name: stale_options
     shapes: *small
     params: {<<: *gpt_oss, weights_on_input: true}
-    after: {limit: none, alpha: none, offset: 0, weights_on_input: false, activation: gelu}
+    after: {limit: none, alpha: none, offset: 0, weights_on_input: false, gate_up_bias: false}
+    backward: false
+
+  - name: stale_activation
+    shapes: *small
+    params: {activation: silu}
+    after: {activation: gelu}
     backward: false
 
   - name: each_activation
@@ -82,6 +113,23 @@ cases:
     params: {activation: silu, limit: [none, 1.5], alpha: [none, 1.702], offset: [0, 1], weights: normalized}
     exclude: [{limit: none, alpha: none, offset: 0}, {limit: 1.5, alpha: 1.702}, {limit: 1.5, offset: 1}]
 
+  - name: option_pairs
+    shapes: *small
+    params:
+      activation: silu
+      gate_up_bias: [false, true]
+      down_bias: [false, true]
+      limit: [none, 1.5]
+      weights_on_input: [false, true]
+      dropped: some
+    exclude: {gate_up_bias: true, down_bias: true, limit: 1.5}
+    backward: false
+
+  - name: activations_with_options
+    shapes: {<<: *small, tokens: [1, 13]}
+    params: {activation: [relu, gelu, gelu_tanh], <<: *biases, weights_on_input: true, dropped: some}
+    backward: false
+
   - name: all_options
     shapes: {<<: *small, tokens: [1, 13]}
     params: {<<: *gpt_oss, alpha: 0.5, offset: -0.5, weights_on_input: true, dropped: some}
@@ -90,7 +138,7 @@ cases:
   - name: model_limits
     shapes: *small
     params: {activation: silu, limit: [7, 10], weights: normalized}
-    values: huge
+    values: large
     backward: false
 
   - name: on_input
@@ -108,13 +156,30 @@ cases:
       - {tokens: [1, 4], hidden: 32, inter: 24, experts: 32, k: 4}
       - {tokens: 1100, hidden: 16, inter: 8, experts: 4, k: 2}
       - {tokens: 5, hidden: 328, inter: 264, experts: 2, k: 2}
-    params: {<<: *gpt_oss, dropped: some}
+      - {tokens: 7, hidden: 19, inter: 13, experts: 3, k: 1}
+    params: {<<: *gpt_oss, dropped: some, weights_on_input: [false, true]}
+    backward: false
+
+  - name: decode
+    shapes: {tokens: [1, 2, 8, 16], hidden: 32, inter: 32, experts: 64, k: 6}
+    params: {activation: silu, dropped: [none, some]}
+    exclude: {tokens: [2, 16], dropped: some}
     backward: false
 
   # Two experts get all the tokens: on and past the tiles of rows.
   - name: tile_edges
     shapes: {tokens: [33, 64, 129, 256], hidden: 16, inter: 16, experts: 6, k: 2}
     params: {activation: silu, load: same}
+    backward: [true, false]
+    exclude: [{tokens: [33, 256], backward: true}, {tokens: [64, 129], backward: false}]
+
+  # Every expert has work: one row each, or a whole tile.
+  - name: even_loads
+    shapes:
+      - {tokens: 32, hidden: 8, inter: 8, experts: 256, k: 8}
+      - {tokens: 64, hidden: 16, inter: 8, experts: 8, k: 2}
+    params: {activation: silu, load: even}
+    backward: false
 
   # Their gradients must be zeros.
   - name: idle_experts
@@ -131,6 +196,11 @@ cases:
     shapes: {tokens: 70, hidden: 32, inter: 24, experts: 8, k: 4}
     params: {activation: silu, dropped: [most, all]}
 
+  - name: padded_ends
+    shapes: {tokens: 13, hidden: 32, inter: 24, experts: 8, k: 3}
+    params: {activation: silu, down_bias: true, dropped: [last_slot, last_tokens, all]}
+    backward: false
+
   # The weights beside a -1 hold NaN, and so do the tokens that have no expert.
   - name: nan_padding
     shapes: *small
@@ -145,20 +215,29 @@ cases:
     copies: 220
     backward: false
 
+  - name: prefill
+    shapes: {tokens: 131, hidden: 8, inter: 8, experts: 72, k: 8}
+    params: {<<: *gpt_oss, dropped: some}
+    copies: 64
+    backward: false
+
   # One axis of a model at a time.
   - name: model_routing
     tags: models
     shapes:
       - {tokens: 8, hidden: 16, inter: 8, experts: [128, 256], k: 8} # Qwen3 MoE, DeepSeek-V3
       - {tokens: 8, hidden: 16, inter: 8, experts: 512, k: 10} # Qwen3-Next
+      - {tokens: 1, hidden: 16, inter: 8, experts: 384, k: 8} # Kimi K2
+      - {tokens: 3, hidden: 8, inter: 8, experts: 512, k: 22} # Nemotron 3 Super
+      - {tokens: 8, hidden: 8, inter: 8, experts: 1030, k: 2}
     params: {activation: silu}
     backward: false
 
   - name: model_widths
     tags: models
     shapes:
-      - {tokens: 3, hidden: [2880, 7168], inter: 8, experts: 2, k: 2}
-      - {tokens: 3, hidden: 8, inter: [1408, 14336], experts: 2, k: 2}
+      - {tokens: 3, hidden: [2880, 4096, 7168, 8200], inter: 8, experts: 2, k: 2}
+      - {tokens: 3, hidden: 8, inter: [768, 1408, 2880, 14336], experts: 2, k: 2}
     params: {activation: silu}
     backward: false
 

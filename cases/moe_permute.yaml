@@ -11,8 +11,7 @@ cases:
   - name: general
     shapes: *small
     params: {load: [random, crowded, some_idle], dropped: [none, some]}
-    exclude: [{tokens: [2, 385, 1160, 6144, 33000, 70001]}, {hidden: [2, 385, 1160, 6144, 33000]}]
-    sweep: [edges, long, layouts]
+    sweep: [edges, layouts]
 
   - name: odd
     shapes:
@@ -36,7 +35,29 @@ cases:
 
   - name: padding
     shapes: {tokens: 70, hidden: 16, experts: 256, k: 8}
-    params: {dropped: [some, most, all], nan_padding: true}
+    params: {dropped: [some, most, last_slot, last_tokens, all], nan_padding: true}
+
+  # Small batches have a path of their own.
+  - name: decode
+    shapes: {tokens: [1, 4], hidden: 16, experts: [64, 256], k: [1, 8]}
+    params: {dropped: [none, some]}
+    exclude: {k: 1, dropped: some}
+
+  # An axis of 1 makes a view look dense.
+  - name: thin_views
+    shapes: [{<<: *small, tokens: 1}, {<<: *small, k: 1}]
+    layouts: {all: stepped}
+
+  # The scan over the experts, on and past a warp and a block. Every expert has work.
+  - name: scan_edges
+    shapes: {tokens: 260, hidden: 4, experts: [32, 33, 65, 255, 257, 513, 1025, 2051], k: 8}
+    params: {load: even}
+
+  - name: slot_edges
+    shapes: {tokens: [255, 256, 257, 1024, 1025], hidden: 4, experts: 60, k: 4}
+
+  - name: wide
+    shapes: {tokens: 3, hidden: [516, 4099, 8200, 16392], experts: 4, k: 2}
 
   # A token may name an expert more than once.
   - name: repeated
@@ -50,7 +71,11 @@ cases:
 
   - name: prefill
     shapes: {tokens: 4200, hidden: 2, experts: [256, 1024], k: 8}
-    params: {dropped: some}
+    params: {dropped: [none, some]}
+
+  - name: long_prefill
+    shapes: {tokens: 16500, hidden: 1, experts: 160, k: 6}
+    params: {load: crowded, dropped: some}
 
   - name: models
     tags: models

@@ -52,6 +52,33 @@ cases:
     shapes: [*plain, *grouped]
     params: {<<: *either, factor: 2.827}
 
+  - name: decode
+    shapes: [{tokens: 1, experts: 64, k: 6}, {tokens: 1, experts: 64, k: 6, groups: 8, top_groups: 2}]
+    params: {<<: *either, factor: 2.5}
+    exclude: [{score: softmax, bias: balancing}, {score: sigmoid, bias: none}]
+
+  - name: top_1
+    shapes: {<<: *plain, k: 1}
+    params: {score: [sigmoid, softmax], bias: [none, balancing], renormalize: true, factor: 2.5}
+
+  # exp overflows, scores saturate or underflow, and whole rows tie.
+  - name: extremes
+    shapes: {tokens: 13, experts: 60, k: 6}
+    params: {score: [sigmoid, softmax], renormalize: [false, true]}
+    values: [large, huge, negative, flat_rows]
+    exclude: {renormalize: false, values: [huge, flat_rows]}
+
+  - name: views
+    shapes: [*plain, {<<: *plain, tokens: 1}]
+    params: {score: [sigmoid, softmax], bias: balancing}
+    layouts: {all: [stepped, padded]}
+    exclude: {tokens: 1, score: softmax}
+
+  # Powers of two have kernels of their own, and the rest pad a warp or a block.
+  - name: expert_counts
+    shapes: {tokens: 35, experts: [8, 33, 72, 192, 257, 288, 896, 1024], k: 7}
+    params: {score: [sigmoid, softmax], bias: negative, renormalize: true, factor: 2.5}
+
   # A bias of zeros still changes how groups count. Negative merits lose to an excluded expert's 0.
   - name: biases
     shapes: {tokens: 37, experts: 256, k: 8, groups: 8, top_groups: 4}
@@ -71,6 +98,12 @@ cases:
       - {tokens: 37, experts: 512, k: 8, groups: [2, 16], top_groups: 1}
       - {tokens: 37, experts: 320, k: 16, groups: 40, top_groups: 9}
     params: {<<: *deepseek, bias: negative}
+
+  - name: unbiased_groups
+    shapes:
+      - {tokens: 37, experts: 16, k: 2, groups: 8, top_groups: 3}
+      - {tokens: 37, experts: 384, k: 9, groups: 6, top_groups: 2}
+    params: {score: [sigmoid, softmax], renormalize: true}
 
   - name: one_group
     shapes: {tokens: 13, experts: 384, k: 8}
@@ -141,7 +174,13 @@ cases:
     tags: models
     shapes: [{tokens: 67, experts: 256, k: 8, groups: 8, top_groups: 4}, {tokens: 67, experts: 384, k: 8}]
     params: *deepseek
-    copies: 31
+    copies: 125
+
+  - name: softmax_prefill
+    tags: models
+    shapes: {tokens: 67, experts: 128, k: 8}
+    params: {score: softmax, renormalize: true}
+    copies: 125
 
   # More tokens than the 65,535 of a launch grid's outer axes.
   - name: many_tokens
@@ -158,6 +197,13 @@ cases:
     params: {<<: *either, bias: [none, balancing, offset], factor: 2.5}
     seeds: [1, 2]
     expand: pairwise
+
+  - name: long_prefill
+    level: full
+    tags: models
+    shapes: {tokens: 301, experts: [256, 384], k: 8}
+    params: {<<: *deepseek, one_group: true}
+    copies: 220
 
   - name: general_full
     level: full

@@ -15,7 +15,25 @@ cases:
       - {tokens: [2, 385, 1160, 2051, 6144, 12289, 33000, 70001]}
       - {hidden: [2, 385, 6144, 33000]}
       - {values: [small, large, positive, negative, flat_rows, outliers, heavy_end]}
-    sweep: [edges, long, values, layouts]
+    sweep: [edges, long, values]
+
+  - name: views
+    shapes: *small
+    params: {dropped: some}
+    layouts: [transposed, stepped, padded, offset]
+
+  - name: all_views
+    shapes: *small
+    layouts: {all: [transposed, expanded]}
+
+  # An axis of 1 makes a view look dense.
+  - name: thin_views
+    shapes: [{<<: *small, tokens: 1}, {<<: *small, k: 1}]
+    layouts: {all: stepped}
+
+  # With one term, there is little rounding to hide a lower precision.
+  - name: one_term
+    shapes: {tokens: 64, hidden: 64, k: 1}
 
   - name: calls
     shapes: *small
@@ -32,9 +50,19 @@ cases:
       - {tokens: 3, hidden: 64, k: [7, 17]}
     params: {weights: normalized}
 
+  - name: each_k_dropped
+    shapes: {tokens: [1, 33], hidden: 72, k: [2, 4, 9, 16, 33]}
+    params: {dropped: some}
+    backward: false
+
+  - name: wide
+    shapes: {tokens: 3, hidden: [516, 4099, 8200, 16392], k: 3}
+    params: {dropped: some}
+    backward: false
+
   - name: padding
     shapes: {tokens: 13, hidden: 32, k: 8}
-    params: {dropped: [most, all]}
+    params: {dropped: [most, last_slot, last_tokens, all]}
 
   # The rows that no index names, and the weights beside a -1, hold NaN.
   - name: nan_padding
@@ -50,6 +78,11 @@ cases:
   - name: prefill
     shapes: {tokens: 2051, hidden: 4, k: 8}
     params: {dropped: some}
+
+  # Kernels change path with the batch, and for widths of whole vectors.
+  - name: batches
+    shapes: [{tokens: [129, 257], hidden: 264, k: 4}, {tokens: 8200, hidden: 8, k: 2}]
+    backward: false
 
   - name: models
     tags: models

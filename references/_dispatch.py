@@ -13,21 +13,27 @@ from kconform.contract import Built, CaseSettings, Choice, Data, Flag, Stream
 LOADS = ("random", "even", "crowded", "same", "some_idle")
 WEIGHTS = Choice(("scores", "normalized", "signed"), "scores")
 PADDING_PARAMS = {
-    "dropped": Choice(("none", "some", "most", "all"), "none"),
+    "dropped": Choice(("none", "some", "most", "last_slot", "last_tokens", "all"), "none"),
     "nan_padding": Flag(),
 }
 
 
 def kept_slots(case: CaseSettings) -> Tensor:
     """[T,k], False where the id is -1."""
-    shape = (case.tokens, case.k)
-    if case.dropped in ("none", "all"):
-        return torch.full(shape, case.dropped == "none")
-    kept = case.stream("dropped").chance(0.7 if case.dropped == "some" else 0.15, shape)
-    # Whole tokens too: one among the others, and the padding at the end of the batch.
-    kept[2:3] = kept[case.tokens - (case.tokens + 2) // 6 :] = False
-    if case.tokens:
-        kept[0, 0], kept[0, -1] = False, True
+    kept = torch.full((case.tokens, case.k), case.dropped != "all")
+    if case.dropped == "some":
+        kept = case.stream("dropped").chance(0.7, kept.shape)
+        kept[2:3] = kept[:1, 0] = False
+        # Both ends of the batch have work, so that a lost tile shows.
+        kept[:1, -1] = kept[-1:, -1] = True
+    elif case.dropped == "most":
+        kept = case.stream("dropped").chance(0.15, kept.shape)
+        kept[:1] = kept[-1:] = False
+        kept[1:2, -1] = True
+    elif case.dropped == "last_slot":
+        kept[:, -1] = False
+    elif case.dropped == "last_tokens":
+        kept[(2 * case.tokens + 1) // 3 :] = False
     return kept
 
 

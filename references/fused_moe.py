@@ -41,7 +41,8 @@ op = Op(
 def inputs(case: CaseSettings) -> Arguments:
     experts, hidden, inter = case.experts, case.hidden, case.inter
     return {
-        "x": _dispatch.token_rows(case, power=0.4),
+        # The gate squares the data. In the wider dtypes, x itself still leaves float16's range.
+        "x": _dispatch.token_rows(case, power=0.4 if case.dtype == torch.float16 else 0.6),
         "gate_up_weight": Weight((experts, 2 * inter, hidden)),
         # Halved, since a gated product has long tails: results stay within a few units.
         "down_weight": Weight((experts, hidden, inter), edit=lambda values, stream: values / 2),
