@@ -6,13 +6,16 @@ from ..convolution import kernels as convolution
 from ..delta_rule import kernels as delta_rule
 from ..experts import kernels as experts
 from ..feed_forward import kernels as feed_forward
+from ..fused_experts import kernels as fused_experts
 from ..gated_norm import kernels as gated_norm
 from ..indexer import kernels as indexer
 from ..kv_cache import kernels as kv_cache
 from ..merging import kernels as merging
 from ..norms import kernels as norms
+from ..permutation import kernels as permutation
 from ..quantization import kernels as quantization
 from ..rotary import kernels as rotary
+from ..routing import kernels as routing
 from ..serving_attention import kernels as serving_attention
 from ..softmax import kernels as softmax
 from ..state_space import kernels as state_space
@@ -23,13 +26,16 @@ _FAMILIES = (
     delta_rule,
     experts,
     feed_forward,
+    fused_experts,
     gated_norm,
     indexer,
     kv_cache,
     merging,
     norms,
+    permutation,
     quantization,
     rotary,
+    routing,
     serving_attention,
     softmax,
     state_space,
