@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kconform import Backend
 
-from . import attention, layers, pipeline, rotary, start
+from . import attention, experts, layers, pipeline, rotary, start
 
 backend = Backend("megatron", description="Megatron Core's local layers", libraries=["megatron-core"])
 backend.setup(start.start)
@@ -23,6 +23,11 @@ backend.kernel("activation", dtypes=DTYPES)(layers.activation)
 backend.kernel("moe_topk", dtypes=DTYPES, calls="megatron.core topk_routing_with_score_function")(
     layers.moe_topk
 )
+backend.kernel("moe_route", dtypes=DTYPES, calls="megatron.core topk_routing_with_score_function")(
+    experts.moe_route
+)
+backend.kernel("moe_permute", calls="megatron.core moe_utils.permute")(experts.moe_permute)
+backend.kernel("moe_unpermute", calls="megatron.core moe_utils.unpermute")(experts.moe_unpermute)
 backend.kernel(
     "cross_entropy", dtypes=DTYPES, overwrites=["logits"], calls="megatron.core vocab_parallel_cross_entropy"
 )(layers.cross_entropy)
