@@ -1,0 +1,26 @@
+"""Correct gated norms: fused in each style of arithmetic, and as models write them."""
+
+from functools import partial
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from kconform.selfcheck import Catalogue
+
+from .._shared.arithmetic import STYLES
+from .kernels import gated_rms_norm
+
+catalogue = Catalogue()
+
+for name, ops in STYLES.items():
+    catalogue.correct("gated_rms_norm", name)(partial(gated_rms_norm, ops=ops))
+
+
+@catalogue.correct("gated_rms_norm", "eager steps", plain=True)
+def _eager(
+    x: Tensor, gate: Tensor, weight: Tensor, eps: float, gate_first: bool, group_size: int | None
+) -> Tensor:
+    groups = (x * F.silu(gate) if gate_first else x).float().reshape(-1, group_size or len(weight))
+    unit = groups * (groups.pow(2).mean(-1, keepdim=True) + eps).rsqrt()
+    y = weight * unit.reshape(x.shape).to(x.dtype)
+    return y if gate_first else y * F.silu(gate)
