@@ -30,7 +30,8 @@ SCAN_SHAPES: dict[str, Size] = {
 SCAN_PARAMS: dict[str, Param] = {
     # ragged: any lengths. equal: all are `seq`. empty: every other sequence has no token, from the first on.
     # edges: on and around the usual chunk sizes. short: 1 to 5 tokens, beside one sequence of `seq`.
-    "lengths": Choice(("ragged", "equal", "empty", "edges", "short"), "ragged"),
+    # padded: the last half have no token, as in a batch that is filled up for a graph.
+    "lengths": Choice(("ragged", "equal", "empty", "edges", "short", "padded"), "ragged"),
     "initial_state": Flag(),
     "final_state_grad": GradientInto("final_state"),
 }
@@ -52,6 +53,8 @@ def _lengths(sequences: int, longest: int, pattern: str) -> tuple[int, ...]:
     if pattern == "empty":
         filled = _lengths(sequences // 2, longest, "ragged")
         return tuple(filled[index // 2] if index % 2 else 0 for index in range(sequences))
+    if pattern == "padded":
+        return _lengths(sequences - sequences // 2, longest, "ragged") + (0,) * (sequences // 2)
     if pattern == "ragged":
         others = (Stream(f"{sequences} {longest}").integers(longest, (sequences,)) + 1).tolist()
         others[2::4] = [1] * len(others[2::4])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -29,10 +30,16 @@ def prepare(session: Session) -> None:
     interpreter._implicit_cvt = _with_float_scalars(interpreter._implicit_cvt)
     session.patches.append("Triton interpreter: float arguments are float32 scalars, as on a device")
 
+    interpreter.ASTTransformer.visit_For = _with_scalar_index
+    session.patches.append("Triton interpreter: a loop's index is a scalar tensor, as on a device")
+
     # The checks cost most of the time, and their result is thrown away outside Triton's debug mode.
     builder = interpreter.interpreter_builder
     builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
     session.patches.append("Triton interpreter: no integer overflow checks, as on a device")
+
+    builder.binary_op = _with_boolean_comparisons(builder.binary_op)
+    session.patches.append("Triton interpreter: a comparison gives int1, and not its operands' type")
 
     # Timing the configurations needs a device's driver.
     Autotuner.prune_configs = _first_only(Autotuner.prune_configs)
@@ -86,3 +93,20 @@ def _with_float_scalars(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 def _first_only(prune: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
     return lambda *arguments: prune(*arguments)[:1]
+
+
+def _with_scalar_index(transformer: ast.NodeTransformer, loop: ast.For) -> ast.AST:
+    """Starts the body with `index = index`, since the interpreter makes a tensor of whatever is assigned."""
+    iterator = ast.unparse(loop.iter.func) if isinstance(loop.iter, ast.Call) else ""
+    if iterator in ("range", "tl.range") and isinstance(index := loop.target, ast.Name):
+        assignment = ast.Assign([ast.Name(index.id, ast.Store())], ast.Name(index.id, ast.Load()))
+        loop.body.insert(0, ast.copy_location(assignment, loop))
+    return transformer.generic_visit(loop)
+
+
+def _with_boolean_comparisons(binary_op: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(*arguments: Any) -> Any:
+        result = binary_op(*arguments)
+        return interpreter.TensorHandle(result.data, tl.int1) if result.data.dtype == np.bool_ else result
+
+    return apply
