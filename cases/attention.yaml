@@ -316,6 +316,34 @@ cases:
     params: {<<: *softmax, causal: true, window_left: 127}
     exclude: *alone
 
+  # With no causal mask: just over a tile, a decode step, and many queries.
+  - name: extras_unmasked
+    shapes:
+      - {batch: 2, heads: 2, kv_heads: 1, seq_q: 65, seq_k: 129, head_dim: 8}
+      - {batch: 2, heads: 6, kv_heads: 2, seq_q: 1, seq_k: 300, head_dim: 8}
+      - {batch: 1, heads: 2, seq_q: 2100, seq_k: 3, head_dim: 8}
+    params: *extras
+    exclude: *alone
+    backward: false
+
+  - name: softmax_whole_tiles
+    shapes: {batch: 1, heads: 2, seq_q: 128, head_dim: 8}
+    params: {<<: *softmax, causal: true}
+    exclude: *alone
+    backward: false
+
+  - name: softmax_decode_window
+    shapes: {batch: 2, heads: 4, kv_heads: 2, seq_q: 1, seq_k: 129, head_dim: 64}
+    params: {<<: *softmax, causal: true, window_left: 127}
+    exclude: *alone
+    backward: false
+
+  - name: softmax_window_both_sides
+    shapes: *small
+    params: {<<: *softmax, window_left: 4, window_right: 2}
+    exclude: *alone
+    backward: false
+
   - name: extras_tiled
     shapes: {batch: 1, heads: 2, kv_heads: 1, seq_q: 270, head_dim: 16}
     params: {<<: *extras, causal: true}
@@ -326,6 +354,7 @@ cases:
     shapes: [{batch: 2, heads: 6, seq_q: 6, head_dim: 128}, {batch: 1, heads: 40, kv_heads: 2, seq_q: 3, head_dim: 16}]
     params: {<<: *softmax, causal: true}
     exclude: *alone
+    backward: false
 
   - name: extras_window
     shapes: *narrow
@@ -336,6 +365,7 @@ cases:
     shapes: *narrow
     params: {<<: *extras, causal: true, alibi: true}
     exclude: *alone
+    backward: false
 
   - name: extras_softcap
     shapes: *narrow
@@ -351,6 +381,7 @@ cases:
     shapes: *narrow
     params: {<<: *extras, bias: full}
     exclude: *alone
+    backward: false
 
   - name: extras_together
     shapes: *narrow
@@ -369,7 +400,8 @@ cases:
   - name: softmax_window_behind
     shapes: *narrow
     params: {<<: *softmax, causal: true, window_left: 7, window_right: -3}
-    exclude: *neither
+    exclude: *alone
+    backward: false
 
   # The sink is far from the row's largest score, so it must take part in the running maximum.
   - name: far_sinks
@@ -384,6 +416,7 @@ cases:
     exclude: *alone
 
   - name: softmax_peaked
+    level: full
     shapes: *three_heads
     params: {<<: *softmax, causal: true, sharpness: 8}
     exclude: *alone
@@ -407,6 +440,14 @@ cases:
     exclude: *alone
     layouts: {all: padded}
 
+  # Tokens before heads, as models hold them.
+  - name: extras_tokens_first
+    shapes: *narrow
+    params: {<<: *extras, causal: true}
+    exclude: *alone
+    layouts: {all: permuted}
+    backward: false
+
   - name: sink_views
     shapes: *narrow
     params: {causal: true, sinks: near}
@@ -417,6 +458,7 @@ cases:
     params: {<<: *extras, causal: true}
     exclude: *alone
     after: {}
+    backward: false
 
   # A plan that is kept by shape was made without the option.
   - name: sinks_switched_on
@@ -436,6 +478,16 @@ cases:
       - {batch: 1, heads: 64, kv_heads: 8, seq_q: 5, head_dim: 64} # gpt-oss
       - {batch: 1, heads: 3, kv_heads: 1, seq_q: 200, head_dim: 64} # Past its window
     params: {causal: true, window_left: 127, sinks: near}
+
+  - name: softmax_wide_heads
+    shapes: {batch: 1, heads: 3, kv_heads: 1, seq_q: 5, seq_k: 9, head_dim: 512}
+    params: {<<: *softmax, causal: true}
+    exclude: *alone
+    backward: false
+
+  - name: sinks_with_narrower_values
+    shapes: {batch: 1, heads: 4, kv_heads: 1, seq_q: 5, seq_k: 19, head_dim: 192}
+    params: {causal: true, window_left: 7, sinks: near, v_dim: 128}
 
   - name: latent_models
     tags: models

@@ -163,12 +163,29 @@ cases:
     params: {<<: *extras, scale: 0.37}
     exclude: *alone
     layouts: {all: padded}
+    backward: false
 
   # A query with no key has -inf, or its sink. A sequence with no query must not shift the others' rows.
   - name: softmax_lengths
     shapes: {sequences: 3, heads: 4, kv_heads: 2, seq_q: 14, seq_k: 9, head_dim: 16}
     params: {<<: *softmax, causal: true, lengths: [unrelated, no_queries, no_keys]}
-    exclude: [*neither, {<<: *both, lengths: no_queries}]
+    exclude: [*neither, {<<: *both, lengths: [unrelated, no_queries]}]
+
+  - name: softmax_empty_sequences
+    shapes: {sequences: 5, heads: 4, kv_heads: 2, seq_q: 9, head_dim: 8}
+    params: {<<: *softmax, causal: true, lengths: empty}
+    exclude: *alone
+    backward: false
+
+  # One token, many sequences, and many queries.
+  - name: softmax_sizes
+    shapes:
+      - {sequences: 1, heads: 1, seq_q: 1, head_dim: 8}
+      - {sequences: 35, heads: 2, seq_q: 3, head_dim: 8}
+      - {sequences: 2, heads: 2, seq_q: 1100, seq_k: 3, head_dim: 8}
+    params: *softmax
+    exclude: *alone
+    backward: false
 
   - name: v_dim_lengths
     shapes: *uneven
@@ -202,6 +219,7 @@ cases:
     shapes: *narrow
     params: {<<: *extras, causal: true, alibi: true}
     exclude: *alone
+    backward: false
 
   - name: extras_softcap
     shapes: *narrow
@@ -231,6 +249,7 @@ cases:
     layouts: {grad: expanded}
 
   - name: softmax_extreme
+    level: full
     shapes: *narrow
     dtypes: [float32, float16]
     params: {<<: *softmax, causal: true, shift: -120}

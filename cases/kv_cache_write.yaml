@@ -41,7 +41,7 @@ cases:
   # A code is one byte, so vector stores differ from those of 16 bits at every head size.
   - name: fp8_sizes
     shapes:
-      - {tokens: [0, 1, 1160], kv_heads: 2, head_dim: 8}
+      - {tokens: [0, 1, 4200], kv_heads: 2, head_dim: 8}
       - {tokens: 5, kv_heads: 1, head_dim: [1, 17, 36, 80, 256, 576]}
       - {tokens: 5, kv_heads: 36, head_dim: 128}
       - {tokens: 70, kv_heads: 2, head_dim: 16, block: [1, 48, 256]}
@@ -67,7 +67,7 @@ cases:
   - name: fp8_views
     shapes: *small
     params: *fp8
-    layouts: {all: [permuted, padded, offset]}
+    layouts: {all: [permuted, padded, offset, stepped]}
 
   # As when the keys are fresh from the rotary, and the values still lie in the fused projection.
   - name: fp8_unlike_views

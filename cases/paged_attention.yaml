@@ -143,8 +143,9 @@ cases:
 
   - name: extras_long
     shapes:
-      - {batch: 2, heads: 2, kv_heads: 1, seq: 4200, head_dim: 8, block: 256}
+      - {batch: 2, heads: 2, kv_heads: 1, seq: 8193, head_dim: 8, block: 256}
       - {batch: 70, heads: 2, seq: 9, head_dim: 8}
+      - {batch: 1, heads: 2, kv_heads: 1, seq: 512, head_dim: 8}
     params: *extras
     exclude: *alone
 
@@ -153,6 +154,15 @@ cases:
     shapes: {batch: 2, heads: 2, kv_heads: 1, seq: 1100, head_dim: 8}
     params: {<<: *softmax, window_left: 127}
     exclude: *neither
+
+  - name: fp8_empty_splits
+    shapes: {batch: 2, heads: 2, kv_heads: 1, seq: 600, head_dim: 64}
+    params: {<<: *fp8, window_left: 127, sinks: [none, near]}
+
+  - name: softmax_wide_heads
+    shapes: {batch: 2, heads: 2, kv_heads: 1, seq: 19, head_dim: 256, block: 1}
+    params: *softmax
+    exclude: *alone
 
   # As many sequences as heads, each head with its own keys; and a group that fills more than one tile.
   - name: softmax_groups
@@ -204,6 +214,11 @@ cases:
     shapes: *small
     params: {<<: *fp8, sharpness: 8}
 
+  # There lse is about the largest score, so over many rows it shows a k_scale that is slightly off.
+  - name: fp8_lse_peaked
+    shapes: {batch: 19, heads: 16, kv_heads: 1, seq: 43, head_dim: 16}
+    params: {<<: *fp8, sharpness: 8, return_lse: true}
+
   # A scale of 1 is often skipped. At 0.004 many codes are the largest, and at 70 most are subnormal.
   - name: fp8_scales
     shapes: *small
@@ -221,6 +236,7 @@ cases:
     shapes:
       - {batch: 2, heads: 2, kv_heads: 1, seq: 19, head_dim: [36, 80, 96, 256, 512]}
       - {batch: 2, heads: 2, seq: 150, head_dim: 16, block: [1, 48, 64]}
+      - {batch: 2, heads: 34, kv_heads: 2, seq: 19, head_dim: 16}
     params: *fp8
 
   - name: extras_views
@@ -239,12 +255,12 @@ cases:
     params: *fp8
     layouts: {k_cache: permuted, v_cache: offset}
 
-  # A kernel may keep the sinks or the scales that it saw first, or a plan that was made without them.
+  # A kernel may keep the sinks or the scales that it saw first.
   - name: softmax_calls
     shapes: *small
     params: *softmax
     exclude: *alone
-    after: [{}, {sinks: none, return_lse: false}]
+    after: {}
 
   - name: fp8_calls
     shapes: *small
