@@ -249,7 +249,6 @@ cases:
     layouts: {grad: expanded}
 
   - name: softmax_extreme
-    level: full
     shapes: *narrow
     dtypes: [float32, float16]
     params: {<<: *softmax, causal: true, shift: -120}

@@ -37,7 +37,7 @@ def online(
     by more than `threshold`.
     """
     peak = torch.full((*q.shape[:-1], 1), -math.inf)
-    total, mixed = torch.zeros_like(peak), torch.zeros(q.shape)
+    total, mixed = torch.zeros_like(peak), torch.zeros(*q.shape[:-1], v.shape[-1])
     for tile in key_tiles:
         scores = scores_of(tile)
         highest = scores.amax(-1, keepdim=True)

@@ -7,6 +7,7 @@ from kconform.selfcheck import Catalogue
 
 from .._shared.types import Pair
 from .kernels import kv_cache_write
+from .quantizing import quantizing, saturated
 
 catalogue = Catalogue()
 catalogue.correct("kv_cache_write", "in place", plain=True)(kv_cache_write)
@@ -30,3 +31,11 @@ def _masked_scatter(k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, slot
     place = slots[live] // block, slots[live] % block
     k_cache[place], v_cache[place] = k[live], v[live]
     return k_cache, v_cache
+
+
+catalogue.correct("kv_cache_write", "8-bit caches, by the reciprocal")(
+    quantizing(lambda rows, scale: saturated(rows.float() * scale.reciprocal()))
+)
+catalogue.correct("kv_cache_write", "8-bit caches, the quotient stored first")(
+    quantizing(lambda rows, scale: saturated((rows.float() / scale).to(rows.dtype)))
+)
