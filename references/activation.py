@@ -44,6 +44,8 @@ def _around_limit(values: Tensor, limit: float, stream: Stream) -> Tensor:
     """Spreads a third of the values over both sides of ±limit, and moves every value off those kinks."""
     spread = stream.chance(1 / 3, values.shape) & (values != 0)
     values = torch.where(spread, stream.normal(values.shape) * (2 * limit), values)
+    # A lone gate far below zero would give a result that rounding could hide.
+    values.view(-1)[:1].abs_()
     return torch.where((values.abs() - limit).abs() < limit / 32, values * 1.125, values)
 
 
@@ -85,4 +87,6 @@ def activation(
     return activate_gated(first, second, kind, limit, alpha, offset)
 
 
-op.rounding(with_steps(activation, activate=rounding.activate, activate_gated=rounding.activate_gated))
+op.rounding(
+    with_steps(activation, activate=rounding.activate, activate_gated=rounding.with_closed_form_slope)
+)

@@ -108,3 +108,20 @@ def _packed_swiglu(
         return (value * up + value * shift).to(x.dtype), backward
 
     return fused(run, x)
+
+
+@catalogue.correct("activation", "like Megatron's quick GEGLU: a closed-form slope in stored steps")
+def _stepwise_slope(
+    x: Tensor, kind: str, gated: bool, limit: float | None, alpha: float, offset: float
+) -> Tensor:
+    if (limit, alpha, offset) == (None, 1, 0):
+        raise Unsupported("the other kernels stand for the plain activations")
+
+    def run(gate: Tensor, up: Tensor) -> tuple[Tensor, Backward]:
+        share, shifted = (alpha * gate).sigmoid(), up + offset
+        slope = 1 + alpha * (gate * (1 - share))
+        return gate * share * shifted, lambda grad: [grad * share * slope * shifted, grad * gate * share]
+
+    first, second = x.chunk(2, -1)
+    bound = limit or math.inf
+    return fused(run, first.clamp_max(bound), second.clamp(-bound, bound))
