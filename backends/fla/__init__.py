@@ -1,6 +1,6 @@
 """flash-linear-attention's Triton kernels."""
 
-from . import attention, convolution, delta_rule, gated_norm, indexer, serving_attention, state_space
+from . import attention, convolution, delta_rule, gated_norm, indexer, layers, serving_attention, state_space
 from .base import backend
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "delta_rule",
     "gated_norm",
     "indexer",
+    "layers",
     "serving_attention",
     "state_space",
 ]
