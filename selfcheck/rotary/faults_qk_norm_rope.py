@@ -133,7 +133,8 @@ def divergent_shuffle(**true: Any) -> tuple[Tensor, Tensor, Tensor]:
     q, k, v = qk_norm_rope(**true)
     if len(q) * (q.shape[1] + k.shape[1]) >= 10240:
         # Modelled: a warp's second head is not turned.
-        q[:, 1::2] = qk_norm_rope(**true | {"sin": torch.zeros_like(true["sin"])})[0][:, 1::2]
+        true["sin"] = torch.zeros_like(true["sin"])
+        q[:, 1::2] = qk_norm_rope(**true)[0][:, 1::2]
     return q, k, v
 
 

@@ -147,7 +147,12 @@ def _bands_weighed_by_masks(plain: Tensor, base: float, scaling: Scaling, positi
     low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
     turns, slow = plain * (scaling[ORIGINAL] / math.tau), plain / scaling["factor"]
     blended = slow.lerp(plain, (turns - low) / (high - low))
-    return plain * (turns > high) + slow * (turns < low) + blended * ((low <= turns) & (turns <= high))
+    rates: Tensor = plain * (turns > high) + slow * (turns < low)
+    return rates.addcmul(blended, ((low <= turns) & (turns <= high)).float())
+
+
+def _token_by_token(plain: Tensor, base: float, scaling: Scaling, positions: Tensor) -> Tensor:
+    return torch.stack([scaled_frequencies(plain, base, scaling, each) for each in positions])
 
 
 _with_frequencies("llama3: an empty middle band gives NaN", _bands_weighed_by_masks, _scaled("llama3"))
@@ -157,7 +162,7 @@ _longrope_by("the count of tokens", lambda positions: torch.tensor(positions.sha
 _longrope_by("the row of times", lambda positions: positions[0], _in_sections)
 _with_frequencies(
     "longrope: each token decides for itself",
-    lambda plain, *scaled: torch.stack([scaled_frequencies(plain, *scaled[:2], each) for each in scaled[2]]),
+    _token_by_token,
     lambda case: case.scaling == "longrope" and case.tokens < 64 and not _in_sections(case),
 )
 _with_frequencies("yarn: the ramp ends at the last pair", _ramp_ends_at_the_last_pair, _scaled("yarn"))
@@ -168,9 +173,9 @@ _with_frequencies(
 )
 
 
-def _sin_unscaled(**true: Any) -> Pair:
-    unscaled = true["scaling"] and {**true["scaling"], "attention_factor": 1}
-    return rope_table(**true)[0], rope_table(**true | {"scaling": unscaled})[1]
+def _sin_unscaled(scaling: Scaling | None, **rest: Any) -> Pair:
+    unscaled = scaling and {**scaling, "attention_factor": 1}
+    return rope_table(scaling=scaling, **rest)[0], rope_table(scaling=unscaled, **rest)[1]
 
 
 def _extended_without_scaling(positions: Tensor, scaling: Scaling, **rest: Any) -> tuple[Tensor, ...]:

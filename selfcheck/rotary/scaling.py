@@ -18,7 +18,7 @@ def yarn_ramp(pairs: int, base: float, scaling: Scaling, last: int | None = None
     if scaling["truncate"]:
         start, end = start.floor(), end.ceil()
     start, end = start.clamp_min(0), end.clamp_max(2 * pairs - 1 if last is None else last)
-    return ((torch.arange(pairs) - start) / (end - start).clamp_min(0.001)).clamp(0, 1)
+    return torch.clamp((torch.arange(pairs) - start) / (end - start).clamp_min(0.001), 0, 1)
 
 
 def scaled_frequencies(plain: Tensor, base: float, scaling: Scaling | None, positions: Tensor) -> Tensor:
@@ -65,4 +65,4 @@ def followed_positions(positions: Tensor, sections: Sequence[int] | None, interl
     else:
         is_height, is_width = pair >= sections[0], pair >= sections[0] + sections[1]
     time, height, width = positions[:, :, None]
-    return width.where(is_width, height.where(is_height, time))
+    return torch.where(is_width, width, torch.where(is_height, height, time))

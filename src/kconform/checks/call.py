@@ -83,7 +83,7 @@ class Call:
             self._changed.pop().refill()
         self._returned, self._arrived = None, {}
         # A kernel may consume a dict of options, as with `pop`. Later calls and the reference need it whole.
-        passed = {
+        passed: dict[str, Any] = {
             name: copy.deepcopy(each) if isinstance(each, dict) else each
             for name, each in self._arguments.items()
         }
