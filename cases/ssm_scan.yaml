@@ -100,7 +100,7 @@ cases:
 
   - name: packed_layer
     shapes: {heads: 4, groups: 2, head_dim: 8, state_dim: 8, sequences: 5, seq: 600}
-    params: {<<: *layer, initial_state: true, lengths: [ragged, empty], steps: small}
+    params: {<<: *layer, initial_state: true, lengths: [ragged, padded], steps: small}
 
   # A batch of one length: on the edges of chunks, and off them.
   - name: equal_lengths
@@ -166,7 +166,7 @@ cases:
   - name: general_full
     level: full
     shapes: {sequences: 3, seq: 300, heads: 6, groups: 2, head_dim: 32, state_dim: 48}
-    params: {<<: *options, lengths: [ragged, edges, short, empty], decay: [mixed, none, strong], steps: [usual, small, extreme]}
+    params: {<<: *options, lengths: [ragged, edges, short, empty, padded], decay: [mixed, none, strong], steps: [usual, small, extreme]}
     seeds: [1, 2, 3]
     sweep: [edges, odd, long, equal, values, mixed]
 
