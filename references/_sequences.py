@@ -102,10 +102,9 @@ def pool_size(case: CaseSettings) -> int:
 
 
 def _is_padding(case: CaseSettings) -> Tensor:
-    row = torch.arange(case.batch)
-    return {"none": row < 0, "scattered": row % 3 == 0, "tail": row >= 2 * case.batch // 3, "all": row >= 0}[
-        case.padding
-    ]
+    row, tail = torch.arange(case.batch), int(2 * case.batch // 3)
+    patterns = {"none": row < 0, "scattered": row % 3 == 0, "tail": row >= tail, "all": row >= 0}
+    return patterns[case.padding]
 
 
 def _slots(case: CaseSettings) -> Tensor:

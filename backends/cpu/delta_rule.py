@@ -43,7 +43,7 @@ def gated_delta_rule(
     def chunked(x: Tensor) -> Tensor:
         """[T,H,D] as [chunks,B,H,size,D]. The zeros that pad it leave the state alone."""
         padded = x.new_zeros(*real.shape, *x.shape[1:]).index_put((real,), x)
-        return padded.unflatten(1, (-1, size)).permute(1, 0, 3, 2, 4)
+        return torch.unflatten(padded, 1, (-1, size)).permute(1, 0, 3, 2, 4)
 
     q, k = (chunked(_for_value_heads(x, heads, normalize_qk)) for x in (q, k))
     v, beta = chunked(v.float()), chunked(beta.float()[..., None])

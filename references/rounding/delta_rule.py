@@ -164,7 +164,7 @@ def _pairs_per_channel(q: Tensor, reading: Tensor, writing: Tensor, sums: Tensor
         same = place // block == place[::block, None] // block
         with in_float32():
             pairs = torch.cat([pairs] * (size // block), -1).where(same[:, None, None], between)
-    return pairs.flatten(-4, -3).unbind(-2)
+    return torch.unbind(pairs.flatten(-4, -3), -2)
 
 
 def terms_of_decay_gradient(

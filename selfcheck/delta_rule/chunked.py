@@ -79,11 +79,12 @@ class Chunked:
         def chunked(x: Tensor) -> Tensor:
             x = x.float()[rows].repeat_interleave(heads // x.shape[1], 1)
             padded = x.new_zeros(*real.shape, *x.shape[1:]).index_put((real,), x)
-            return padded.unflatten(1, (-1, size)).permute(1, 0, 3, 2, 4)
+            return torch.unflatten(padded, 1, (-1, size)).permute(1, 0, 3, 2, 4)
 
         q, k = (normalized(x).to(dtype) if normalize_qk else x for x in (q, k))
         sums = self.running_sums(chunked(g if per_channel else g[..., None]))
-        y, state = self._scan(*map(chunked, (q, k, v, beta[..., None])), sums, state, scale, dtype)
+        q, k, v, beta = map(chunked, (q, k, v, beta[..., None]))
+        y, state = self._scan(q, k, v, beta, sums, state, scale, dtype)
         return blank.index_put((rows,), y.permute(1, 0, 3, 2, 4).flatten(1, 2)[real]).to(dtype), state
 
     def _scan(

@@ -9,19 +9,20 @@ from torch import Tensor
 from kconform.selfcheck import Catalogue
 
 from .._shared.arithmetic import EXACT, STYLES
-from .._shared.types import Pair
+from .._shared.types import Kernel, Pair
 from .chunked import Chunked
 from .kernels import approximate_exp, gated_delta_step, token_by_token
 
 catalogue = Catalogue()
 
-for name, kernel in {
+_SCANS: dict[str, Kernel] = {
     "token by token, approximate exp": token_by_token,
     "chunks of 128, 16-bit operands, an inverse merged from blocks": Chunked(128, merges_blocks=True),
     "chunks of 48, 16-bit operands, approximate exp, grad g from q and k": Chunked(
         48, exp=approximate_exp, subtracts_first=True, decay_gradient_from_keys=True
     ),
-}.items():
+}
+for name, kernel in _SCANS.items():
     catalogue.correct("gated_delta_rule", name)(kernel)
 
 for name, ops in STYLES.items():
