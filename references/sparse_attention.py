@@ -46,7 +46,7 @@ def _listed(case: CaseSettings, most: int) -> Tensor:
     stream, column = case.stream("padding"), torch.arange(case.top)
     count = stream.integers(most, (case.tokens, 1)) + 1
     rank = stream.permutation(case.top)[(column + stream.integers(case.top, (case.tokens, 1))) % case.top]
-    patterns = {
+    patterns: dict[str, Tensor] = {
         "none": column < most,
         "scattered": rank < count,
         "head": column >= case.top - count,
@@ -57,10 +57,11 @@ def _listed(case: CaseSettings, most: int) -> Tensor:
     if case.padding in patterns:
         return patterns[case.padding].expand(case.tokens, -1)
     token = torch.arange(case.tokens)
-    mixed = torch.stack([each.expand(case.tokens, -1) for each in patterns.values()])[
-        token % len(patterns), token
-    ]
-    return mixed & ((case.tokens - token) % 3 != 1)[:, None] if case.padding == "empty" else mixed
+    choices = torch.stack([each.expand(case.tokens, -1) for each in patterns.values()])
+    mixed = choices[token % len(patterns), token]
+    if case.padding == "empty":
+        mixed[(case.tokens - token) % 3 == 1] = False
+    return mixed
 
 
 def _indices(case: CaseSettings) -> Tensor:

@@ -7,7 +7,7 @@ from kconform.selfcheck import Catalogue
 from .._shared.arithmetic import SEQUENTIAL, stored
 from .._shared.types import Pair
 from .kernels import SplitKeys, Tiled, in_float32
-from .launch import Launch, family
+from .launch import Core, Launch, family
 
 catalogue = Catalogue()
 
@@ -24,11 +24,12 @@ def eager(launch: Launch) -> Pair:
     return stored(weights[..., :-1], dtype) @ v, scores.logsumexp(-1, keepdim=True)
 
 
-for name, core in {
+_CORES: dict[str, Core] = {
     "eager steps": eager,
     "float32 throughout": in_float32,
     "key tiles from the sink on, sequential sums": Tiled(SEQUENTIAL),
     "q scaled first, stored splits merged by their logs": SplitKeys(),
-}.items():
+}
+for name, core in _CORES.items():
     for op, kernel in family(core).items():
         catalogue.correct(op, name, plain=core is eager)(kernel)

@@ -100,7 +100,7 @@ def _column(ids: Tensor) -> Tensor:
 
 
 def _after_a_blank_tile(ids: Tensor, rows: int) -> Tensor:
-    blank = F.pad(ids, (0, -ids.shape[1] % 64), value=-1).unflatten(1, (-1, 64)).amax(2) < 0  # type: ignore[no-untyped-call]
+    blank = F.pad(ids, (0, -ids.shape[1] % 64), value=-1).unflatten(1, (-1, 64)).amax(2) < 0
     started = (~blank).cumsum(1) > 0
     return ids.masked_fill(((blank & started).cumsum(1) > 0)[:, _column(ids) // 64], -1)
 
