@@ -30,7 +30,8 @@ def in_chunks(
 
     def chunked(packed: Tensor) -> Tensor:
         padded = packed.new_zeros(int(counts.sum()) * length, *packed.shape[1:])
-        return padded.index_put((places,), packed).unflatten(0, (-1, length)).transpose(1, 2).contiguous()
+        chunks: Tensor = padded.index_put((places,), packed).unflatten(0, (-1, length))
+        return chunks.transpose(1, 2).contiguous()
 
     drive, log_decay, b, c = map(chunked, (drive, log_decay[..., None], b, c))
     with in_float32():

@@ -36,7 +36,7 @@ class EarlyThreshold(Chunked):
 
 class LateBias(Chunked):
     def step_sizes(self, dt: Tensor, dt_bias: Tensor | None, softplus: bool) -> Tensor:
-        return super().step_sizes(dt, None, softplus) + dt_bias
+        return super().step_sizes(dt, None, softplus) + (0 if dt_bias is None else dt_bias)
 
 
 class EarlyClamp(Chunked):
