@@ -50,7 +50,7 @@ def _part(case: CaseSettings, part: str) -> tuple[Data, Built]:
         # Some parts weigh exactly the same. An lse of exactly 0 does not mean an empty part.
         values[5::11] = case.stream("ties").normal(values[5::11].shape)
         values[3 + "ab".index(part) :: 13] = 0
-        return (values.view(rows) * case.spread + case.shift).where(_has_keys(case, part), -math.inf)
+        return torch.where(_has_keys(case, part), values.view(rows) * case.spread + case.shift, -math.inf)
 
     def zeros_if_empty(values: Tensor, stream: Stream) -> Tensor:
         return values.where(_has_keys(case, part)[..., None], 0)

@@ -50,7 +50,7 @@ def inputs(case: CaseSettings) -> Arguments:
         values = stream.normal((case.tokens, case.heads))
         if case.weight_sign == "both":
             return values * (1 / math.sqrt(case.heads))
-        return values.abs() * ((1 if case.weight_sign == "positive" else -1) / case.heads)
+        return values.abs().mul((1 if case.weight_sign == "positive" else -1) / case.heads)
 
     return {
         "q": Data((case.tokens, case.heads, case.head_dim), power, edit=query),

@@ -22,7 +22,7 @@ def _stored_steps(q: Tensor, k: Tensor, weights: Tensor) -> Tensor:
 
 def _on_tensor_cores(q: Tensor, k: Tensor, weights: Tensor) -> Tensor:
     dots = matrix_unit(q, k.T).relu()
-    return (dots * (weights * q.shape[-1] ** -0.5)[..., None]).flip(1).sum(1)
+    return dots.mul(weights[..., None] * q.shape[-1] ** -0.5).flip(1).sum(1)
 
 
 def _ties_to_the_last(scores: Tensor, last: Tensor, top: int) -> Tensor:

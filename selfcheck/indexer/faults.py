@@ -20,7 +20,7 @@ fault = partial(catalogue.fault, OP)
 
 
 def _replacing(step: str, name: str, function: Callable[..., Tensor], **declared: Any) -> None:
-    fault(name, **declared)(partial(sparse_indexer, **{step: function}))
+    fault(name, **declared)(partial(CORRECT[OP], **{step: function}))
 
 
 wrong_scores, wrong_reach, wrong_selection = (
