@@ -67,12 +67,6 @@ cases:
     shapes: {batch: 3, seq: 256, heads: 4, v_dim: 32, rope_dim: 8}
     params: {lengths: equal}
 
-  # The rows that pad a graph's batch, and a rank that holds none of a sequence's keys.
-  - name: empty
-    shapes: [*split, {<<: *small, batch: 1}, {<<: *deepseek, seq: 70}]
-    params: {lengths: empty, return_lse: [false, true]}
-    exclude: {batch: 1, return_lse: false}
-
   - name: tables
     shapes: {<<: *small, batch: 9, seq: 300}
     params: {pages: [shuffled, shared], spare_pages: [3, 300]}

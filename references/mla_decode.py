@@ -27,6 +27,7 @@ op = Op(
         **latent.PARAMS,
         "return_lse": Flag(),
         # edges: on and around the edges of pages and tiles. empty: some are 0, as in a padded batch.
+        # A length counts its query, so that goes beyond the contract, and no standard case asks for it.
         "lengths": Choice(("ragged", "equal", "edges", "empty"), "ragged"),
         **paging.PARAMS,
     },

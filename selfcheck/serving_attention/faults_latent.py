@@ -76,14 +76,6 @@ catalogue.fault(
 )(decode(_drifting))
 
 
-@catalogue.fault(
-    "mla_decode", "lse is 0 for no keys", when=lambda case: case.return_lse and case.lengths == "empty"
-)
-def _finite_lse(**call: Any) -> Pair:
-    y, lse = CORRECT["mla_decode"](**call)
-    return y, lse.nan_to_num(neginf=0)
-
-
 def _misread(name: str, change: Callable[[Tensor, int], Tensor], report: str = "", **declared: Any) -> None:
     """`change` gets the indices and the number of rows."""
     plant.misled(

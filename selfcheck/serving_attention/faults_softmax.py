@@ -68,10 +68,9 @@ _plant(
 _plant(
     "a row with no key gives NaN",
     _nan_where(lambda hidden: hidden.all(-1, keepdim=True)),
-    DECODE,
     SPARSE,
-    reports={DECODE: "vllm-project/vllm/pull/57094", SPARSE: "radixark/miles/pull/2079"},
-    when=lambda case: "empty" in (vars(case).get("lengths"), vars(case).get("padding")),
+    reports={SPARSE: "radixark/miles/pull/2079"},
+    when=lambda case: case.padding == "empty",
 )
 _plant(
     "hidden keys score -50000",
