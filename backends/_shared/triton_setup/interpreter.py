@@ -41,6 +41,10 @@ def prepare(session: Session) -> None:
     builder.binary_op = _with_boolean_comparisons(builder.binary_op)
     session.patches.append("Triton interpreter: a comparison gives int1, and not its operands' type")
 
+    # tl.sort is made of these, and would take seconds for a thousand elements.
+    interpreter.ReduceOps.generic_reduce = _with_numpy_xor(interpreter.ReduceOps.generic_reduce)
+    session.patches.append("Triton interpreter: xor_sum is numpy's")
+
     # Timing the configurations needs a device's driver.
     Autotuner.prune_configs = _first_only(Autotuner.prune_configs)
     session.patches.append("Triton autotuner: takes the first valid configuration, and times none")
@@ -87,6 +91,17 @@ def _with_float_scalars(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
         if not isinstance(argument, float):
             return convert(argument)
         return tl.tensor(interpreter.TensorHandle(np.array([argument], np.float32), tl.float32), tl.float32)
+
+    return apply
+
+
+def _with_numpy_xor(one_by_one: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def apply(reduction: Any, inputs: Any) -> Any:
+        if reduction.combine_fn is not tl.standard._xor_combine:
+            return one_by_one(reduction, inputs)
+        (x,) = inputs
+        result = np.bitwise_xor.reduce(x.handle.data, reduction.axis, keepdims=reduction.keep_dims)
+        return reduction.to_tensor(result, x.dtype)
 
     return apply
 
