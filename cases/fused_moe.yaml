@@ -56,12 +56,12 @@ cases:
   - name: views
     shapes: *small
     params: {activation: silu, weights: normalized}
-    layouts: [transposed, padded, offset]
+    layouts: [transposed, padded, offset, expanded]
 
   - name: other_views
     shapes: *small
     params: {activation: silu, weights: normalized}
-    layouts: {all: [permuted, stepped, expanded]}
+    layouts: {all: [permuted, stepped]}
 
   # An axis of 1 makes a view look dense.
   - name: thin_views

@@ -20,11 +20,11 @@ cases:
   - name: views
     shapes: *small
     params: {dropped: some}
-    layouts: [transposed, stepped, padded, offset]
+    layouts: [transposed, stepped, padded, offset, expanded]
 
   - name: all_views
     shapes: *small
-    layouts: {all: [transposed, expanded]}
+    layouts: {all: transposed}
 
   # An axis of 1 makes a view look dense.
   - name: thin_views
