@@ -8,11 +8,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from kconform.contract import Built, CaseSettings, Choice, Data, Flag, Stream
+from kconform.contract import Built, CaseSettings, Choice, Data, Flag, Param, Stream
 
 LOADS = ("random", "even", "crowded", "same", "some_idle")
 WEIGHTS = Choice(("scores", "normalized", "signed"), "scores")
-PADDING_PARAMS = {
+PADDING_PARAMS: dict[str, Param] = {
     "dropped": Choice(("none", "some", "most", "last_slot", "last_tokens", "all"), "none"),
     "nan_padding": Flag(),
 }
@@ -49,7 +49,7 @@ def nan_where_unused(
 def _distinct(stream: Stream, pool: Tensor, tokens: int, k: int) -> Tensor:
     """k steps round a shuffled ring, too short to go all the way."""
     steps = stream.integers(len(pool) // k, (tokens, k)) + 1
-    places = (stream.integers(len(pool), (tokens, 1)) + steps.cumsum(1)) % len(pool)
+    places: Tensor = (stream.integers(len(pool), (tokens, 1)) + steps.cumsum(1)) % len(pool)
     return pool[stream.permutation(len(pool))][places]
 
 
@@ -57,7 +57,7 @@ def _routes(case: CaseSettings, stream: Stream) -> Tensor:
     tokens, k, experts = case.tokens, case.k, case.experts
     pool = torch.arange(experts)
     if case.load == "even":
-        return (torch.arange(tokens * k) % experts).view(tokens, k)[stream.permutation(tokens)]
+        return torch.arange(tokens * k).remainder(experts).view(tokens, k)[stream.permutation(tokens)]
     if case.load == "some_idle":
         # The first, the last and two in a row, as far as k allows.
         idle = list(dict.fromkeys([0, experts - 1, 2, 3]))[: experts - k]
@@ -69,7 +69,7 @@ def _routes(case: CaseSettings, stream: Stream) -> Tensor:
     elif case.load != "random":
         ids = ids.where(stream.chance(0.25 if case.load == "crowded" else 0, (tokens, 1)), ids[-1:])
     # The last expert has work, however few the tokens.
-    return (ids - ids[-1:, -1:] - 1) % experts
+    return (ids - ids[-1:, -1:] - 1).remainder(experts)
 
 
 def ids(case: CaseSettings) -> Built:
@@ -87,11 +87,11 @@ def weights(case: CaseSettings) -> Built:
         # Results stay near the data's size, whatever k.
         scale = 2.0 ** -(case.k.bit_length() // 2)
         if case.weights == "signed":
-            return stream.normal(shape).where(torch.arange(math.prod(shape)).view(shape) % 5 != 3, 0) * scale
+            values = stream.normal(shape).mul(scale)
+            values.view(-1)[3::5] = 0
+            return values
         shares = (stream.integers(1 << 24, shape) + (1 << 21)).double()
-        return (
-            shares / shares.sum(1, keepdim=True) if case.weights == "normalized" else shares * scale / 2**23
-        )
+        return shares.div(shares.sum(1, keepdim=True) if case.weights == "normalized" else 2**23 / scale)
 
     return Built(
         (case.tokens, case.k),

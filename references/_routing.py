@@ -17,7 +17,7 @@ def scores(logits: Tensor, score: str) -> Tensor:
 
 def group_merits(merits: Tensor, groups: int, biased: bool) -> Tensor:
     """An expert's merit is its score plus its bias. A group's is its best, or with a bias its best two."""
-    return merits.unflatten(1, (groups, -1)).topk(2 if biased else 1).values.sum(-1)
+    return torch.unflatten(merits, 1, (groups, -1)).topk(2 if biased else 1).values.sum(-1)
 
 
 def choose(

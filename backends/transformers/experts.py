@@ -17,7 +17,7 @@ from .base import backend, modeling
 ACTIVATIONS = {"relu": "relu", "silu": "silu", "gelu": "gelu", "gelu_tanh": "gelu_pytorch_tanh"}
 
 
-def _layer(model: str, name: str, **config: Any) -> Any:
+def _layer(model: str, name: str, /, **config: Any) -> Any:
     """With no parameters of its own: each call swaps in the case's tensors."""
     called(f"transformers {name}", composed=True)
     with torch.device("meta"):
@@ -54,7 +54,8 @@ def moe_route(
     else:
         raise Unsupported("none of the routers of DeepSeek, Qwen3, gpt-oss and ERNIE has these options")
     layer = _layer(
-        *router,
+        router[0],
+        router[1],
         **dict.fromkeys(("hidden_size", "num_experts", "num_local_experts"), experts),
         num_experts_per_tok=k,
         n_group=groups or 1,
@@ -146,7 +147,7 @@ def fused_moe(
         tensors = _as_in_gpt_oss(gate_up_weight, down_weight, [gate_up_bias, down_bias])
     else:
         raise Unsupported("none of the experts of Qwen3, DeepSeek-V4, gpt-oss and Llama 4 has these options")
-    layer = _layer(*model, **config)
+    layer = _layer(model[0], model[1], **config)
     called(f"transformers {model[1]}, {config['_experts_implementation']}", composed=True)
     # As under expert parallelism: another rank's slot has the id after the last expert, and a weight of 0.
     dropped = ids < 0

@@ -39,6 +39,11 @@ def _with(*options: str) -> Callable[[Any], bool]:
     return lambda case: all(getattr(case, option) not in (None, 0, "none") for option in options)
 
 
+def _reads_interleaved(gate: Tensor, up: Tensor, options: Gate) -> Tensor:
+    both = torch.cat([gate, up], 1)
+    return RIGHT.activate(both[:, ::2], both[:, 1::2], options)
+
+
 def _clamps_after_activating(gate: Tensor, up: Tensor, options: Gate) -> Tensor:
     gate, up = options.clamped(options.activated(gate.float()), up.float())
     return gate * (up + options.offset)
@@ -59,9 +64,7 @@ for name, wrong, needs in (
     ("gate and up are swapped", lambda gate, up, options: RIGHT.activate(up, gate, options), ()),
     (
         "gate and up are read as interleaved",
-        lambda gate, up, options: RIGHT.activate(
-            *torch.cat([gate, up], 1).unflatten(1, (-1, 2)).unbind(2), options
-        ),
+        _reads_interleaved,
         (),
     ),
     (
@@ -272,7 +275,9 @@ def half_of_grad_x(x: Tensor, **true: Any) -> Tensor:
         def activate(self, gate: Tensor, up: Tensor, options: Gate) -> Tensor:
             return super().activate(gate, up.detach(), options)
 
-    frozen = {name: each.detach() if isinstance(each, Tensor) else each for name, each in true.items()}
+    frozen: dict[str, Any] = {
+        name: each.detach() if isinstance(each, Tensor) else each for name, each in true.items()
+    }
     return RIGHT.run(x.detach(), **true) + with_values(GateOnly().run(x, **frozen), torch.zeros_like)
 
 
