@@ -103,3 +103,10 @@ known_failures:
   - {<<: *empty, where: {seq: 0}}
   - {<<: *empty, where: {seq_q: 0}, sometimes: false}
   - {<<: *empty, where: {seq_k: 0}, sometimes: false}
+
+  - case: moe_route-*
+    where: {tokens: 0, groups: "> top_groups"}
+    check: raised
+    message: cannot reshape tensor of 0 elements
+    versions: {megatron-core: 0.16.1}
+    reason: group_limited_topk lets a view infer the size of a group, which it cannot do with no tokens.

@@ -472,6 +472,11 @@ cases:
     shapes: {batch: 2, heads: 2, kv_heads: 1, seq_q: 19, head_dim: 64}
     params: {causal: true, v_dim: [1, 19, 72, 128, 264]}
 
+  # Kernels choose their tiles by both widths, and may store one tensor with the other's.
+  - name: width_pairs
+    shapes: {batch: 1, heads: 2, seq_q: 9, head_dim: [32, 96, 128, 192, 256]}
+    params: {causal: true, v_dim: [16, 48, 64, 96, 160, 256]}
+
   - name: sink_models
     tags: models
     shapes:

@@ -270,6 +270,11 @@ cases:
     shapes: {sequences: 2, heads: 2, kv_heads: 1, seq_q: 13, head_dim: 64}
     params: {causal: true, v_dim: [19, 264]}
 
+  # Kernels choose their tiles by both widths, and may store one tensor with the other's.
+  - name: width_pairs
+    shapes: {sequences: 2, heads: 1, seq_q: 9, head_dim: [96, 128, 256]}
+    params: {causal: true, v_dim: [48, 64, 96, 160]}
+
   - name: sink_models
     tags: models
     shapes: {sequences: 2, heads: 64, kv_heads: 8, seq_q: 5, head_dim: 64} # gpt-oss

@@ -1,3 +1,7 @@
+import importlib
+import sys
+from pathlib import Path
+
 import pytest
 
 from workspace import Workspace
@@ -22,3 +26,12 @@ def module_workspace(tmp_path_factory):
     """For one run that several tests look at: a run takes seconds to start."""
     with Workspace(tmp_path_factory.mktemp("workspace")) as made:
         yield made
+
+
+@pytest.fixture(scope="module")
+def transformers():
+    (release,) = Path(sys.prefix, "releases").glob("transformers-*[0-9]")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(release)
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        yield importlib.import_module("transformers")

@@ -303,6 +303,15 @@ for name, fault in {
 }.items():
     _plant("v_dim", name, fault, _WITH_BACKWARD)
 
+_plant(
+    "v_dim",
+    "grad v is stored in the wide tiles of grad k",
+    lambda kernel: gradient_of(kernel, "v", lambda grad: zero_tail(-1, 64, grad)),
+    _WITH_BACKWARD,
+    when=lambda case: case.head_dim >= 128 and case.v_dim % 32 == 0,
+    report="Dao-AILab/flash-attention/issues/2552",
+)
+
 
 # 8-bit caches.
 def _scales(change: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]) -> Fault:

@@ -3,12 +3,15 @@
 import sys
 from pathlib import Path
 
+# Pinned, but installed apart like the earlier releases.
+PINNED_APART = {"transformers": "transformers-5.27.1"}
+
 
 def run_backend(workspace, backend, *options, release=None, code=0):
     """The run's first line, and its results by case id."""
     out = f"out{len(list(workspace.root.iterdir()))}"
     workspace.env.pop("PYTHONPATH", None)
-    if release:
+    if release := release or PINNED_APART.get(backend):
         folder = Path(sys.prefix, "releases", release)
         assert folder.is_dir(), f"{folder} is missing: run `make libraries`"
         workspace.env["PYTHONPATH"] = str(folder)

@@ -5,15 +5,22 @@ from library_runs import each_as, run_backend, with_status
 
 pytestmark = pytest.mark.libraries
 
+RECURRENT = "causal_conv1d causal_conv1d_step gated_delta_rule gated_delta_step gated_rms_norm ssm_scan"
 OPS = {
-    "megatron": "activation attention cross_entropy ffn linear moe_topk rope rope_table "
-    "self_attention softmax",
-    "liger": "activation add_rms_norm cross_entropy layer_norm rms_norm rope softmax",
-    "onnxruntime": "activation add_rms_norm attention layer_norm linear rms_norm rope softmax",
-    "onnxruntime_contrib": "attention layer_norm rope",
+    "megatron": "activation attention cross_entropy ffn linear moe_permute moe_route moe_topk moe_unpermute "
+    "rope rope_table self_attention softmax",
+    "liger": "activation add_rms_norm cross_entropy fused_moe layer_norm moe_permute rms_norm rope softmax",
+    "onnxruntime": "activation add_rms_norm attention kv_cache_write layer_norm linear rms_norm rope softmax",
+    "onnxruntime_contrib": f"{RECURRENT} attention fused_moe layer_norm mla_decode moe_route paged_prefill "
+    "qk_norm_rope rope sparse_attention ssm_step",
+    "transformers": f"{RECURRENT} activation attention fused_moe mla_decode moe_route paged_prefill "
+    "qk_norm_rope rms_norm rope rope_table sparse_attention sparse_indexer ssm_step",
+    "fla": f"{RECURRENT} add_rms_norm attention attention_varlen mla_decode rms_norm sparse_attention "
+    "sparse_indexer",
     "torchembed": "rope",
     "deepspeed": "rope",
-    "deepspeed_unfused": "rope",
+    "deepspeed_unfused": "merge_attention rope",
+    "torch_ring": "merge_attention",
 }
 
 

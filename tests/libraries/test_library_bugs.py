@@ -5,7 +5,7 @@ from collections import defaultdict
 from fnmatch import fnmatchcase
 
 import pytest
-from library_runs import each_as, run_backend, with_status
+from library_runs import PINNED_APART, each_as, run_backend, with_status
 
 from workspace import CHECKOUT
 
@@ -29,11 +29,12 @@ def _documented():
 @pytest.mark.parametrize(("release", "backend", "patterns"), _documented())
 def test_each_documented_command_shows_its_bug(workspace, release, backend, patterns):
     cases = each_as("--case", patterns)
-    _, results = run_backend(workspace, backend, *cases, release=release, code=1 if release else 0)
-    shown = with_status(results, "failed" if release else "xfailed")
+    is_earlier = release != PINNED_APART.get(backend, "")
+    _, results = run_backend(workspace, backend, *cases, release=release, code=1 if is_earlier else 0)
+    shown = with_status(results, "failed" if is_earlier else "xfailed")
     for pattern in patterns:
         assert any(fnmatchcase(case, pattern) for case in shown), f"{pattern} shows nothing"
-    if release:
+    if is_earlier:
         assert {each["check"] for each in shown.values()} <= {"values", "gradients"}
         _, fixed = run_backend(workspace, backend, *cases, release=_FIXED_IN[release])
         assert shown.keys() <= with_status(fixed, "passed").keys()

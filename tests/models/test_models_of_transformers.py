@@ -1,9 +1,6 @@
 """The cases against the layers that transformers builds from the same config, on the meta device."""
 
-import importlib
 import json
-import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -43,15 +40,6 @@ ACTIVATIONS = {
     "gelu": torch.nn.functional.gelu,
     "gelu_tanh": torch.nn.GELU("tanh"),
 }
-
-
-@pytest.fixture(scope="module")
-def transformers():
-    (release,) = Path(sys.prefix, "releases").glob("transformers-*[0-9]")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(release)
-        patch.setenv("HF_HUB_OFFLINE", "1")
-        yield importlib.import_module("transformers")
 
 
 @pytest.mark.parametrize(("model_type", "changes"), [*((name, {}) for name in DECODERS), *CHANGED])

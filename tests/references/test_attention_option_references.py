@@ -1,31 +1,19 @@
 """Sinks, the log-sum-exp, a value width and 8-bit caches, against torch and transformers."""
 
-import importlib
 import math
-import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
+from reference_calls import SUITES, assert_same_with_gradients, random, reference
 from torch.testing import assert_close
 
 from kconform.contract.inputs import CaseInputs
-from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_entry
 from kconform.suite.expansion import expand
 
-SUITES = Suites()
 CODES = torch.float8_e4m3fn
-
-
-def reference(op, *args, **kwargs):
-    return SUITES.op(op).compute(*args, **kwargs)
-
-
-def random(*shape):
-    return torch.randn(*shape, dtype=torch.float64, requires_grad=True)
 
 
 def arguments_of(op, **entry):
@@ -33,23 +21,9 @@ def arguments_of(op, **entry):
     return CaseInputs(SUITES.op(op), case).arguments
 
 
-def assert_same_with_gradients(got, expected, inputs):
-    assert_close(got, expected)
-    upstream = torch.randn_like(got)
-    assert_close(torch.autograd.grad(got, inputs, upstream), torch.autograd.grad(expected, inputs, upstream))
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 @pytest.mark.libraries
-def test_sinks_are_those_of_gpt_oss(monkeypatch):
-    (release,) = Path(sys.prefix, "releases").glob("transformers-*[0-9]")
-    monkeypatch.syspath_prepend(release)
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    gpt_oss = importlib.import_module("transformers.models.gpt_oss.modeling_gpt_oss")
+def test_sinks_are_those_of_gpt_oss(modeling):
+    gpt_oss = modeling("gpt_oss")
     q, k, v, sinks = inputs = random(2, 6, 7, 8), random(2, 2, 5, 8), random(2, 2, 5, 8), random(6)
     layer = SimpleNamespace(sinks=sinks, num_key_value_groups=3, training=False)
     hidden = torch.full((7, 5), -math.inf).triu(-1)

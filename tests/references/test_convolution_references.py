@@ -3,20 +3,12 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from reference_calls import random
 from torch.testing import assert_close
 
 from verdict.one_case import SUITES, check, make_case
 
 scan, step = (SUITES.op(name).compute for name in ("causal_conv1d", "causal_conv1d_step"))
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
-def random(*shape):
-    return torch.randn(*shape, dtype=torch.float64, requires_grad=True)
 
 
 def bounds(lengths):

@@ -1,20 +1,15 @@
 """The gated delta rule's references, against transformers' code and a worked example."""
 
-import importlib
 import inspect
 import math
-import sys
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
+from reference_calls import SUITES
 from torch.testing import assert_close
 
-from kconform.suite.discovery import Suites
-
-SUITES = Suites()
 HEADS, KEY_HEADS, KEY_DIM, VALUE_DIM = 6, 2, 5, 3
 # transformers computes in float32, and has no other scale.
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -27,28 +22,17 @@ RECURRENT = {
 
 
 @pytest.fixture(scope="module")
-def theirs():
+def theirs(modeling):
     def call(function, q, k, v, g, beta, state, normalize):
         model, name = function.split(".")
-        module = importlib.import_module(f"transformers.models.{model}.modeling_{model}")
+        module = modeling(model)
         if model == "kimi_linear":
             q, k = (x.repeat_interleave(HEADS // KEY_HEADS, 2) for x in (q, k))
         return inspect.unwrap(getattr(module, name))(
             q, k, v, g, beta, initial_state=state, output_final_state=True, use_qk_l2norm_in_kernel=normalize
         )
 
-    (release,) = Path(sys.prefix, "releases").glob("transformers-*[0-9]")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(release)
-        patch.setenv("HF_HUB_OFFLINE", "1")
-        # The functions' decorator would import it, and hand the calls to it.
-        patch.setitem(sys.modules, "fla", None)
-        yield call
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
+    return call
 
 
 def tokens(count, normalize, per_channel):

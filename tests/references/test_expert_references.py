@@ -1,21 +1,16 @@
 """Routers, permutations and fused experts, against the layers of transformers' models."""
 
-import importlib
-import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
+from reference_calls import assert_same_with_gradients, random, reference
 from torch.func import functional_call
 from torch.testing import assert_close
 
-from kconform.suite.discovery import Suites
-
 pytestmark = pytest.mark.libraries
 
-SUITES = Suites()
 TOKENS, HIDDEN, INTER, EXPERTS, K = 40, 6, 5, 12, 3
 SIZES = {
     **dict.fromkeys(("num_experts", "num_local_experts"), EXPERTS),
@@ -27,36 +22,8 @@ SIZES = {
 
 
 @pytest.fixture(scope="module")
-def build():
-    (release,) = Path(sys.prefix, "releases").glob("transformers-*[0-9]")
-
-    def layer(model, name, **config):
-        module = importlib.import_module(f"transformers.models.{model}.modeling_{model}")
-        return getattr(module, name)(SimpleNamespace(**SIZES | config))
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(release)
-        patch.setenv("HF_HUB_OFFLINE", "1")
-        yield layer
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
-def reference(op, *args, **kwargs):
-    return SUITES.op(op).compute(*args, **kwargs)
-
-
-def random(*shape):
-    return torch.randn(*shape, dtype=torch.float64, requires_grad=True)
-
-
-def assert_same_with_gradients(ours, theirs, leaves):
-    assert_close(ours, theirs)
-    upstream = torch.randn_like(ours)
-    assert_close(*(torch.autograd.grad(y, leaves, upstream) for y in (ours, theirs)))
+def build(modeling):
+    return lambda model, name, **config: getattr(modeling(model), name)(SimpleNamespace(**SIZES | config))
 
 
 def assert_routes_like(router, tensors, score, **options):

@@ -1,54 +1,23 @@
 """The options of norms, activations and tables, and `qk_norm_rope`, against transformers and ONNX Runtime."""
 
-import importlib
 import math
-import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
+from reference_calls import SUITES, assert_same_with_gradients, random, reference
 from torch.func import functional_call
 from torch.testing import assert_close
 
 from kconform.contract.inputs import CaseInputs
-from kconform.suite.discovery import Suites, standard_root
+from kconform.suite.discovery import standard_root
 from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection
 
 pytestmark = pytest.mark.libraries
 
-SUITES = Suites()
 # transformers computes norms and angles in float32.
 FLOAT32 = {"rtol": 1e-5, "atol": 1e-5}
-
-
-@pytest.fixture(scope="module")
-def modeling():
-    (release,) = Path(sys.prefix, "releases").glob("transformers-*[0-9]")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(release)
-        patch.setenv("HF_HUB_OFFLINE", "1")
-        yield lambda model: importlib.import_module(f"transformers.models.{model}.modeling_{model}")
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
-def reference(op, *args, **kwargs):
-    return SUITES.op(op).compute(*args, **kwargs)
-
-
-def random(*shape, spread=1):
-    return (spread * torch.randn(*shape, dtype=torch.float64)).requires_grad_()
-
-
-def assert_same_with_gradients(got, expected, inputs, **tolerance):
-    upstream = torch.randn_like(got)
-    got, expected = ((each, *torch.autograd.grad(each, inputs, upstream)) for each in (got, expected))
-    assert_close(got, expected, **tolerance)
 
 
 def test_an_offset_of_one_is_gemmas_norm(modeling):

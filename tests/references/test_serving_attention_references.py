@@ -1,35 +1,22 @@
 """Attention over caches against torch and transformers, and what its inputs promise a kernel."""
 
-import importlib
 import math
-import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
+from reference_calls import SUITES
 from torch.testing import assert_close
 
 from kconform.contract.inputs import CaseInputs
-from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_entry
 from kconform.suite.expansion import expand
 
-SUITES = Suites()
 PREFILL = {"sequences": 7, "heads": 6, "kv_heads": 2, "seq_q": 9, "context": 43, "head_dim": 8, "block": 4}
 DECODE = {"batch": 7, "seq": 43, "heads": 3, "v_dim": 16, "rope_dim": 8, "block": 4}
 SPARSE = {"tokens": 9, "kv_rows": 300, "top": 21, "heads": 3, "v_dim": 16, "rope_dim": 8}
 LENGTHS = ["ragged", "equal", "mixed", "decodes_first", "as_if_equal", "empty", "edges"]
-
-
-@pytest.fixture(scope="module")
-def modeling():
-    (release,) = Path(sys.prefix, "releases").glob("transformers-*[0-9]")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(release)
-        patch.setenv("HF_HUB_OFFLINE", "1")
-        yield lambda model: importlib.import_module(f"transformers.models.{model}.modeling_{model}")
 
 
 def call(op, shapes, **params):

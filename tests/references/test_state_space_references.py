@@ -1,36 +1,17 @@
 """The state space references and the gated norm, against transformers' code."""
 
-import importlib
-import sys
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 import torch
+from reference_calls import SUITES
 from torch.testing import assert_close
-
-from kconform.suite.discovery import Suites
 
 pytestmark = pytest.mark.libraries
 
-SUITES = Suites()
 HEADS, GROUPS, WIDTH, STATE = 6, 2, 3, 5
 # transformers computes in float32.
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
-
-
-@pytest.fixture(scope="module")
-def modeling():
-    (release,) = Path(sys.prefix, "releases").glob("transformers-*[0-9]")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(release)
-        patch.setenv("HF_HUB_OFFLINE", "1")
-        yield lambda model: importlib.import_module(f"transformers.models.{model}.modeling_{model}")
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
 
 
 def layer(tokens, softplus):

@@ -19,6 +19,7 @@ from kconform.selfcheck.scores import EMPTY, TOO_LOOSE, TRULY_ZERO
 from kconform.selfcheck.trial import Trial, trial_of
 from kconform.verdict.blocks import flat
 from kconform.verdict.compare import compare
+from kconform.verdict.evaluation import Evaluation
 from kconform.verdict.interface import CaseError
 from kconform.verdict.op_functions import comparable
 from kconform.verdict.oracle import LocalOracle
@@ -86,4 +87,11 @@ def why_zeros_pass(oracle: LocalOracle, tolerance: Tolerance | None) -> str | No
         ):
             return None
     draws = [zeros] * (op.own_judge.draws - 1 if op.own_judge else 0)
-    return None if oracle.assess(zeros, draws, tolerance, figures=False).failed else TOO_LOOSE
+    if oracle.assess(zeros, draws, tolerance, figures=False).failed:
+        return None
+    # What a judge decides is not among the expected values, such as the id of an only key.
+    if op.own_judge and not any(
+        each.any() for each in Evaluation(op, oracle.arguments(), ()).outputs.values()
+    ):
+        return TRULY_ZERO
+    return TOO_LOOSE

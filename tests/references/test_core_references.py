@@ -7,34 +7,12 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
+from reference_calls import assert_same_with_gradients, random, reference
 from torch.testing import assert_close
-
-from kconform.suite.discovery import Suites
-
-SUITES = Suites()
-
-
-def reference(op, *args, **kwargs):
-    return SUITES.op(op).compute(*args, **kwargs)
-
-
-def random(*shape):
-    return torch.randn(*shape, dtype=torch.float64, requires_grad=True)
 
 
 def tensor(values):
     return torch.tensor(values, dtype=torch.float64)
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
-def assert_same_with_gradients(got, expected, inputs):
-    assert_close(got, expected)
-    upstream = torch.randn_like(got)
-    assert_close(torch.autograd.grad(got, inputs, upstream), torch.autograd.grad(expected, inputs, upstream))
 
 
 def attention_by_loops(
@@ -219,7 +197,7 @@ def test_scaled_linear_worked_example():
 
 
 def test_the_op_in_the_manual_runs(workspace):
-    page = (Path(__file__).parents[1] / "docs" / "op-api.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "op-api.md").read_text()
     workspace.write("suite/references/scale_shift.py", re.search(r"```python\n(.*?)```", page, re.S)[1])
     workspace.write("suite/cases/scale_shift.yaml", re.search(r"```yaml\n(.*?)```", page, re.S)[1])
     workspace.write(
