@@ -105,7 +105,7 @@ known_failures:
   - {<<: *empty, where: {seq_k: 0}, sometimes: false}
 
   - case: moe_route-*
-    where: {tokens: 0, groups: "> top_groups"}
+    where: {tokens: 0, groups: "> 1"}
     check: raised
     message: cannot reshape tensor of 0 elements
     versions: {megatron-core: 0.16.1}

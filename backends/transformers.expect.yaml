@@ -18,7 +18,7 @@ known_failures:
 
   # Whether k scores are left above 0 depends on the logits drawn.
   - case: moe_route-*
-    where: {score: softmax, bias: none, renormalize: false, groups: "> top_groups", values: [large, huge, outliers, uneven_rows, heavy_end]}
+    where: {score: softmax, bias: none, renormalize: false, groups: "> 1", values: [large, huge, outliers, uneven_rows, heavy_end]}
     check: values
     message: the experts come from more than
     sometimes: true

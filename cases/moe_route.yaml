@@ -1,7 +1,9 @@
 op: moe_route
 
 x-plain: &plain {tokens: 13, experts: 16, k: 4}
-x-grouped: &grouped {tokens: 13, experts: 40, k: 4, groups: 5, top_groups: 2}
+x-forty: &forty {tokens: 13, experts: 40, k: 4}
+x-two-of-five: &two_of_five {groups: 5, top_groups: 2}
+x-four-of-eight: &four_of_eight {groups: 8, top_groups: 4}
 x-deepseek: &deepseek {score: sigmoid, bias: balancing, renormalize: true, factor: 2.5}
 x-either: &either {score: [sigmoid, softmax], bias: [none, balancing], renormalize: [false, true]}
 
@@ -14,18 +16,18 @@ cases:
 
   - name: grouped
     level: smoke
-    shapes: *grouped
-    params: *deepseek
+    shapes: *forty
+    params: {<<: [*deepseek, *two_of_five]}
 
   - name: general
     shapes: *plain
     params: *either
-    exclude: [{groups: 2}, {tokens: [256, 385, 1160, 6144, 12289, 33000, 70001]}]
+    exclude: {tokens: [256, 385, 1160, 6144, 12289, 33000, 70001]}
     sweep: [edges, long]
 
   - name: general_grouped
-    shapes: *grouped
-    params: {<<: *either, factor: 2.5}
+    shapes: *forty
+    params: {<<: [*either, *two_of_five], factor: 2.5}
     sweep: [values, layouts]
 
   - name: odd
@@ -39,23 +41,24 @@ cases:
 
   # Many kernels take this form only, and pairs seldom make it.
   - name: deepseek
-    shapes: {tokens: [0, 1, 67], experts: 256, k: 8, groups: 8, top_groups: 4}
-    params: *deepseek
+    shapes: {tokens: [0, 1, 67], experts: 256, k: 8}
+    params: &deepseek_v3 {<<: [*deepseek, *four_of_eight]}
 
   - name: deepseek_values
-    shapes: {tokens: 13, experts: 64, k: 8, groups: 8, top_groups: 4}
-    params: *deepseek
+    shapes: {tokens: 13, experts: 64, k: 8}
+    params: *deepseek_v3
     values: [large, negative]
     layouts: {logits: padded}
 
-  - name: options
-    shapes: [*plain, *grouped]
-    params: {<<: *either, factor: 2.827}
+  - {name: options, shapes: *plain, params: {<<: *either, factor: 2.827}}
+  - {name: options, shapes: *forty, params: {<<: [*either, *two_of_five], factor: 2.827}}
 
-  - name: decode
-    shapes: [{tokens: 1, experts: 64, k: 6}, {tokens: 1, experts: 64, k: 6, groups: 8, top_groups: 2}]
+  - &decode
+    name: decode
+    shapes: {tokens: 1, experts: 64, k: 6}
     params: {<<: *either, factor: 2.5}
     exclude: [{score: softmax, bias: balancing}, {score: sigmoid, bias: none}]
+  - {<<: *decode, params: {<<: *either, groups: 8, top_groups: 2, factor: 2.5}}
 
   - name: top_1
     shapes: {<<: *plain, k: 1}
@@ -81,50 +84,69 @@ cases:
 
   # A bias of zeros still changes how groups count. Negative merits lose to an excluded expert's 0.
   - name: biases
-    shapes: {tokens: 37, experts: 256, k: 8, groups: 8, top_groups: 4}
-    params: {<<: *deepseek, bias: [zero, negative, offset, wide]}
+    shapes: {tokens: 37, experts: 256, k: 8}
+    params: {<<: *deepseek_v3, bias: [zero, negative, offset, wide]}
 
   - name: softmax_biases
-    shapes: [*plain, *grouped]
-    params: {score: softmax, bias: negative, renormalize: true}
+    shapes: *plain
+    params: &softmax_biased {score: softmax, bias: negative, renormalize: true}
+  - {name: softmax_biases, shapes: *forty, params: {<<: [*softmax_biased, *two_of_five]}}
 
+  - name: groups_of_two
+    shapes: {tokens: 37, experts: 16, k: 2}
+    params: &sunken {<<: *deepseek, bias: negative, groups: 8, top_groups: 3}
+  - name: all_eligible_taken
+    shapes: {tokens: 37, experts: 24, k: 6}
+    params: {<<: *sunken, top_groups: 2}
   - name: group_sizes
-    shapes:
-      - {tokens: 37, experts: 16, k: 2, groups: 8, top_groups: 3} # groups of 2
-      - {tokens: 37, experts: 24, k: 6, groups: 8, top_groups: 2} # every eligible expert is taken
-      - {tokens: 37, experts: 24, k: 1, groups: 4, top_groups: 3}
-      - {tokens: 37, experts: 32, k: 4, groups: 4, top_groups: [1, 4]}
-      - {tokens: 37, experts: 132, k: 8, groups: 4, top_groups: 2} # groups past a warp
-      - {tokens: 37, experts: 512, k: 8, groups: [2, 16], top_groups: 1}
-      - {tokens: 37, experts: 320, k: 16, groups: 40, top_groups: 9}
-    params: {<<: *deepseek, bias: negative}
+    shapes: {tokens: 37, experts: 24, k: 1}
+    params: {<<: *sunken, groups: 4}
+  - name: group_sizes
+    shapes: {tokens: 37, experts: 32, k: 4}
+    params: {<<: *sunken, groups: 4, top_groups: [1, 4]}
+  - name: groups_past_a_warp
+    shapes: {tokens: 37, experts: 132, k: 8}
+    params: {<<: *sunken, groups: 4, top_groups: 2}
+  - name: group_sizes
+    shapes: {tokens: 37, experts: 512, k: 8}
+    params: {<<: *sunken, groups: [2, 16], top_groups: 1}
+  - name: many_groups
+    shapes: {tokens: 37, experts: 320, k: 16}
+    params: {<<: *sunken, groups: [40, 64], top_groups: 9}
 
   - name: unbiased_groups
-    shapes:
-      - {tokens: 37, experts: 16, k: 2, groups: 8, top_groups: 3}
-      - {tokens: 37, experts: 384, k: 9, groups: 6, top_groups: 2}
-    params: {score: [sigmoid, softmax], renormalize: true}
+    shapes: {tokens: 37, experts: 16, k: 2}
+    params: &unbiased {score: [sigmoid, softmax], groups: 8, top_groups: 3, renormalize: true}
+  - name: unbiased_groups
+    shapes: {tokens: 37, experts: 384, k: 9}
+    params: {<<: *unbiased, groups: 6, top_groups: 2}
 
   - name: one_group
     shapes: {tokens: 13, experts: 384, k: 8}
-    params: {<<: *deepseek, one_group: true, factor: 2.827} # Kimi K2
+    params: {<<: *deepseek, groups: 1, top_groups: 1, factor: 2.827} # Kimi K2
 
   # Experts tie, a group's best two tie, and groups tie.
-  - name: ties
-    shapes: [{tokens: 70, experts: 24, k: 4}, {tokens: 70, experts: 64, k: 8, groups: 8, top_groups: 4}]
-    params: {score: [sigmoid, softmax], bias: [none, balancing], logits: tied, renormalize: true}
+  - &ties
+    name: ties
+    shapes: {tokens: 70, experts: 24, k: 4}
+    params: &tied {score: [sigmoid, softmax], bias: [none, balancing], logits: tied, renormalize: true}
     exclude: {score: softmax, bias: balancing}
+  - {<<: *ties, shapes: {tokens: 70, experts: 64, k: 8}, params: {<<: [*tied, *four_of_eight]}}
 
   # Among many rows, some have runners-up too close for 16 bits to tell apart.
-  - name: close_calls
-    shapes: [{tokens: 1100, experts: 32, k: 4}, {tokens: 1100, experts: 32, k: 4, groups: 8, top_groups: 4}]
-    params: {score: [sigmoid, softmax], bias: [none, balancing], renormalize: true}
+  - &close_calls
+    name: close_calls
+    shapes: {tokens: 1100, experts: 32, k: 4}
+    params: &close {score: [sigmoid, softmax], bias: [none, balancing], renormalize: true}
     exclude: [{score: softmax, bias: balancing}, {score: sigmoid, bias: none}]
+  - {<<: *close_calls, params: {<<: [*close, *four_of_eight]}}
 
   # Scores that vanish beside the bias, or beside an epsilon, and are then renormalised.
-  - name: faint
-    shapes: [{tokens: 13, experts: 256, k: 8}, {tokens: 13, experts: 256, k: 8, groups: 8, top_groups: 4}]
+  - &faint
+    name: faint
+    shapes: {tokens: 13, experts: 256, k: 8}
     params: {<<: *deepseek, bias: offset, logits: faint}
+  - {<<: *faint, params: {<<: *deepseek_v3, bias: offset, logits: faint}}
 
   - name: shifted
     shapes: *plain
@@ -132,13 +154,14 @@ cases:
 
   # The rows that pad a graph's batch.
   - name: nan_rows
-    shapes: [*plain, *grouped]
-    params: {score: [sigmoid, softmax], bias: balancing, renormalize: true, nan_rows: true}
+    shapes: *plain
+    params: &padded {score: [sigmoid, softmax], bias: balancing, renormalize: true, nan_rows: true}
+  - {name: nan_rows, shapes: *forty, params: {<<: [*padded, *two_of_five]}}
 
   - name: calls
-    shapes: *grouped
-    params: *deepseek
-    after: [{}, {score: softmax, renormalize: false, factor: 1}, {bias: none}]
+    shapes: *forty
+    params: {<<: [*deepseek, *two_of_five]}
+    after: [{}, {score: softmax, renormalize: false, factor: 1}, {bias: none}, {top_groups: 3}]
 
   # Kernels are compiled for these sizes, once for each set of options.
   - name: models
@@ -166,15 +189,17 @@ cases:
 
   - name: deepseek_v2
     tags: models
-    shapes: {tokens: 70, experts: 160, k: 6, groups: 8, top_groups: 3}
-    params: {score: softmax, factor: 16}
+    shapes: {tokens: 70, experts: 160, k: 6}
+    params: {score: softmax, groups: 8, top_groups: 3, factor: 16}
 
   # Prefill has kernels of its own.
-  - name: prefill
+  - &prefill
+    name: prefill
     tags: models
-    shapes: [{tokens: 67, experts: 256, k: 8, groups: 8, top_groups: 4}, {tokens: 67, experts: 384, k: 8}]
-    params: *deepseek
+    shapes: {tokens: 67, experts: 256, k: 8}
+    params: *deepseek_v3
     copies: 125
+  - {<<: *prefill, shapes: {tokens: 67, experts: 384, k: 8}, params: *deepseek}
 
   - name: softmax_prefill
     tags: models
@@ -184,29 +209,31 @@ cases:
 
   # More tokens than the 65,535 of a launch grid's outer axes.
   - name: many_tokens
-    shapes: {tokens: 301, experts: 8, k: 2, groups: 4, top_groups: 2}
-    params: *deepseek
+    shapes: {tokens: 301, experts: 8, k: 2}
+    params: {<<: *deepseek, groups: 4, top_groups: 2}
     copies: 220
 
-  - name: models_full
+  - &models_full
+    name: models_full
     level: full
     tags: models
-    shapes:
-      - {tokens: 32768, experts: 256, k: 8, groups: 8, top_groups: 4}
-      - {tokens: 32768, experts: [128, 384, 512], k: 8}
-    params: {<<: *either, bias: [none, balancing, offset], factor: 2.5}
+    shapes: {tokens: 32768, experts: [128, 384, 512], k: 8}
+    params: &biases {<<: *either, bias: [none, balancing, offset], factor: 2.5}
     seeds: [1, 2]
     expand: pairwise
+  - {<<: *models_full, shapes: {tokens: 32768, experts: 256, k: 8}, params: {<<: [*biases, *four_of_eight]}}
 
   - name: long_prefill
     level: full
     tags: models
     shapes: {tokens: 301, experts: [256, 384], k: 8}
-    params: {<<: *deepseek, one_group: true}
+    params: {<<: *deepseek, groups: 1, top_groups: 1}
     copies: 220
 
-  - name: general_full
+  - &general_full
+    name: general_full
     level: full
-    shapes: {tokens: 300, experts: 256, k: 8, groups: 8, top_groups: 4}
-    params: {<<: *either, bias: [none, balancing, negative, offset, wide], logits: [spread, tied]}
+    shapes: {tokens: 300, experts: 256, k: 8}
+    params: &every {<<: *either, bias: [none, balancing, negative, offset, wide], logits: [spread, tied]}
     sweep: all
+  - {<<: *general_full, name: grouped_full, params: {<<: [*every, *four_of_eight]}}

@@ -8,8 +8,10 @@ x-both: &both [false, true]
 x-options: &options {d: *both, dt_bias: *both, softplus: *both, initial_state: *both, final_state_grad: *both}
 # As Mamba-2 calls it.
 x-layer: &layer {d: true, dt_bias: true, softplus: true}
-x-states: &states {initial_state: true, final_state_grad: true}
+x-states: &states {initial_state: true}
 x-all: &all {<<: [*layer, *states]}
+# Many kernels take no gradient into the final state, so it has cases of its own.
+x-carried: &carried {<<: *all, final_state_grad: true}
 
 # A scan is dear to judge, so most cases hold several features at once. The full level sweeps them apart.
 cases:
@@ -86,6 +88,23 @@ cases:
   - {name: small_steps, shapes: *two, params: {dt_bias: true, steps: small}}
   - {name: initial_state, shapes: *two, params: {initial_state: true}}
   - {name: final_state_grad, shapes: *two, params: {final_state_grad: true}}
+
+  - name: final_state_grad_sizes
+    shapes:
+      - {<<: *small, seq: 1}
+      - {<<: *tiny, seq: [64, 129, 256, 257]}
+      - {<<: *tiny, sequences: 2, seq: 0}
+      - {sequences: 3, seq: 36, heads: 3, head_dim: 17, state_dim: 33}
+    params: *carried
+
+  - name: final_state_grad_strides
+    shapes: *short
+    params: *carried
+    layouts: {all: [padded, transposed]}
+
+  - name: final_state_grad_decay
+    shapes: {<<: *tiny, sequences: 2, seq: 270}
+    params: {<<: *states, final_state_grad: true, decay: [none, strong]}
 
   # Alone, a sequence ends on, before and after the edge of each usual chunk.
   - name: chunk_edges
@@ -173,7 +192,7 @@ cases:
   - name: layouts_full
     level: full
     shapes: {sequences: 3, seq: 300, heads: 6, groups: 2, head_dim: 32, state_dim: 48}
-    params: *all
+    params: {<<: *all, final_state_grad: *both}
     sweep: [layouts, calls]
 
   - name: models_full

@@ -37,9 +37,11 @@ _LONGEST_KEY = 1 - 2**-7
 def token_operands(case: CaseSettings, tokens: int) -> dict[str, Operand]:
     keyed, gated = (tokens, case.key_heads, case.key_dim), (tokens, case.heads)
     decayed = (*gated, case.key_dim) if case.per_channel else gated
+    # A single key would be expanded along its channels, and could then be longer than 1.
+    several_keys = tokens * case.key_heads > 1
     return {
         "q": Built(keyed, lambda stream: _directions(case, keyed, stream)),
-        "k": Built(keyed, lambda stream: _keys(case, keyed, stream)),
+        "k": Built(keyed, lambda stream: _keys(case, keyed, stream), expandable=several_keys),
         "v": values(case, (*gated, case.value_dim)),
         "g": Built(decayed, lambda stream: _log_decays(case.decay, decayed, stream), dtype=torch.float32),
         "beta": Built(gated, lambda stream: _betas(case.strength, gated, stream)),

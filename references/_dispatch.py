@@ -77,7 +77,8 @@ def ids(case: CaseSettings) -> Built:
         (case.tokens, case.k),
         lambda stream: _routes(case, stream).where(kept_slots(case), -1),
         dtype=torch.int64,
-        expandable=case.dropped == "none",
+        # A single row would be expanded along its slots, and name one expert several times.
+        expandable=case.dropped == "none" and case.tokens > 1,
     )
 
 

@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Built, CaseSettings, Choice, Data, Stream
+from kconform.contract import Built, CaseSettings, Choice, Data, Stream
 
 from ._routing import FAINT_LOGIT, choose, scores
 
@@ -17,12 +17,6 @@ BIAS = Choice(("none", "balancing", "zero", "negative", "offset", "wide"), "none
 _BIAS_MEANS = {"negative": -3.0, "offset": 12.0}
 # Where the chosen scores would add up to less than this, no logit stays further down than `_DEPTH`.
 _LEAST_SUM, _DEPTH = 2.0**-13, 6.0
-
-
-def grouping(case: CaseSettings) -> Arguments:
-    if case.groups == 1 and not case.one_group:
-        return {"groups": None, "top_groups": None}
-    return {"groups": case.groups, "top_groups": case.top_groups}
 
 
 def _bias_values(case: CaseSettings, stream: Stream) -> Tensor:
@@ -46,7 +40,7 @@ def _divisible(case: CaseSettings, logits: Tensor) -> Tensor:
     """Raises the lowest logits of each row whose chosen scores would add up to next to nothing."""
     stored = logits.to(case.dtype).double()
     added = None if case.bias == "none" else _bias_values(case, case.stream("bias"))
-    ids = choose(stored, case.k, case.score, added, **grouping(case))
+    ids = choose(stored, case.k, case.score, added, case.groups, case.top_groups)
     enough = scores(stored, case.score).gather(1, ids).sum(-1, keepdim=True) >= _LEAST_SUM
     top = stored.amax(-1, keepdim=True) if case.score == "softmax" else stored.new_zeros(())
     return stored.where(enough, stored.maximum(top - _DEPTH))

@@ -101,7 +101,7 @@ def layer_inputs(case: CaseSettings, tokens: int, longest: int) -> dict[str, Any
     dt_bias = Built(by_head, lambda _: _dt_bias(case), dtype=torch.float32, expandable=free)
     return {
         "x": _scaled((*by_token, case.head_dim), power, of_x),
-        "dt": Built(by_token, lambda stream: _dt(case, stream, by_token)),
+        "dt": Built(by_token, lambda stream: _dt(case, stream, by_token), expandable=free or tokens > 1),
         "a": Built(by_head, lambda stream: _a(case, stream), dtype=torch.float32),
         "b": Data(by_group, power),
         "c": _scaled(by_group, c_power, of_c / terms),

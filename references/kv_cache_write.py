@@ -1,9 +1,24 @@
 from __future__ import annotations
 
+import dataclasses
+import math
+
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Built, CaseSettings, Data, Flag, Normal, Op, Rows, Size, Stream
+from kconform.contract import (
+    Arguments,
+    Built,
+    CaseSettings,
+    Data,
+    Flag,
+    Normal,
+    Op,
+    Operand,
+    Rows,
+    Size,
+    Stream,
+)
 
 from . import _fp8_cache as fp8
 
@@ -40,7 +55,18 @@ def inputs(case: CaseSettings) -> Arguments:
             chosen[1::3] = -1
         return chosen
 
+    def with_nan(operand: Operand) -> Operand:
+        def edit(values: Tensor, stream: Stream) -> Tensor:
+            values = operand.edit(values, stream) if operand.edit else values
+            values[1::3] = math.nan
+            return values
+
+        return dataclasses.replace(operand, edit=edit, expandable=False)
+
     k, v, scales = fp8.new_rows(case, Data(new), Data(new))
+    # Only here, since the cases without scales must keep their released inputs.
+    if case.skipped and case.k_scale:
+        k, v = with_nan(k), with_nan(v)
     cache = Normal(pool, dtype=fp8.CODES if case.k_scale else None)
     return {
         "k": k,

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Choice, Flag, Op, Real, Rows, Size, in_float32
+from kconform.contract import Arguments, CaseSettings, Choice, Flag, Integer, Op, Real, Rows, Size, in_float32
 
 from . import _routing_inputs
 from ._routing import choose, weigh
@@ -22,16 +22,14 @@ op = Op(
         "tokens": Rows(),
         "experts": Size(longest=2051, common=(32, 60, 128, 160, 384, 512)),
         "k": Size(at_most="experts", longest=64, common=(6, 10, 22)),
-        # One group stands for None, unless `one_group` is set.
-        "groups": Size(1, divides="experts", longest=64),
-        "top_groups": Size("groups", at_most="groups", longest=64),
     },
     params={
         "score": Choice(("sigmoid", "softmax")),
         "bias": _routing_inputs.BIAS,
+        "groups": Integer(minimum=1),
+        "top_groups": Integer(minimum=1),
         "renormalize": Flag(),
         "factor": Real(1.0, minimum=2**-10, maximum=2**10),
-        "one_group": Flag(),
         "logits": _routing_inputs.LOGITS,
         "shift": SHIFT,
         "nan_rows": Flag(),
@@ -51,7 +49,8 @@ def inputs(case: CaseSettings) -> Arguments:
         "k": case.k,
         "score": case.score,
         "bias": _routing_inputs.bias(case),
-        **_routing_inputs.grouping(case),
+        "groups": case.groups,
+        "top_groups": case.top_groups,
         "renormalize": case.renormalize,
         "factor": case.factor,
     }
@@ -59,11 +58,16 @@ def inputs(case: CaseSettings) -> Arguments:
 
 @op.constraint
 def objection(case: CaseSettings) -> str | None:
-    size = case.experts // case.groups
-    if size < 2 and (case.groups > 1 or case.one_group):
-        return "a group needs at least 2 experts"
-    if case.k > case.top_groups * size:
-        return f"the best {case.top_groups} groups have fewer than k experts"
+    if (case.groups is None) != (case.top_groups is None):
+        return "groups and top_groups go together"
+    if case.groups:
+        size, rest = divmod(case.experts, case.groups)
+        if rest or size < 2:
+            return "groups must divide the experts, with at least 2 in each"
+        if case.top_groups > case.groups:
+            return "top_groups cannot exceed groups"
+        if case.k > case.top_groups * size:
+            return f"the best {case.top_groups} groups have fewer than k experts"
     if case.logits == "faint" and (case.score != "sigmoid" or case.shift):
         return "faint logits are for sigmoid scores with no shift"
     return shift_out_of_range(case)

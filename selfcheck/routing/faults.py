@@ -28,7 +28,7 @@ def _step(step: str, name: str, wrong: Callable[..., Tensor], report: str = "", 
 
 
 def _grouped(case: Any) -> bool:
-    return bool(case.top_groups < case.groups)
+    return bool(case.groups and case.top_groups < case.groups)
 
 
 def _biased(case: Any) -> bool:
