@@ -60,7 +60,7 @@ cases:
   # Dense batches have one kernel for channels last and another for tokens last.
   - name: dense_views
     shapes: {sequences: 2, seq: 131, channels: 8}
-    params: {<<: *all_on, lengths: equal, final_state_grad: true}
+    params: {<<: *all_on, lengths: equal, final_state_grad: [false, true]}
     layouts: {x: [contiguous, transposed]}
 
   # Kernels are written out for each width, and some have none past 4.
@@ -107,7 +107,7 @@ cases:
 
   - name: all_views
     shapes: *small
-    params: {<<: *all_on, final_state_grad: true}
+    params: {<<: *all_on, final_state_grad: [false, true]}
     layouts: {all: [permuted, stepped, offset, expanded]}
 
   # A kernel that refuses one strided operand may still misread another.
@@ -118,7 +118,7 @@ cases:
   # The stride of an axis of size 1 says nothing about the layout.
   - name: single_views
     shapes: [{sequences: 1, seq: 1, channels: 16}, {sequences: 3, seq: 9, channels: 1}]
-    params: {<<: *all_on, final_state_grad: true}
+    params: {<<: *all_on, final_state_grad: [false, true]}
     layouts: {all: padded}
 
   # A server's prefill: several tiles each way, a strided x, and no gradient.

@@ -1,5 +1,5 @@
 from kconform.selfcheck.loading import load_known_kernels
-from kconform.selfcheck.scoring import score_cases
+from kconform.selfcheck.scoring import Effort, score_cases
 from kconform.suite.discovery import Suites
 
 SPECIMENS = """
@@ -26,7 +26,7 @@ def test_specimens_run_on_a_group_and_are_scored_by_every_rule(lab):
     (lab.folder / "selfcheck/mine.py").write_text(SPECIMENS)
     suites = Suites([lab.folder])
     mine = [each for each in load_known_kernels(suites) if each.kernel.function.__module__.endswith(".mine")]
-    score = score_cases(suites, mine, [lab.case(ranks=2)], seeds=1)
+    score = score_cases(suites, mine, [lab.case(ranks=2)], Effort(seeds=1))
     assert [fault.name for fault in score.missed] == ["not wrong at all"]
     assert set(score.faults[1].caught) == {"kconform", "assert_close", "FlashAttention"}
     assert [alarm.kernel for alarm in score.false_alarms] == ["not right at all"]

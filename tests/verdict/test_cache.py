@@ -17,7 +17,7 @@ SLIGHTLY_WRONG = then(lambda y: y * 1.00001)
 def computations(monkeypatch):
     """Grows by one with each run of the reference."""
     op, calls = SUITES.op("rms_norm"), []
-    assert op.arguments and op.optional == {}
+    assert op.arguments and op.optional
     compute = op.compute
     monkeypatch.setattr(op, "compute", lambda **arguments: calls.append(1) or compute(**arguments))
     return calls
