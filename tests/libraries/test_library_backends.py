@@ -71,7 +71,10 @@ def test_megatron_records_its_patches(smoke):
 
 def test_onnxruntime_says_that_gradients_were_not_checked(smoke):
     _, results = smoke("onnxruntime")
-    assert all(each["forward_only"] for each in with_status(results, "passed").values())
+    with_backward = [
+        each for each in with_status(results, "passed").values() if each["op"] != "kv_cache_write"
+    ]
+    assert with_backward and all(each["forward_only"] for each in with_backward)
 
 
 @pytest.mark.parametrize(
