@@ -85,7 +85,7 @@ cases:
   # A bias of zeros still changes how groups count. Negative merits lose to an excluded expert's 0.
   - name: biases
     shapes: {tokens: 37, experts: 256, k: 8}
-    params: {<<: *deepseek_v3, bias: [zero, negative, offset, wide]}
+    params: {<<: *deepseek_v3, bias: [zero, negative, raised, wide]}
 
   - name: softmax_biases
     shapes: *plain
@@ -145,8 +145,8 @@ cases:
   - &faint
     name: faint
     shapes: {tokens: 13, experts: 256, k: 8}
-    params: {<<: *deepseek, bias: offset, logits: faint}
-  - {<<: *faint, params: {<<: *deepseek_v3, bias: offset, logits: faint}}
+    params: {<<: *deepseek, bias: raised, logits: faint}
+  - {<<: *faint, params: {<<: *deepseek_v3, bias: raised, logits: faint}}
 
   - name: shifted
     shapes: *plain
@@ -218,7 +218,7 @@ cases:
     level: full
     tags: models
     shapes: {tokens: 32768, experts: [128, 384, 512], k: 8}
-    params: &biases {<<: *either, bias: [none, balancing, offset], factor: 2.5}
+    params: &biases {<<: *either, bias: [none, balancing, raised], factor: 2.5}
     seeds: [1, 2]
     expand: pairwise
   - {<<: *models_full, shapes: {tokens: 32768, experts: 256, k: 8}, params: {<<: [*biases, *four_of_eight]}}
@@ -234,6 +234,6 @@ cases:
     name: general_full
     level: full
     shapes: {tokens: 300, experts: 256, k: 8}
-    params: &every {<<: *either, bias: [none, balancing, negative, offset, wide], logits: [spread, tied]}
+    params: &every {<<: *either, bias: [none, balancing, negative, raised, wide], logits: [spread, tied]}
     sweep: all
   - {<<: *general_full, name: grouped_full, params: {<<: [*every, *four_of_eight]}}

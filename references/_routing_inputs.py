@@ -12,9 +12,9 @@ from kconform.contract import Built, CaseSettings, Choice, Data, Stream
 from ._routing import FAINT_LOGIT, choose, scores
 
 LOGITS = Choice(("spread", "tied", "faint"), "spread")
-BIAS = Choice(("none", "balancing", "zero", "negative", "offset", "wide"), "none")
+BIAS = Choice(("none", "balancing", "zero", "negative", "raised", "wide"), "none")
 
-_BIAS_MEANS = {"negative": -3.0, "offset": 12.0}
+_BIAS_MEANS = {"negative": -3.0, "raised": 12.0}
 # Where the chosen scores would add up to less than this, no logit stays further down than `_DEPTH`.
 _LEAST_SUM, _DEPTH = 2.0**-13, 6.0
 
