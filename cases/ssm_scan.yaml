@@ -144,7 +144,7 @@ cases:
   # With one channel, c's gradient is no sum, so a small error in it shows too.
   - name: fine_state
     shapes: [{<<: *tiny, sequences: 3, seq: 4}, {sequences: 3, seq: 4, heads: 1, head_dim: 1, state_dim: 256}]
-    params: {<<: *states, decay: none, steps: small}
+    params: {<<: *states, final_state_grad: *both, decay: none, steps: small}
 
   - name: long
     shapes: {heads: 2, head_dim: 4, state_dim: 8, seq: 2048}

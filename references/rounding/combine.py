@@ -10,6 +10,12 @@ from kconform.contract import estimating, in_float32, rounding_error
 from .. import _combine
 
 
+def _plus(x: Tensor, error: Tensor) -> Tensor:
+    # Adding an error is no step of a kernel, so it must not round too.
+    with in_float32():
+        return x + error
+
+
 def _running_error(slots: Tensor) -> Tensor:
     """The running sum may be stored after each term, as atomic additions do, and in any order."""
     with in_float32(), estimating():
@@ -28,8 +34,8 @@ def copies(x: Tensor, k: int) -> Tensor:
 
 def weighted(slots: Tensor, weights: Tensor) -> Tensor:
     # The weights may be cast to the data's dtype first.
-    return _combine.weighted(slots, weights + rounding_error(weights))
+    return _combine.weighted(slots, _plus(weights, rounding_error(weights)))
 
 
 def add_up(slots: Tensor) -> Tensor:
-    return _combine.add_up(slots) + _running_error(slots)
+    return _plus(_combine.add_up(slots), _running_error(slots))
