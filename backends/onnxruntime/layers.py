@@ -1,24 +1,14 @@
-"""ONNX Runtime's kernels for the standard operators, and Microsoft's where the standard has none."""
+"""Attention, norms, activations and products."""
 
 from __future__ import annotations
 
 import torch
 from torch import Tensor
 
-from kconform import Backend, Unsupported
+from kconform import Unsupported
 
-from ._shared.onnx_operator import MICROSOFT, like, run, start
-
-backend = Backend(
-    "onnxruntime",
-    description="ONNX Runtime's operators, forward only",
-    libraries=["onnx"],
-    env={"ORT_DISABLE_TELEMETRY": "1"},
-)
-backend.setup(start)
-
-# An attribute such as a scale or an epsilon is float32, too coarse for a float64 case.
-DTYPES = ("float16", "bfloat16", "float32")
+from .._shared.onnx_operator import MICROSOFT, like, run
+from .base import DTYPES, backend
 
 
 @backend.kernel("attention", dtypes=DTYPES, backward=False)

@@ -1,0 +1,6 @@
+"""ONNX Runtime's kernels for the standard operators, and Microsoft's where the standard has none."""
+
+from . import layers
+from .base import backend
+
+__all__ = ["backend", "layers"]
