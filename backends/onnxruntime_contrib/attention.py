@@ -8,7 +8,7 @@ from torch import Tensor
 from kconform import Unsupported
 
 from .._shared.onnx_operator import MICROSOFT, like, run
-from ..onnxruntime import DTYPES
+from ..onnxruntime.base import DTYPES
 from .base import backend
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import Tensor
 
 from .._shared.onnx_operator import MICROSOFT, like, run
-from ..onnxruntime import DTYPES
+from ..onnxruntime.base import DTYPES
 from .base import backend
 
 

@@ -8,7 +8,8 @@ from torch import Tensor
 from kconform import Unsupported
 
 from .._shared.onnx_operator import MICROSOFT, like, run
-from ..onnxruntime import DTYPES, rms_norm
+from ..onnxruntime.base import DTYPES
+from ..onnxruntime.layers import rms_norm
 from .base import backend
 
 

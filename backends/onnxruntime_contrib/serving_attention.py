@@ -11,7 +11,7 @@ from kconform import Unsupported
 from .._shared.onnx_operator import MICROSOFT, like, run
 from .._shared.paged_batch import PagedBatch
 from .._shared.sdpa_conversion import Window
-from ..onnxruntime import DTYPES
+from ..onnxruntime.base import DTYPES
 from .base import backend
 
 
