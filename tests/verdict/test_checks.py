@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from kconform import Unsupported, assume
-from kconform.contract.layouts import LAYOUTS
+from kconform.contract.layouts import NAMED_LAYOUTS
 from kconform.verdict.truncation import is_truncated
 from verdict.one_case import NORM, check, make_case, rms_norm, then
 
@@ -172,7 +172,7 @@ def test_strides_kept_from_an_earlier_call_are_found():
     assert_fails(check(stale, make_case(after={}, **alone)), "values")
 
 
-@pytest.mark.parametrize("layout", LAYOUTS[1:])
+@pytest.mark.parametrize("layout", NAMED_LAYOUTS[1:])
 def test_a_layout_reaches_the_kernel_and_the_backward(layout):
     seen = []
 

@@ -271,6 +271,16 @@ def test_what_follows_from_a_choice_is_judged_given_the_kernels_own(kernel, expe
     assert verdict(op, kernel) == expected
 
 
+def test_a_choice_of_none_is_the_references_own():
+    def scaled(x, chosen=None):
+        return x * (2 if chosen is None else chosen)
+
+    op = make_op(one_operand, scaled)
+    op.choice(lambda outputs, x: None)
+    assert verdict(op, lambda x: x * 2) == verdict(make_op(one_operand, lambda x: x * 2), lambda x: x * 2)
+    assert verdict(op, lambda x: x * 3) != verdict(op, lambda x: x * 2)
+
+
 def _coin(shape, seed, chance=0.25):
     return torch.rand(shape, generator=torch.Generator().manual_seed(seed)) < chance
 

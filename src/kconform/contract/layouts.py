@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 LAYOUTS = ("contiguous", "transposed", "permuted", "stepped", "padded", "offset", "expanded")
+"""What sweeps and `all` go through."""
+CHANNELS_LAST = ("channels_last", "channels_last_padded")
+"""For images, whose second axis holds the channels. Only a case that names one gets it."""
+NAMED_LAYOUTS = (*LAYOUTS, *CHANNELS_LAST)
 UPSTREAM = "grad"
 """The name of the upstream gradient, wherever operands are named."""
 GRADIENT = "grad "
@@ -30,7 +34,7 @@ def applies(layout: str, shape: Sequence[int]) -> bool:
     """Whether a tensor of this shape can differ from a contiguous one in that way."""
     if layout == "transposed":
         return len(shape) >= 2
-    if layout == "permuted":
+    if layout == "permuted" or layout in CHANNELS_LAST:
         return len(shape) >= 3
     if layout == "padded":
         return len(shape) >= 2
@@ -51,6 +55,10 @@ def geometry(shape: Sequence[int], layout: str) -> Geometry:
     elif layout == "padded" and applies(layout, shape):
         # A slice along every axis, so that no two strides can be merged.
         room = [size + 1 for size in room[:-1]] + [room[-1] + _ROW_PADDING]
+    elif layout in CHANNELS_LAST and applies(layout, shape):
+        order.append(order.pop(1))
+        if layout == "channels_last_padded":
+            room[1] += _ROW_PADDING
     shared = expanded_axis(shape) if layout == "expanded" else None
 
     strides = [0] * len(shape)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kconform.contract.case import Case
-from kconform.contract.layouts import LAYOUTS, UPSTREAM
+from kconform.contract.layouts import NAMED_LAYOUTS, UPSTREAM
 from kconform.contract.op import Op
 from kconform.dtypes import ALL_DTYPES
 from kconform.errors import InputError, quoted, unknown
@@ -71,14 +71,14 @@ def _read_setting(op: Op, setting: str, fields: dict[str, Any]) -> None:
         name, value = "after", dict(map(_pair, changes))
     elif setting == "forward":
         name, value = "backward", False
-    elif name in operands and value in (*LAYOUTS, "all") and not _is_choice(op, name, value):
+    elif name in operands and value in (*NAMED_LAYOUTS, "all") and not _is_choice(op, name, value):
         group = fields.setdefault("layouts", {})
     elif name in op.shapes or name in op.params:
         group = fields.setdefault("shapes" if name in op.shapes else "params", {})
     elif name in _ENTRY_KEYS:
         name = _ENTRY_KEYS[name]
     elif name in operands:
-        raise InputError(unknown("layout", str(value), LAYOUTS))
+        raise InputError(unknown("layout", str(value), NAMED_LAYOUTS))
     else:
         raise InputError(unknown("setting", name, dict.fromkeys([*op.shapes, *op.params, *_ENTRY_KEYS])))
     if name in group or (value == "all" and name not in op.params):

@@ -11,7 +11,7 @@ from typing import TypeVar
 from kconform.contract.case import Tolerance
 from kconform.contract.distributions import DISTRIBUTIONS
 from kconform.contract.fields import Scalar, read_choice, read_flag, read_integer
-from kconform.contract.layouts import LAYOUTS, UPSTREAM
+from kconform.contract.layouts import CHANNELS_LAST, LAYOUTS, UPSTREAM
 from kconform.contract.op import Op
 from kconform.dtypes import ALL_DTYPES, DTYPES, dtype_name
 from kconform.errors import InputError, Place, unknown
@@ -187,9 +187,9 @@ def _at_least(minimum: int, text: str) -> int:
     return value
 
 
-def _names(node: Node, noun: str, choices: tuple[str, ...]) -> list[str]:
-    names = node.read_all(f"{noun}s", partial(read_choice, noun, choices=(*choices, "all")))
-    return list(choices) if "all" in names else names
+def _names(node: Node, noun: str, choices: tuple[str, ...], beyond_all: tuple[str, ...] = ()) -> list[str]:
+    names = node.read_all(f"{noun}s", partial(read_choice, noun, choices=(*choices, *beyond_all, "all")))
+    return [*choices, *(name for name in names if name in beyond_all)] if "all" in names else names
 
 
 def _shapes(op: Op, node: Node) -> dict[str, list[int]]:
@@ -217,10 +217,12 @@ def _params(op: Op, node: Node) -> dict[str, list[Scalar]]:
 
 def _layouts(op: Op, node: Node) -> tuple[dict[str, list[str]], list[str]]:
     if not node.is_empty and not isinstance(node.value, dict):
-        return {}, _names(node, "layout", LAYOUTS)
+        return {}, _names(node, "layout", LAYOUTS, CHANNELS_LAST)
     names = (EVERY_OPERAND, *op.arguments, *([UPSTREAM] if op.differentiable else []))
     given = node.mapping(f"layouts of {op.name}", names, "operand")
-    return {name: _names(given[name], "layout", LAYOUTS) for name in names if name in given}, []
+    return {
+        name: _names(given[name], "layout", LAYOUTS, CHANNELS_LAST) for name in names if name in given
+    }, []
 
 
 def _backward(op: Op, node: Node | None) -> list[bool]:

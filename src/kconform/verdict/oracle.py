@@ -67,7 +67,8 @@ class LocalOracle:
         if op.read_choice is None:
             return self
         outputs = {name: results[name] for name in op.outputs_for(self.inputs.described)}
-        choice = ask(op.read_choice, self.arguments(), outputs)
+        if (choice := ask(op.read_choice, self.arguments(), outputs)) is None:
+            return self
         oracle = LocalOracle(op, self._case, self._cache)
         oracle.inputs, oracle._choice = self.inputs, {CHOSEN: choice.contiguous()}
         return oracle
