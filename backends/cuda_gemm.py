@@ -27,7 +27,7 @@ def grouped_linear(x: Tensor, weight: Tensor, group_sizes: Tensor) -> Any:
     return F.grouped_mm(aligned(x), aligned(weight).mT, offs=ends)
 
 
-@backend.kernel("scaled_linear", dtypes=["float16", "bfloat16", "float32"])
+@backend.kernel("scaled_linear", dtypes=["float16", "bfloat16", "float32"], reduced=["fp8_sums"])
 def scaled_linear(
     x: Tensor,
     weight: Tensor,

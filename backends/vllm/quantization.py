@@ -33,7 +33,9 @@ def quantize(x: Tensor, to: torch.dtype) -> tuple[Tensor, Tensor]:
     return codes.view(x.shape), scale.view(x.shape[:-1])
 
 
-@backend.kernel("scaled_linear", dtypes=["float16", "bfloat16"], calls=f"{OPS}.cutlass_scaled_mm")
+@backend.kernel(
+    "scaled_linear", dtypes=["float16", "bfloat16"], calls=f"{OPS}.cutlass_scaled_mm", reduced=["fp8_sums"]
+)
 def scaled_linear(
     x: Tensor,
     weight: Tensor,

@@ -7,10 +7,13 @@ import math
 import torch
 from torch import Tensor
 
+from kconform.contract import reduced_modes
+
 # A score may be off by this many unit roundoffs of the root sum of squares of all that was rounded.
 # With one head, that is the worst case. With many, two keys that it cannot swap are about 7 sigma apart.
 _REACH = 2.0
 _FLOAT32_UNIT = 2.0**-24
+_TF32_UNIT = 2.0**-10
 _FLOAT16_STEP = 2.0**-24
 _FLUSHED = 2.0**-100
 
@@ -19,6 +22,8 @@ def score_slack(q: Tensor, k: Tensor, weights: Tensor) -> Tensor:
     """[tokens, keys]. Each step may round to the dtype of q and k, and sums run in float32, in any order."""
     _, heads, head_dim = q.shape
     unit, step = _precision(q, k)
+    if "tf32" in reduced_modes():
+        unit = max(unit, _TF32_UNIT)
     unit += _FLOAT32_UNIT * (head_dim + heads) / 4
 
     dots, term_squares = q @ k.T, q.square() @ k.square().T

@@ -14,6 +14,9 @@ from kconform.dtypes import ALL_DTYPES, dtype_names
 SUITE_PACKAGE = "_kconform_suite_"
 """Starts the name of every module that is loaded from a suite."""
 
+REDUCED_MODES = ("tf32", "fp8_sums")
+"""The kinds of less exact product that a kernel may declare."""
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -101,6 +104,7 @@ class Kernel:
     overwrites: tuple[str, ...] = ()
     calls: str = ""
     composed: bool = False
+    reduced: tuple[str, ...] = ()
 
     @cached_property
     def _parameters(self) -> tuple[frozenset[str], bool]:
@@ -157,18 +161,24 @@ class Backend:
         overwrites: Iterable[str] = (),
         calls: str = "",
         composed: bool = False,
+        reduced: Iterable[str] = (),
     ) -> Callable[[Function], Function]:
         """Register the adapter for `op`.
 
         `calls` names the vendor function; `composed` says that the op is built from smaller ones.
+        `reduced` lists the less exact modes that its products use: "tf32" or "fp8_sums".
         """
         names = ALL_DTYPES if dtypes is None else dtype_names(dtypes)
+        modes = tuple(dict.fromkeys(_names(reduced)))
+        for mode in modes:
+            if mode not in REDUCED_MODES:
+                raise ValueError(f"unknown reduced mode {mode!r} (valid: {', '.join(REDUCED_MODES)})")
 
         def register(function: Function) -> Function:
             if op in self.kernels:
                 raise ValueError(f"backend {self.name!r} registers {op!r} twice")
             self.kernels[op] = Kernel(
-                op, function, self.name, names, backward, _names(overwrites), calls, composed
+                op, function, self.name, names, backward, _names(overwrites), calls, composed, modes
             )
             return function
 

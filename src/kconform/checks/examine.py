@@ -39,9 +39,8 @@ def check_kernel(
         return outcome("unsupported", reason)
     try:
         with memory.limited():
-            result = CallSequence(
-                kernel, plan, oracle, dataclasses.replace(site, too_large=memory.excuse)
-            ).run()
+            site = dataclasses.replace(site, too_large=memory.excuse)
+            result = CallSequence(kernel, plan, oracle.allowing(kernel.reduced), site).run()
     except CaseError as error:
         return outcome("error", str(error))
     except (MemoryError, RuntimeError) as error:
@@ -53,6 +52,8 @@ def check_kernel(
         result["function"] = ", ".join(notes.functions) or kernel.calls or adapter
         if kernel.composed or notes.composed:
             result["composed"] = True
+        if kernel.reduced:
+            result["reduced"] = list(kernel.reduced)
         if case.backward and not kernel.backward:
             result["forward_only"] = True
     return result

@@ -6,7 +6,7 @@ from kconform.contract.op import Arguments, Axes, CaseSettings, Op
 from kconform.contract.operands import Built, Data, Normal, Operand, Weight
 from kconform.contract.packing import e2m1_values, pack_4bit, packed_4bit, unpack_4bit
 from kconform.contract.statistics import implausible_counts
-from kconform.noise import estimating, gradient_error, in_float32, in_noisy_run, rounding_error
+from kconform.noise import estimating, gradient_error, in_float32, in_noisy_run, reduced_modes, rounding_error
 from kconform.stream import Stream
 
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "in_noisy_run",
     "pack_4bit",
     "packed_4bit",
+    "reduced_modes",
     "rounding_error",
     "unpack_4bit",
 ]

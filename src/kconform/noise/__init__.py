@@ -1,6 +1,13 @@
 """The noise model: a reference run with every intermediate off by one rounding error."""
 
-from kconform.noise.marks import estimating, gradient_error, in_float32, in_noisy_run, rounding_error
+from kconform.noise.marks import (
+    estimating,
+    gradient_error,
+    in_float32,
+    in_noisy_run,
+    reduced_modes,
+    rounding_error,
+)
 from kconform.noise.mode import Disturbance
 from kconform.noise.precision import PRECISIONS
 
@@ -11,5 +18,6 @@ __all__ = [
     "gradient_error",
     "in_float32",
     "in_noisy_run",
+    "reduced_modes",
     "rounding_error",
 ]

@@ -73,6 +73,8 @@ class Noise:
     """The unit roundoff of sums and library functions: float32's, or float64's in a float64 case."""
     grid: torch.dtype | None = None
     """The dtype to which stored values are really rounded."""
+    reduced: frozenset[str] = frozenset()
+    """The reduced modes that products use."""
 
     def add(self, result: Tensor, spread: Tensor | float, unit: float = 1.0) -> None:
         """Adds an error of up to `spread * unit`."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,22 @@ if TYPE_CHECKING:
     from kconform.noise.mode import Disturbance
 
 active: Disturbance | None = None
+_declared: Collection[str] = ()
+
+
+@contextmanager
+def declaring(modes: Collection[str]) -> Iterator[None]:
+    global _declared
+    _declared = modes
+    try:
+        yield
+    finally:
+        _declared = ()
+
+
+def reduced_modes() -> Collection[str]:
+    """In an op's own judge: the reduced modes that the kernel declares."""
+    return _declared
 
 
 @contextmanager

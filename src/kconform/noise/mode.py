@@ -22,14 +22,21 @@ from kconform.noise.precision import FLOAT32, PRECISIONS
 class Disturbance(TorchDispatchMode):
     """One noisy run. `amplitude` scales every error; `snap` also rounds stored values to their dtype."""
 
-    def __init__(self, dtype: torch.dtype, seed: int, amplitude: float = 1.0, snap: bool = False) -> None:
+    def __init__(
+        self,
+        dtype: torch.dtype,
+        seed: int,
+        amplitude: float = 1.0,
+        snap: bool = False,
+        reduced: frozenset[str] = frozenset(),
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         storage = PRECISIONS[dtype]
         wide = min(FLOAT32, storage, key=lambda precision: precision.unit)
         self._draws = Draws(seed)
-        self._wide = Noise(self._draws, amplitude, wide, wide.unit)
+        self._wide = Noise(self._draws, amplitude, wide, wide.unit, None, reduced)
         grid = dtype if snap and storage is not wide else None
-        self._storage = Noise(self._draws, amplitude, storage, wide.unit, grid)
+        self._storage = Noise(self._draws, amplitude, storage, wide.unit, grid, reduced)
         self._depth = 0
         self._wide_nodes: list[range] = []
         self._suspended = False

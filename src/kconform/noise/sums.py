@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kconform.noise import reduced
 from kconform.noise.draws import POOL, Noise
 from kconform.noise.precision import FLUSHED
 
@@ -52,7 +53,9 @@ def reduction(noise: Noise, result: Tensor, args: Sequence[Any], averaged: bool 
 def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
     left, right = args[-2:]
     terms = left.shape[-1]
-    unit = _summing_unit(noise, terms)
+    unit = math.hypot(_summing_unit(noise, terms), reduced.tf32(noise, result))
+    if "fp8_sums" in noise.reduced:
+        reduced.fp8_sums(noise, result, left, right)
     if result.numel() * terms <= _EXACT_TERMS_WORK or right.dim() < 2:
         noise.add(result, (left.square() @ right.square()).addcmul_(result, result).sqrt_(), unit)
         return
@@ -85,8 +88,9 @@ def product_bias(
     noise.add(result, (bias * beta).abs_().expand_as(result).clone(), _summing_unit(noise, left.shape[-1]))
 
 
-def _add_terms(noise: Noise, result: Tensor, squares: Tensor, terms: int) -> None:
-    noise.add(result, squares.addcmul_(result, result).sqrt_(), _summing_unit(noise, terms))
+def _add_terms(noise: Noise, result: Tensor, squares: Tensor, terms: int, products: bool = False) -> None:
+    unit = math.hypot(_summing_unit(noise, terms), reduced.tf32(noise, result) if products else 0)
+    noise.add(result, squares.addcmul_(result, result).sqrt_(), unit)
 
 
 def _convolved_terms(weight: Tensor, transposed: bool, groups: int) -> int:
@@ -98,7 +102,7 @@ def convolution(
 ) -> None:
     *_, transposed, _, groups = geometry
     squares = op(x.square(), weight.square(), None if bias is None else bias.square(), *geometry)
-    _add_terms(noise, result, squares, _convolved_terms(weight, transposed, groups))
+    _add_terms(noise, result, squares, _convolved_terms(weight, transposed, groups), products=True)
 
 
 def convolution_backward(
@@ -107,10 +111,12 @@ def convolution_backward(
     *_, transposed, _, groups, wanted = rest
     squares = op(upstream.square(), x.square(), weight.square(), *rest)
     if wanted[0]:
-        _add_terms(noise, results[0], squares[0], _convolved_terms(weight, not transposed, groups))
+        _add_terms(
+            noise, results[0], squares[0], _convolved_terms(weight, not transposed, groups), products=True
+        )
     if wanted[1]:
         positions = (x if transposed else upstream).shape[2:].numel()
-        _add_terms(noise, results[1], squares[1], len(x) * positions)
+        _add_terms(noise, results[1], squares[1], len(x) * positions, products=True)
     if wanted[2]:
         noise.add(results[2], _sum_spread(noise, results[2], upstream, (0, *range(2, upstream.dim()))))
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kconform.backend import REDUCED_MODES
 from kconform.reports.columns import Column
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
@@ -189,6 +190,8 @@ def _weakening(old: Row, new: Row) -> str:
         return "passed, forward only"
     if old.has_gradients and not new.has_gradients:
         return "passed, without gradients"
+    if modes := [mode for mode in REDUCED_MODES if mode in new.flags and mode not in old.flags]:
+        return f"passed, with limits that allow for {' and '.join(modes)}"
     return "passed only by its own tolerance" if "lenient" in new.flags and "lenient" not in old.flags else ""
 
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 from sys import intern
 from typing import Any, NamedTuple, cast
 
+from kconform.backend import REDUCED_MODES
 from kconform.reports.statuses import FLAGS
 from kconform.results.records import Result
 from kconform.results.scope import proves_little
@@ -104,7 +105,9 @@ class Row(NamedTuple):
 
     def as_result(self) -> Result:
         """As much of the result as its scope depends on."""
-        return cast(Result, {"op": self.op, "status": self.status, **dict.fromkeys(self.flags.split(), True)})
+        flags = dict.fromkeys(self.flags.split(), True)
+        reduced = [mode for mode in REDUCED_MODES if mode in flags]
+        return cast(Result, {"op": self.op, "status": self.status, "reduced": reduced, **flags})
 
     def remarks(self) -> list[tuple[str, str]]:
         """What is to be said besides the message, each under its heading."""
@@ -155,6 +158,7 @@ def row_of(result: Mapping[str, Any], device: int, source: int) -> Row:
         "weak": proves_little(cast(Result, result)),
         "varies": result.get("repeat_identical") is False,
         "device_only": result.get("fallback_check") == "device",
+        **dict.fromkeys(texts_of(result.get("reduced")), True),
     }
     flags = intern(" ".join(flag for flag in FLAGS if derived.get(flag) or result.get(flag)))
     also = tuple(

@@ -35,6 +35,8 @@ UNTRIED = frozenset({"unsupported", "not_run"})
 FLAGS = {
     "forward_only": "judged forward only: the kernel has no backward, or it declined",
     "composed": "composed from several library calls",
+    "tf32": "the limits allow for products in TF32, which the kernel declares",
+    "fp8_sums": "the limits allow for 13-bit sums of float8 products, which the kernel declares",
     "lenient": "passed only because of the case's own tolerance",
     "weak": "weak: an empty or all-zero output would pass",
     "varies": "a second call gave other bits",

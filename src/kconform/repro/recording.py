@@ -24,7 +24,8 @@ def record(kernel: Kernel, op: Op, case: Case, rank: int, oracle: RemoteOracle) 
     """What one process needs. All its numbers come from the oracle's process."""
     share, share_case = shares(op, case)[rank]
     needs_reference = share.has_own_functions
-    recording: Recording = {"needs_reference": needs_reference}
+    recording: Recording = {"needs_reference": needs_reference, "reduced": list(kernel.reduced)}
+    oracle = oracle.allowing(kernel.reduced)
     if needs_reference or op.group_size(case.shapes):
         recording["case"] = replace(case, place=None, tags=()).to_wire()
     if op.group_size(case.shapes):

@@ -85,6 +85,8 @@ class Outcome(TypedDict, total=False):
     function: str
     """The vendor function that ran."""
     composed: bool
+    reduced: list[str]
+    """The reduced modes that the kernel declares, and that its limits allow for."""
     forward_only: bool
     """The case asks for gradients, but the kernel declares `backward=False` or its backward declined."""
     backward_declined: str

@@ -43,6 +43,7 @@ class Scope:
     forward_only: int = 0
     weak_passes: int = 0
     warned: int = 0
+    reduced: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def of(cls, run: Run, results: Iterable[Result] = ()) -> Scope:
@@ -61,6 +62,7 @@ class Scope:
         if result["status"] in _JUDGED:
             self.judged_ops.add(result["op"])
             self.forward_only += bool(result.get("forward_only"))
+            self.reduced.update(result.get("reduced", ()))
             self.weak_passes += result["status"] == "passed" and proves_little(result)
 
     @property
@@ -101,6 +103,8 @@ class Scope:
             said.append("The results do not add up to a whole run.")
         if self.forward_only:
             said.append(f"The backward was not checked in {count(self.forward_only, 'case')}.")
+        for mode, cases in sorted(self.reduced.items()):
+            said.append(f"The limits allow for the reduced mode {mode} in {count(cases, 'case')}.")
         if self.weak_passes:
             said.append(f"Weak passes, whose result is empty or could be all zeros: {self.weak_passes:,}.")
         if self.warned:

@@ -75,6 +75,11 @@ class ObservedOracle:
         self.inputs = oracle.inputs
         self.failing: set[str] = set()
 
+    def allowing(self, reduced: tuple[str, ...]) -> ObservedOracle:
+        observed = ObservedOracle(self._oracle.allowing(reduced), self._rules, self._stop)
+        observed.failing = self.failing
+        return observed
+
     def arguments(self, other: Case | None = None) -> Arguments:
         return self._oracle.arguments(other)
 

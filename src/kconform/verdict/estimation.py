@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Collection
 
 import torch
 
 from kconform.contract.inputs import CaseInputs
 from kconform.contract.op import Arguments
 from kconform.noise import PRECISIONS, Disturbance
+from kconform.noise.reduced import in_effect
 from kconform.verdict.compare import FINAL, Spread
 from kconform.verdict.evaluation import Evaluation
 from kconform.verdict.interface import CaseError, Tensors
@@ -23,8 +25,16 @@ _QUIET = NoisyRun(0.0)
 
 
 class Estimator:
-    def __init__(self, inputs: CaseInputs, arguments: Arguments, upstream: Tensors, inexact: Tensors) -> None:
+    def __init__(
+        self,
+        inputs: CaseInputs,
+        arguments: Arguments,
+        upstream: Tensors,
+        inexact: Tensors,
+        reduced: Collection[str] = (),
+    ) -> None:
         """`inexact` holds the expected values of the results that need limits."""
+        self._reduced = in_effect(reduced, arguments.values())
         self._inputs = inputs
         self._arguments = arguments
         self._upstream = upstream
@@ -62,7 +72,7 @@ class Estimator:
 
     def _run(self, run: NoisyRun, seed: int, dtype: torch.dtype) -> Tensors:
         inputs = self._inputs
-        disturbance = Disturbance(inputs.float_dtype, seed, run.amplitude, run.snap)
+        disturbance = Disturbance(inputs.float_dtype, seed, run.amplitude, run.snap, self._reduced)
         evaluation = Evaluation(inputs.op, self._arguments, inputs.differentiated, dtype, disturbance)
         results = evaluation.results(self._upstream)
         self._unmodelled |= disturbance.unmodelled

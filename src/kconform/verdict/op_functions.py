@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -10,6 +10,7 @@ import torch
 from kconform.contract.case import Tolerance
 from kconform.contract.layouts import GRADIENT
 from kconform.contract.op import CHOSEN, Arguments, Op
+from kconform.noise.marks import declaring
 from kconform.results.records import FailedCheck
 from kconform.verdict.assessment import Answers, assess
 from kconform.verdict.interface import Assessment, Tensors
@@ -79,9 +80,12 @@ def assess_call(
     draws: Sequence[Tensors],
     tolerance: Tolerance | None,
     figures: bool,
+    reduced: Collection[str] = (),
 ) -> Assessment:
     arrived = {name: each for name, each in results.items() if each is not None}
-    if (failed := objections(op, arguments, [arrived, *draws])) and op.read_choice:
+    with declaring(reduced):
+        failed = objections(op, arguments, [arrived, *draws])
+    if failed and op.read_choice:
         # What follows from a choice that is not valid cannot be computed.
         return Assessment(failed)
     compared = dict.fromkeys(results.keys() - arrived.keys()) | comparable(op, arrived, arguments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Protocol
@@ -31,6 +32,9 @@ class CaseOracle(Oracle, Protocol):
 
     inputs: CaseInputs
 
+    def allowing(self, reduced: tuple[str, ...]) -> CaseOracle:
+        """The oracle for a kernel that declares those reduced modes."""
+
 
 class LocalOracle:
     """Right only in a process in which no backend's code has run: a library may patch torch."""
@@ -40,7 +44,16 @@ class LocalOracle:
         self._case = case
         self._cache = cache
         self._choice: Tensors = {}
-        self._spreads: dict[int, dict[str, Spread]] = {}
+        self._reduced: tuple[str, ...] = ()
+        self._spreads: dict[tuple[int, tuple[str, ...]], dict[str, Spread]] = {}
+
+    def allowing(self, reduced: tuple[str, ...]) -> LocalOracle:
+        if reduced == self._reduced:
+            return self
+        oracle = copy.copy(self)
+        # The truth is the same for both, so it is computed once.
+        vars(oracle).update(_reduced=reduced, truth=self.truth, upstream=self.upstream)
+        return oracle
 
     def arguments(self, other: Case | None = None) -> Arguments:
         return CaseInputs(self.inputs.op, other).arguments if other else self.inputs.arguments | self._choice
@@ -58,7 +71,14 @@ class LocalOracle:
         figures: bool = True,
     ) -> Assessment:
         return assess_call(
-            self.inputs.op, self.arguments(), self.following, results, draws, tolerance, figures
+            self.inputs.op,
+            self.arguments(),
+            self.following,
+            results,
+            draws,
+            tolerance,
+            figures,
+            self._reduced,
         )
 
     def following(self, results: Tensors) -> LocalOracle:
@@ -71,6 +91,7 @@ class LocalOracle:
             return self
         oracle = LocalOracle(op, self._case, self._cache)
         oracle.inputs, oracle._choice = self.inputs, {CHOSEN: choice.contiguous()}
+        oracle._reduced = self._reduced
         return oracle
 
     @cached_property
@@ -105,15 +126,16 @@ class LocalOracle:
 
     def spreads(self, stage: int) -> dict[str, Spread]:
         """The limits of each inexact result, from the noisy runs of that stage."""
-        if stage and stage not in self._spreads:
-            if entry := self._load(f"stage {stage}"):
+        key, part = (stage, self._reduced), f"stage {stage} {self._reduced}"
+        if stage and key not in self._spreads:
+            if entry := self._load(part):
                 spreads = {name: Spread(limit, *entry[0][name]) for name, limit in entry[1].items()}
             else:
                 spreads = self._estimate(stage)
                 facts = {name: (each.rms_scatter, each.unmodelled) for name, each in spreads.items()}
-                self._store(f"stage {stage}", (facts, {name: each.limit for name, each in spreads.items()}))
-            self._spreads[stage] = spreads
-        return self._spreads.get(stage, {})
+                self._store(part, (facts, {name: each.limit for name, each in spreads.items()}))
+            self._spreads[key] = spreads
+        return self._spreads.get(key, {})
 
     def _estimate(self, stage: int) -> dict[str, Spread]:
         inexact = {
@@ -124,7 +146,8 @@ class LocalOracle:
         if not inexact:
             return {}
         earlier = self.spreads(stage - 1) if stage < FINAL else {}
-        return Estimator(self.inputs, self.arguments(), self.upstream, inexact).spreads(stage, earlier)
+        estimator = Estimator(self.inputs, self.arguments(), self.upstream, inexact, self._reduced)
+        return estimator.spreads(stage, earlier)
 
     @cached_property
     def _arguments_hash(self) -> str:

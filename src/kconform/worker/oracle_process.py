@@ -14,6 +14,7 @@ import struct
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 import torch
@@ -70,6 +71,9 @@ class RemoteOracle:
         self.ask = ask
         """`ask(function, *arguments)` gives `function(the local oracle, *arguments)`."""
 
+    def allowing(self, reduced: tuple[str, ...]) -> RemoteOracle:
+        return RemoteOracle(self.inputs, partial(self.ask, _allowing, reduced)) if reduced else self
+
     def arguments(self, other: Case | None = None) -> Arguments:
         # Only plain values travel: an op's other arguments may be anything.
         described = self.inputs.op.describe(other.settings()) if other else self.inputs.described
@@ -89,6 +93,12 @@ class RemoteOracle:
     ) -> Assessment:
         assessment: Assessment = self.ask(LocalOracle.assess, results, draws, tolerance, figures)
         return assessment
+
+
+def _allowing(
+    oracle: LocalOracle, reduced: tuple[str, ...], function: Callable[..., Any], *arguments: Any
+) -> Any:
+    return function(oracle.allowing(reduced), *arguments)
 
 
 def _plain_arguments(oracle: LocalOracle, other: Case | None) -> Arguments:

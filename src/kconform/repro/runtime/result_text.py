@@ -42,6 +42,8 @@ def remarks(result: Outcome) -> Iterator[str]:
     elif result.get("forward_only"):
         yield "  The kernel declares backward=False, so no gradient was checked."
     yield from (f"  {note}" for flag, note in _NOTES.items() if result.get(flag))
+    if modes := result.get("reduced"):
+        yield f"  The limits allow for {' and '.join(modes)}, which the kernel declares."
     if result["status"] == "passed" and not result.get("repeat_identical", True):
         yield "  A second call passed too, but with other bits."
 

@@ -16,9 +16,10 @@ from kconform.verdict.op_functions import assess_call
 def assessor(suites: Suites, recording: Recording) -> Callable[..., Assessment]:
     case = Case.from_wire(recording["case"])
     op, arguments = suites.op(case.op), decoded(recording["inputs"]["arguments"])
+    reduced = tuple(recording["reduced"])
     if op.read_choice is None:
-        return partial(assess_call, op, arguments, lambda results: RecordedAnswers(recording))
+        return partial(assess_call, op, arguments, lambda _: RecordedAnswers(recording), reduced=reduced)
     # Nobody could record what follows from a kernel's choice, so here the reference itself runs.
     from kconform.verdict.oracle import LocalOracle
 
-    return LocalOracle(op, case).assess
+    return LocalOracle(op, case).allowing(reduced).assess
