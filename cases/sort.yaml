@@ -1,0 +1,167 @@
+op: sort
+
+# Unless `keys` names one kind, the lines take 13 kinds in turn: ties, sorted runs, the ends of the range...
+defaults:
+  dtypes: [float32, float16, bfloat16, float64, int64, int32, int8, uint8, bool]
+  expand: pairwise
+x-ways: &ways {descending: [false, true], stable: [false, true]}
+x-floats: &floats [float32, float16, bfloat16]
+x-wide: &wide [float32, float16, bfloat16, int64, int32]
+
+cases:
+  - name: basic
+    level: smoke
+    shapes: {d0: 13, d1: 40}
+    dtypes: [float32, float16, bfloat16, int64]
+    params: {descending: true, stable: true}
+
+  - name: each_way
+    shapes: {d0: 26, d1: 37}
+    params: *ways
+    expand: product
+
+  # Kernels go from a warp's network to a block's, and then merge blocks or sort by radix.
+  - name: lengths
+    shapes: {d0: 13, d1: [2, 3, 8, 16, 17, 31, 32, 33, 64, 65, 127, 128, 129, 256, 257, 512, 513, 1023, 1024]}
+    dtypes: *floats
+    params: *ways
+
+  - name: lengths
+    shapes: {d0: 13, d1: [5, 32, 129, 1025]}
+    dtypes: [float64, int64, int32, int8, uint8, bool]
+    params: *ways
+
+  # Stable and descending asks the most, so each of these lengths has it in each dtype.
+  - name: merges
+    shapes: {d0: 13, d1: [1025, 2049, 4097]}
+    dtypes: *wide
+    params: {descending: true, stable: true}
+
+  - name: merges
+    shapes: {d0: 2, d1: [2047, 2048, 4096, 6145, 8193, 16385]}
+    dtypes: *floats
+    params: {<<: *ways, keys: blend}
+
+  - name: merges
+    shapes: {d0: 13, d1: 4100}
+    params: {stable: true}
+
+  # Indices past 15 and 16 bits.
+  - name: long
+    shapes: {d0: 66001}
+    params: {descending: [true, false], stable: true, keys: blend}
+    exclude: [{descending: false, dtype: [float64, int32, uint8, bool]}]
+
+  - name: long
+    shapes: {d0: 32771, d1: 2}
+    dtypes: *floats
+    params: {dim: 0, keys: blend}
+
+  - name: many_lines
+    shapes: [{d0: 66001, d1: 2}, {d0: 300, d1: 70}]
+    dtypes: *floats
+    params: {stable: true}
+
+  - name: columns
+    shapes: [{d0: [7, 130, 2051], d1: 13}, {d0: 5, d1: 2051}]
+    dtypes: *wide
+    params: {<<: *ways, dim: [0, -2]}
+
+  - name: vector
+    shapes: {d0: [1, 7, 100, 1500]}
+    dtypes: *wide
+    params: {<<: *ways, dim: [0, -1], keys: [blend, ties]}
+
+  - name: rank_3
+    shapes: [{d0: 4, d1: 19, d2: 6}, {d0: 8, d1: 8, d2: 8}]
+    dtypes: *wide
+    params: {<<: *ways, dim: [0, 1, 2, -2, -3]}
+
+  - name: rank_4
+    shapes: {d0: 3, d1: 5, d2: 4, d3: 7}
+    dtypes: *floats
+    params: {<<: *ways, dim: [0, 1, 2, 3, -3]}
+
+  - name: ranks_5_and_6
+    shapes: {d0: 5, d1: 3, d2: 2, d3: 4, d4: 3, d5: [1, 2]}
+    dtypes: *floats
+    params: {<<: *ways, dim: [0, 1, 3, -1, -4]}
+
+  # An axis of 1 makes a view look dense, and a dim look like the last.
+  - name: ones
+    shapes: [{d0: 13, d1: 9}, {d1: 9, d2: 13}, {d0: 9, d2: 13}]
+    dtypes: *floats
+    params: {<<: *ways, rank: 3, dim: [0, 1, 2]}
+    layouts: {x: [contiguous, stepped]}
+
+  - name: scalar
+    dtypes: *wide
+    params: {rank: 0, dim: [0, -1]}
+
+  - name: empty
+    shapes: [{d0: 0, d1: 5}, {d0: 5, d1: 0}]
+    dtypes: *floats
+    params: {dim: [0, 1]}
+
+  - name: views
+    shapes: {d0: 4, d1: 5, d2: 24}
+    dtypes: *floats
+    params: {dim: [0, 1, -1], stable: true}
+    layouts: {x: [transposed, permuted, stepped, padded, offset, expanded]}
+    expand: product
+
+  - name: views
+    shapes: {d0: 13, d1: 33}
+    dtypes: [float32, float64, int64, int32, int8, uint8, bool]
+    params: {<<: *ways, dim: [0, 1]}
+    layouts: {x: [transposed, padded, offset, expanded_last]}
+
+  - name: long_views
+    shapes: {d0: 2, d1: 2, d2: 4100}
+    dtypes: *floats
+    params: {<<: *ways, keys: blend}
+    layouts: {x: [transposed, permuted, padded]}
+
+  - name: values
+    shapes: {d0: 5, d1: 75}
+    dtypes: *wide
+    params: {<<: *ways, keys: plain}
+    values: [tiny, huge, negative]
+
+  - name: calls
+    shapes: {d0: 13, d1: 13}
+    dtypes: *floats
+    after: [{descending: true}, {dim: 0}]
+
+  # A sampler sorts its logits, and a router its expert ids.
+  - name: models_full
+    level: full
+    tags: models
+    shapes: {d0: [1, 16], d1: [32000, 128256, 151936, 262144]}
+    dtypes: *floats
+    params: {<<: *ways, keys: [plain, each]}
+
+  - name: expert_ids_full
+    level: full
+    tags: models
+    shapes: {d0: [8192, 131072, 1048577]}
+    dtypes: [int64, int32]
+    params: {stable: true, keys: [plain, ties]}
+
+  - name: lengths_full
+    level: full
+    shapes: {d0: 13, d1: [63, 255, 511, 2047, 2048, 4095, 4096, 8191, 8192, 8193, 16384, 32769, 65536, 65537]}
+    params: *ways
+
+  - name: general_full
+    level: full
+    shapes: {d0: 6, d1: 70, d2: 33}
+    params: {<<: *ways, dim: [0, 1, -1]}
+    sweep: [edges, long, values, layouts]
+
+  # Indices that float32 cannot hold.
+  - name: longest_full
+    level: full
+    shapes: {d0: 16777300}
+    dtypes: [float32, int8]
+    params: {stable: true, keys: plain}
