@@ -17,7 +17,7 @@ from kconform.checks.buffers import Buffer
 from kconform.checks.plan import CallPlan, Site
 from kconform.checks.settings import settings_restored
 from kconform.checks.signature import Finding, require_plain, unpacked
-from kconform.contract.layouts import GRADIENT, UPSTREAM
+from kconform.contract.layouts import EXPANDED, GRADIENT, UPSTREAM
 from kconform.raw import same_bits
 from kconform.verdict.interface import Tensors
 
@@ -74,7 +74,7 @@ class Call:
             buffer.refill(values)
             return buffer
         layout = self._plan.layouts.get(name, "contiguous")
-        if layout == "expanded" and name in self._plan.overwrites:
+        if layout in EXPANDED and name in self._plan.overwrites:
             layout = "contiguous"
         return Buffer(values, layout, self._site.device)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kconform.contract.fields import Scalar
+from kconform.contract.layouts import EXPANDED
 from kconform.contract.op import CaseSettings, Op
 from kconform.dtypes import DTYPES
 from kconform.errors import Place
@@ -50,13 +51,17 @@ class Case:
 
     @property
     def expanded(self) -> tuple[str, ...]:
-        return tuple(sorted(name for name, layout in self.layouts.items() if layout == "expanded"))
+        """The operands whose layout changes their values."""
+        return tuple(sorted(name for name, layout in self.layouts.items() if layout in EXPANDED))
 
     @property
     def inputs_key(self) -> str:
         """Equal for the cases that have the same inputs and the same reference."""
         parts = (self.op, self.dtype, self.shapes, self.params, self.values, self.seed, self.backward)
-        return repr((*parts, self.expanded, self.run_seed))
+        other_axes = [
+            (name, self.layouts[name]) for name in self.expanded if self.layouts[name] != "expanded"
+        ]
+        return repr((*parts, self.expanded, self.run_seed, *other_axes))
 
     def settings(self) -> CaseSettings:
         return CaseSettings({**self.shapes, **self.params}, self.dtype, self.values, self.seed, self.run_seed)

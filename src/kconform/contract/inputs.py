@@ -10,7 +10,7 @@ from functools import cached_property
 import torch
 
 from kconform.contract.case import Case
-from kconform.contract.layouts import GRADIENT, UPSTREAM, expanded_axis
+from kconform.contract.layouts import GRADIENT, UPSTREAM, expanded_axes
 from kconform.contract.op import Arguments, CaseSettings, Op
 from kconform.contract.operands import Built, Operand
 from kconform.raw import raw_bytes
@@ -44,7 +44,7 @@ class CaseInputs:
         self.float_dtype = self.settings.dtype if self.settings.dtype.is_floating_point else torch.float32
         """Of a float result, unless the op declares another."""
         self.declared_dtypes = op.output_dtypes(self.settings)
-        self._expanded = case.expanded
+        self._expanded = {name: case.layouts[name] for name in case.expanded}
 
     def _is_float(self, value: object) -> bool:
         return value is not None and self.dtype_of_operand(value).is_floating_point
@@ -80,7 +80,7 @@ class CaseInputs:
         if values.shape != operand.shape:
             raise ValueError(f"{name} is declared as {operand.shape} but built as {tuple(values.shape)}")
         values = values.to(dtype)
-        return _repeat_first_slice(values) if name in self._expanded else values.contiguous()
+        return self._as_expanded(name, values).contiguous()
 
     def upstream(self, name: str, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
         """The upstream gradient of the output `name`."""
@@ -96,7 +96,13 @@ class CaseInputs:
             # For the sums over rows that make a weight's gradient.
             distribution.weigh_end(values)
         values = values.to(dtype)
-        return _repeat_first_slice(values) if expanded else values
+        return self._as_expanded(UPSTREAM, values).contiguous()
+
+    def _as_expanded(self, operand: str, values: torch.Tensor) -> torch.Tensor:
+        """With the first slice repeated along each axis whose stride will be 0."""
+        for axis in expanded_axes(values.shape, self._expanded.get(operand, "contiguous")):
+            values = values.narrow(axis, 0, 1).expand_as(values)
+        return values
 
 
 def _as_integers(values: torch.Tensor, stream: Stream, dtype: torch.dtype) -> torch.Tensor:
@@ -108,11 +114,6 @@ def _as_integers(values: torch.Tensor, stream: Stream, dtype: torch.dtype) -> to
     # Low bits that no float of this size holds, so that a detour through one shows.
     whole += stream.integers(256, whole.shape) * (whole.abs() >= 1 << 24)
     return whole.clamp(limits.min, limits.max)
-
-
-def _repeat_first_slice(values: torch.Tensor) -> torch.Tensor:
-    axis = expanded_axis(values.shape)
-    return values if axis is None else values.narrow(axis, 0, 1).expand_as(values).contiguous()
 
 
 def hash_tensors(values: Mapping[str, object], earlier: str = "") -> str:

@@ -9,7 +9,10 @@ LAYOUTS = ("contiguous", "transposed", "permuted", "stepped", "padded", "offset"
 """What sweeps and `all` go through."""
 CHANNELS_LAST = ("channels_last", "channels_last_padded")
 """For images, whose second axis holds the channels. Only a case that names one gets it."""
-NAMED_LAYOUTS = (*LAYOUTS, *CHANNELS_LAST)
+EXPANDED = ("expanded", "expanded_last", "expanded_all")
+"""Stride 0 on the first axis that is longer than 1, on the last such axis, or on every one."""
+ONLY_BY_NAME = (*CHANNELS_LAST, *EXPANDED[1:])
+NAMED_LAYOUTS = (*LAYOUTS, *ONLY_BY_NAME)
 UPSTREAM = "grad"
 """The name of the upstream gradient, wherever operands are named."""
 GRADIENT = "grad "
@@ -38,11 +41,12 @@ def applies(layout: str, shape: Sequence[int]) -> bool:
         return len(shape) >= 3
     if layout == "padded":
         return len(shape) >= 2
-    return layout != "expanded" or expanded_axis(shape) is not None
+    return layout not in EXPANDED or bool(expanded_axes(shape, layout))
 
 
-def expanded_axis(shape: Sequence[int]) -> int | None:
-    return next((axis for axis, size in enumerate(shape) if size > 1), None)
+def expanded_axes(shape: Sequence[int], layout: str) -> list[int]:
+    axes = [axis for axis, size in enumerate(shape) if size > 1]
+    return {"expanded": axes[:1], "expanded_last": axes[-1:], "expanded_all": axes}.get(layout, [])
 
 
 def geometry(shape: Sequence[int], layout: str) -> Geometry:
@@ -59,12 +63,12 @@ def geometry(shape: Sequence[int], layout: str) -> Geometry:
         order.append(order.pop(1))
         if layout == "channels_last_padded":
             room[1] += _ROW_PADDING
-    shared = expanded_axis(shape) if layout == "expanded" else None
+    shared = expanded_axes(shape, layout)
 
     strides = [0] * len(shape)
     step = 2 if layout == "stepped" else 1
     for axis in reversed(order):
-        if axis != shared:
+        if axis not in shared:
             strides[axis] = step
             step *= room[axis]
     offset = GUARD + (layout == "offset")

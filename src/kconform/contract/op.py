@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -77,7 +77,7 @@ class Op:
         differentiable: Sequence[str] = (),
         overwrites: Sequence[str] = (),
         output_dtypes: Callable[[CaseSettings], Mapping[str, torch.dtype]] = lambda case: {},
-        exact: Callable[[CaseSettings], bool] = lambda case: False,
+        exact: Callable[[CaseSettings], bool | Collection[str]] = lambda case: False,
         scratch: Callable[[CaseSettings], int] = lambda case: 0,
         rowwise: Sequence[str] = (),
         dtypes: Iterable[object] = DTYPES,

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kconform.contract.case import Case
-from kconform.contract.layouts import GUARD, UPSTREAM, geometry
+from kconform.contract.layouts import EXPANDED, GUARD, UPSTREAM, geometry
 from kconform.contract.op import Arguments, Op
 from kconform.contract.operands import Operand
 from kconform.contract.share import calls_of, shares
@@ -61,7 +61,7 @@ def _call(op: Op, case: Case, described: Arguments, overwrites: Sequence[str]) -
                 rows.append((name, repr(value)))
             continue
         layout = case.layouts.get(name, "contiguous")
-        if layout == "expanded" and name in overwrites:
+        if layout in EXPANDED and name in overwrites:
             layout = "contiguous"
         copies = case.copies if name in op.rowwise else 1
         place = geometry([size * (1 if axis else copies) for axis, size in enumerate(value.shape)], layout)

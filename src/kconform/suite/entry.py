@@ -11,7 +11,7 @@ from typing import TypeVar
 from kconform.contract.case import Tolerance
 from kconform.contract.distributions import DISTRIBUTIONS
 from kconform.contract.fields import Scalar, read_choice, read_flag, read_integer
-from kconform.contract.layouts import CHANNELS_LAST, LAYOUTS, UPSTREAM
+from kconform.contract.layouts import LAYOUTS, ONLY_BY_NAME, UPSTREAM
 from kconform.contract.op import Op
 from kconform.dtypes import ALL_DTYPES, DTYPES, dtype_name
 from kconform.errors import InputError, Place, unknown
@@ -217,12 +217,10 @@ def _params(op: Op, node: Node) -> dict[str, list[Scalar]]:
 
 def _layouts(op: Op, node: Node) -> tuple[dict[str, list[str]], list[str]]:
     if not node.is_empty and not isinstance(node.value, dict):
-        return {}, _names(node, "layout", LAYOUTS, CHANNELS_LAST)
+        return {}, _names(node, "layout", LAYOUTS, ONLY_BY_NAME)
     names = (EVERY_OPERAND, *op.arguments, *([UPSTREAM] if op.differentiable else []))
     given = node.mapping(f"layouts of {op.name}", names, "operand")
-    return {
-        name: _names(given[name], "layout", LAYOUTS, CHANNELS_LAST) for name in names if name in given
-    }, []
+    return {name: _names(given[name], "layout", LAYOUTS, ONLY_BY_NAME) for name in names if name in given}, []
 
 
 def _backward(op: Op, node: Node | None) -> list[bool]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from kconform.contract.case import Case
 from kconform.contract.inputs import operands
-from kconform.contract.layouts import UPSTREAM, applies
+from kconform.contract.layouts import EXPANDED, UPSTREAM, applies
 from kconform.contract.op import Op
 from kconform.contract.operands import Operand
 from kconform.dtypes import DTYPES
@@ -217,6 +217,6 @@ def _layouts(op: Op, case: Case, tensors: Mapping[str, Operand], wanted: Mapping
             continue
         # A mask sets rows of the upstream gradient to zero, so they differ.
         expandable = (operand.expandable and name not in op.overwrites) if operand else not op.masks
-        if layout != "expanded" or expandable:
+        if layout not in EXPANDED or expandable:
             layouts[name] = layout
     return layouts

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,7 +69,12 @@ def is_exact(inputs: CaseInputs, name: str, expected: torch.Tensor) -> bool:
     """Data movement, integers and quantised codes have no noise."""
     dtype = inputs.dtype_of_result(name)
     is_float = expected.is_floating_point() and dtype.is_floating_point
-    return not is_float or dtype.itemsize == 1 or inputs.op.exact(inputs.settings)
+    return not is_float or dtype.itemsize == 1 or _is_only_moved(inputs, name)
+
+
+def _is_only_moved(inputs: CaseInputs, name: str) -> bool:
+    exact = inputs.op.exact(inputs.settings)
+    return name in exact if isinstance(exact, Collection) else bool(exact)
 
 
 def _signature(inputs: CaseInputs, name: str, output: torch.Tensor) -> Signature:
@@ -93,7 +99,7 @@ def _kept(inputs: CaseInputs, name: str, result: torch.Tensor) -> torch.Tensor:
         return result.contiguous()
     dtype = inputs.dtype_of_result(name)
     result = result.to(torch.float32 if dtype.itemsize < 4 else torch.float64).contiguous()
-    if not result.numel() or not dtype.is_floating_point or inputs.op.exact(inputs.settings):
+    if not result.numel() or not dtype.is_floating_point or _is_only_moved(inputs, name):
         return result
     if name in inputs.op.nonfinite:
         # What is too large for the dtype rounds to an infinity.
