@@ -44,6 +44,11 @@ def untaken_options(kernel: Kernel, op: Op, described: Arguments) -> list[str]:
     ]
 
 
+def host_bytes(footprint: int, backward: bool) -> int:
+    """The memory that judging a case needs on the host, at most."""
+    return footprint * _HOST_BYTES[backward]
+
+
 class MemoryNeeds:
     """Estimated from a case's sizes, before anything is allocated."""
 
@@ -55,7 +60,7 @@ class MemoryNeeds:
             for name, operand in inputs.described.items()
             if isinstance(operand, Operand)
         )
-        self._on_host = self._elements * _HOST_BYTES[backward] + self._on_device * (copies.count > 1)
+        self._on_host = host_bytes(self._elements, backward) + self._on_device * (copies.count > 1)
         self._limit = 0
 
     def refusal(self) -> str | None:
