@@ -65,3 +65,8 @@ def misfit(case: CaseSettings, *used_dims: int) -> str | None:
         if not -max(1, rank) <= dim < max(1, rank):
             return f"a tensor of rank {rank} has no dim {dim}"
     return None
+
+
+def uncopyable(case: CaseSettings, has_rows: bool) -> str | None:
+    """`has_rows` says that each slice along the first axis gives a slice of the result."""
+    return None if has_rows or case.copies == 1 else "copies need a first axis that the op leaves alone"

@@ -64,7 +64,8 @@ class Case:
         return repr((*parts, self.expanded, self.run_seed, *other_axes))
 
     def settings(self) -> CaseSettings:
-        return CaseSettings({**self.shapes, **self.params}, self.dtype, self.values, self.seed, self.run_seed)
+        named = {**self.shapes, **self.params}
+        return CaseSettings(named, self.dtype, self.values, self.seed, self.run_seed, self.copies)
 
     axes = settings
     """Its name in release 0.1."""

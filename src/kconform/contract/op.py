@@ -32,7 +32,9 @@ class CaseSettings:
         values: str = "normal",
         seed: int = 0,
         run_seed: int | None = None,
+        copies: int = 1,
     ) -> None:
+        self.copies = copies
         self.__dict__.update(settings)
         self.dtype: torch.dtype = getattr(torch, dtype)
         self.profile: Distribution = distribution(values, dtype)
@@ -119,6 +121,7 @@ class Op:
         self.cancelling_sizes: Callable[..., Mapping[str, torch.Tensor]] | None = None
         self.restate: Callable[..., Mapping[str, torch.Tensor]] | None = None
         self.masks: Callable[..., Mapping[str, torch.Tensor]] | None = None
+        self.gradient_masks: Callable[..., Mapping[str, torch.Tensor]] | None = None
         self.own_judge: OwnJudge | None = None
         self.read_choice: Callable[..., torch.Tensor] | None = None
 
@@ -178,6 +181,11 @@ class Op:
         self.masks = function
         return function
 
+    def judged_gradients(self, function: Function) -> Function:
+        """As `judged`, for gradients alone. The upstream gradient stays whole, and so may be expanded."""
+        self.gradient_masks = function
+        return function
+
     def judge(self, *, instead_of: Sequence[str] = (), draws: int = 0) -> Callable[[Function], Function]:
         """Register `function(outputs, **arguments)`, which says what is wrong with them, or gives None.
 
@@ -203,7 +211,7 @@ class Op:
     @property
     def has_own_functions(self) -> bool:
         """Whether it has a say in its verdict."""
-        return any((self.restate, self.masks, self.own_judge, self.read_choice))
+        return any((self.restate, self.masks, self.gradient_masks, self.own_judge, self.read_choice))
 
     def group_size(self, sizes: Mapping[str, int]) -> int:
         """How many ranks perform a case of these sizes together; 0 for an op with no process group."""

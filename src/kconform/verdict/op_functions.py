@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -30,11 +31,15 @@ def _widened(value: Any, dtype: torch.dtype) -> Any:
 def ask(hook: Callable[..., T], arguments: Arguments, *results: Mapping[str, torch.Tensor]) -> T:
     """Calls one of an op's functions, which get float64 and the arguments that a kernel gets."""
     given = {name: value for name, value in arguments.items() if name != CHOSEN}
+    if "dtypes" in inspect.signature(hook).parameters:
+        tensors = {name: value for name, value in given.items() if isinstance(value, torch.Tensor)}
+        given.setdefault("dtypes", {name: each.dtype for name, each in tensors.items()})
     return hook(*map(widen, results), **widen(given))
 
 
-def judged_masks(op: Op, arguments: Arguments) -> Mapping[str, torch.Tensor]:
-    return ask(op.masks, arguments) if op.masks else {}
+def judged_masks(op: Op, arguments: Arguments, gradients: bool = False) -> Mapping[str, torch.Tensor]:
+    hooks = filter(None, [op.masks, op.gradient_masks if gradients else None])
+    return {name: mask for hook in hooks for name, mask in ask(hook, arguments).items()}
 
 
 def masked(results: Tensors, masks: Mapping[str, torch.Tensor]) -> Tensors:
@@ -57,7 +62,7 @@ def comparable(op: Op, results: Tensors, arguments: Arguments) -> Tensors:
     for name in op.own_judge.instead_of if op.own_judge else ():
         outputs.pop(name, None)
     outputs |= {name: torch.view_as_real(each) for name, each in outputs.items() if each.is_complex()}
-    return masked(outputs | gradients, judged_masks(op, arguments))
+    return masked(outputs | gradients, judged_masks(op, arguments, bool(gradients)))
 
 
 def objections(op: Op, arguments: Arguments, draws: Sequence[Tensors]) -> list[FailedCheck]:

@@ -50,7 +50,7 @@ def compute_truth(inputs: CaseInputs, arguments: Arguments) -> tuple[Truth, Tens
     results = evaluation.results(upstream)
     del evaluation
     expected = {name: _kept(inputs, name, results.pop(name)) for name in list(results)}
-    masks = judged_masks(inputs.op, arguments)
+    masks = judged_masks(inputs.op, arguments, bool(upstream))
     shares = {name: float(mask.double().mean()) for name, mask in masks.items() if mask.any()}
     return Truth(signatures, expected, shares), upstream
 
