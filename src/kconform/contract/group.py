@@ -36,6 +36,7 @@ class GroupOp(Op):
     """Has the size `ranks`, and the option `steps`: how many calls each rank makes in a row.
 
     `received` maps each output that may be None to the argument that says whether it is due.
+    `scratch` gives the elements of one call's largest intermediate.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class GroupOp(Op):
         overwrites: Sequence[str] = (),
         exact: Callable[[CaseSettings], bool] = lambda case: False,
         family: str = "",
+        scratch: Callable[[CaseSettings], int] = lambda case: 0,
     ) -> None:
         super().__init__(
             name,
@@ -60,6 +62,7 @@ class GroupOp(Op):
             scratch=self._elements_of_all,
             family=family,
         )
+        self._scratch_of_call = scratch
         self.received = dict(received or {})
         self.describe_rank: RankInputs
 
@@ -83,7 +86,8 @@ class GroupOp(Op):
 
     def _elements_of_all(self, case: CaseSettings) -> int:
         calls: int = case.ranks * case.steps
-        return calls * sum(max(0, _elements(value)) for value in self.describe(case).values())
+        operands = sum(max(0, _elements(value)) for value in self.describe(case).values())
+        return calls * (operands + self._scratch_of_call(case))
 
 
 def _elements(value: object) -> int:
