@@ -29,6 +29,20 @@ known_failures:
   - <<: *weight_sums
     where: {dtype: *half, backward: true, batch*seq: "> 12", rank: 4}
 
+  # Dense operands that all have one layout pass.
+  - &raw_memory
+    case: adamw-*
+    where: {param: &strided [transposed, permuted, stepped, padded, channels_last, expanded]}
+    check: [values, bounds, intact]
+    devices: cpu
+    sometimes: true
+    reason: >-
+      torch's fused CPU kernel ignores strides, and checks none. It pairs elements by their place in memory,
+      and writes into the gaps of a view.
+  - {<<: *raw_memory, where: {grad: *strided}}
+  - {<<: *raw_memory, where: {exp_avg: *strided}}
+  - {<<: *raw_memory, where: {exp_avg_sq: *strided}}
+
   # torch 2.4, which vendors' images still carry. Each was seen on 2.4.1.
   - case: ["rms_norm-*", "add_rms_norm-*"]
     where: {dtype: float16}

@@ -9,6 +9,7 @@ from . import (
     convolution,
     delta_rule,
     experts,
+    fused_quantization,
     gated_norm,
     indexer,
     indexing,
@@ -18,6 +19,7 @@ from . import (
     qk_norm_rope,
     serving_attention,
     state_space,
+    training,
 )
 from .base import backend
 
@@ -25,6 +27,7 @@ __all__ = [
     "backend",
     "convolution",
     "delta_rule",
+    "fused_quantization",
     "gated_norm",
     "indexer",
     "indexing",
@@ -33,6 +36,7 @@ __all__ = [
     "qk_norm_rope",
     "serving_attention",
     "state_space",
+    "training",
 ]
 
 _F = "torch.nn.functional."
