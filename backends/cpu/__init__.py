@@ -5,6 +5,7 @@ An op is composed from smaller ones only where torch has no fused kernel for it.
 
 from . import (
     attention,
+    block_quantize,
     collectives,
     convolution,
     delta_rule,
@@ -17,6 +18,7 @@ from . import (
     merging,
     moe,
     qk_norm_rope,
+    quantized_products,
     serving_attention,
     state_space,
     training,
@@ -25,6 +27,7 @@ from .base import backend
 
 __all__ = [
     "backend",
+    "block_quantize",
     "convolution",
     "delta_rule",
     "fused_quantization",
@@ -34,6 +37,7 @@ __all__ = [
     "merging",
     "moe",
     "qk_norm_rope",
+    "quantized_products",
     "serving_attention",
     "state_space",
     "training",
