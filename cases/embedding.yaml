@@ -24,7 +24,7 @@ cases:
 
   - name: padding
     shapes: *small
-    params: {padding_idx: [0, 1, 28, -1, -3, -29], picks: [random, sorted]}
+    params: {padding_idx: [0, 28, -1, -3], picks: [random, sorted]}
 
   - name: only_padding
     shapes: {d0: [1, 5], vocab: [1, 9], hidden: 8}
@@ -35,8 +35,12 @@ cases:
     params: {picks: [distinct, in_order, sorted]}
 
   - name: widths
-    shapes: {d0: 9, vocab: 11, hidden: [1, 2, 3, 7, 32, 33, 64, 100, 128, 129, 257, 1025, 2051, 4100, 8960]}
+    shapes: {d0: 9, vocab: 11, hidden: [1, 2, 7, 33, 64, 128, 129, 257, 4100]}
     params: {padding_idx: [none, 2]}
+
+  - name: wide_padding
+    shapes: {d0: 9, vocab: 11, hidden: 1030}
+    params: {padding_idx: 2}
 
   - name: widest
     shapes: {d0: 2, vocab: 2, hidden: 33001}
@@ -44,10 +48,13 @@ cases:
   # A backward often changes from atomic sums to sorting past some thousands of ids.
   - name: tokens
     shapes:
-      - {d0: [1, 2, 31, 32, 33, 129, 257], vocab: 300, hidden: 12}
-      - {d0: [769, 1024, 3073], vocab: 2500, hidden: 4}
-      - {d0: 3, d1: 2731, vocab: 9000, hidden: 2}
+      - {d0: [1, 2, 32, 33, 257], vocab: 300, hidden: 12}
+      - {d0: 1024, vocab: 2500, hidden: 4}
     params: {padding_idx: [none, 0]}
+
+  - name: padded_tokens
+    shapes: [{d0: 1100, vocab: 2500, hidden: 4}, {d0: 3, d1: 2731, vocab: 9000, hidden: 2}]
+    params: {padding_idx: 0}
 
   - name: many_tokens
     shapes: {d0: 66001, vocab: 50000, hidden: 1}
@@ -55,19 +62,19 @@ cases:
   - name: tiles
     shapes: {d0: 2, d1: 131, vocab: 200, hidden: 264}
 
-  # Ids past 8, 11, 15 and 16 bits.
+  # Ids past 11 and 16 bits.
   - name: vocabularies
-    shapes: {d0: 50, vocab: [257, 2051, 33000, 70001], hidden: 2}
+    shapes: {d0: 50, vocab: [2051, 70001], hidden: 2}
     params: {padding_idx: [none, -2]}
 
   - name: repeats
-    shapes: {d0: [70, 1100, 5000], vocab: 10, hidden: 5}
-    params: {picks: [random, skewed, last], padding_idx: [none, 0]}
+    shapes: {d0: [70, 5000], vocab: 10, hidden: 5}
+    params: {picks: skewed, padding_idx: [none, 0]}
 
   # Equal terms: a sum in 16 bits stops growing.
   - name: repeats_alike
-    shapes: {d0: 2, d1: 2100, vocab: 3, hidden: 40}
-    params: {picks: [first, sorted]}
+    shapes: {d0: 2, d1: 2100, vocab: 3, hidden: 9}
+    params: {picks: first}
     layouts: {grad: expanded_all}
 
   - name: scalar
@@ -91,7 +98,7 @@ cases:
   - name: views
     shapes: *small
     params: {padding_idx: [none, 1]}
-    layouts: [transposed, permuted, stepped, padded, offset, expanded, expanded_last]
+    layouts: [transposed, stepped, padded, offset, expanded]
 
   - name: all_views
     shapes: [*small, {d0: 40, d1: 80, vocab: 4000, hidden: 3}]

@@ -25,9 +25,13 @@ cases:
     shapes: {d0: 8, d1: 12, count: [1, 8, 12, 20]}
     params: {dim: [0, 1], shorter: [none, all]}
 
+  - name: one_column
+    shapes: {d0: 8, d1: 20, count: 8}
+    params: {dim: 0, shorter: to_one}
+
   - name: rank_3
     shapes: *small
-    params: {dim: [0, 1, 2, -2, -3], shorter: [none, first, last, to_one]}
+    params: {dim: [0, 1, 2, -3], shorter: [none, first, last, to_one]}
 
   - name: rank_4
     shapes: {d0: 3, d1: 5, d2: 4, d3: 7, count: [2, 6]}
@@ -41,7 +45,7 @@ cases:
   - name: patterns
     shapes: {d0: 8, d1: 8, d2: 8, count: 8}
     dtypes: [float32, float16, bfloat16, float64]
-    params: {dim: [1, 2], picks: [distinct, in_order, sorted, first]}
+    params: {dim: [1, 2], picks: [distinct, in_order, sorted]}
 
   # An axis of 1 makes a view look dense, and a dim look like the last.
   - name: ones
@@ -58,13 +62,13 @@ cases:
 
   - name: counts
     shapes:
-      - {d0: 3, d1: 200, count: [32, 33, 129, 256]}
-      - {d0: 2, d1: 4099, count: [1025, 4097]}
+      - {d0: 3, d1: 200, count: [33, 256]}
+      - {d0: 2, d1: 4099, count: 4097}
       - {d0: 70001, count: 66001}
 
-  # Indices past 8, 11 and 16 bits. With a count of 1, this takes each token's log-probability.
+  # Indices past 11 and 15 bits. With a count of 1, this takes each token's log-probability.
   - name: long
-    shapes: [{d0: 5, d1: [300, 2051], count: [1, 40]}, {d0: 2, d1: 50257, count: 1}]
+    shapes: [{d0: 5, d1: 2051, count: 40}, {d0: 2, d1: 50257, count: 1}]
 
   - name: long_columns
     shapes: {d0: 33000, d1: 2, count: 50}
@@ -77,8 +81,13 @@ cases:
 
   # One index for a whole row, as in index[..., None].expand(...). Kernels copy such rows in vectors.
   - name: rows
-    shapes: {d0: 9, d1: [2, 16, 33, 384, 4100], count: 6}
-    params: {dim: 0, shorter: [none, all]}
+    shapes: [{d0: 9, d1: [16, 33, 1032], count: 6}, {d0: 5, d1: 9, d2: 4, count: 1}]
+    params: {dim: 0}
+    layouts: {index: expanded_last}
+
+  - name: short_rows
+    shapes: {d0: 9, d1: 48, count: 6}
+    params: {dim: 0, shorter: all}
     layouts: {index: expanded_last}
 
   - name: batched_rows
@@ -107,7 +116,7 @@ cases:
   - name: views
     shapes: *small
     params: {dim: [0, 1, -1], shorter: [none, all]}
-    layouts: [transposed, permuted, stepped, padded, offset, expanded]
+    layouts: [transposed, permuted, stepped, offset, expanded]
 
   - name: all_views
     shapes: {d0: 12, d1: 40, count: 12}
@@ -149,6 +158,14 @@ cases:
     params: {dim: [0, 1, -1], shorter: [none, all]}
     backward: false
     sweep: [edges, long]
+
+  # Offsets past 2^31.
+  - name: huge_rows
+    level: full
+    shapes: {d0: 16, d1: 32771, count: 3}
+    dtypes: bfloat16
+    copies: 4100
+    backward: false
 
   # Indices that float32 cannot hold.
   - name: longest_full

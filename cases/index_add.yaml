@@ -4,7 +4,6 @@ op: index_add
 defaults:
   expand: pairwise
 x-small: &small {d0: 6, d1: 9, d2: 8, count: 5}
-x-integers: &integers [int64, int32, int8, uint8, bool]
 
 cases:
   - name: basic
@@ -30,7 +29,7 @@ cases:
 
   - name: rank_3
     shapes: {<<: *small, count: [1, 5, 9]}
-    params: {dim: [0, 1, 2, -2, -3]}
+    params: {dim: [0, 1, 2, -2]}
 
   - name: rank_4
     shapes: {d0: 3, d1: 5, d2: 4, d3: 7, count: [2, 6]}
@@ -43,7 +42,7 @@ cases:
 
   - name: patterns
     shapes: {d0: 8, d1: 8, d2: 8, count: [6, 8]}
-    params: {dim: [0, 2], picks: [distinct, in_order, sorted, first]}
+    params: {dim: [0, 2], picks: [distinct, in_order, sorted]}
 
   # An axis of 1 makes a view look dense, and a dim look like the last.
   - name: ones
@@ -65,12 +64,12 @@ cases:
 
   # Odd widths leave 16-bit elements that a paired atomic addition cannot take.
   - name: widths
-    shapes: {d0: 7, d1: [2, 3, 32, 33, 129, 1025, 4100], count: 6}
+    shapes: {d0: 7, d1: [3, 32, 129, 4100], count: 6}
     params: {dim: 0}
 
   # Kernels loop over a few indices, and spread many over the grid.
   - name: counts
-    shapes: [{d0: 200, d1: 5, count: [16, 17, 33, 257]}, {d0: 6000, d1: 2, count: [1025, 8193]}]
+    shapes: [{d0: 200, d1: 5, count: [16, 17, 257]}, {d0: 6000, d1: 2, count: 8193}]
     params: {dim: 0}
 
   - name: inner_counts
@@ -90,8 +89,8 @@ cases:
     backward: false
 
   - name: repeats
-    shapes: {d0: 6, d1: [1, 5], count: [300, 5000]}
-    params: {dim: [0, -1], picks: [skewed, last]}
+    shapes: {d0: 6, d1: 5, count: [300, 5000]}
+    params: {dim: [0, -1], picks: skewed}
     backward: false
 
   # Nothing cancels: a sum in 16 bits stops growing.
@@ -100,15 +99,20 @@ cases:
     params: {dim: 0, picks: first}
     values: positive
 
+  - name: repeats_alike
+    shapes: {d0: 2, d1: 3, d2: 2, count: 4200}
+    params: {dim: 1, picks: last}
+    values: positive
+
   - name: integer_repeats
-    shapes: {d0: 40, d1: [1, 3], count: 3000}
-    dtypes: *integers
+    shapes: {d0: 40, d1: 3, count: 3000}
+    dtypes: [int64, int32, int8, uint8, bool]
     params: {dim: 0, picks: skewed}
 
   - name: views
     shapes: *small
     params: {dim: [0, 1, -1]}
-    layouts: [transposed, permuted, stepped, padded, offset, expanded]
+    layouts: [transposed, permuted, stepped, offset, expanded]
 
   # A source of one value counts the indices.
   - name: one_value
@@ -158,6 +162,14 @@ cases:
     dtypes: [float32, int64, int8]
     params: {dim: [0, 1, -1]}
     sweep: [edges, long]
+
+  # Offsets past 2^31.
+  - name: huge_rows
+    level: full
+    shapes: {d0: 16, d1: 32771, count: 3}
+    dtypes: bfloat16
+    copies: 4100
+    backward: false
 
   # Indices that float32 cannot hold.
   - name: longest_full

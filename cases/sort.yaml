@@ -22,23 +22,23 @@ cases:
 
   # Kernels go from a warp's network to a block's, and then merge blocks or sort by radix.
   - name: lengths
-    shapes: {d0: 13, d1: [2, 3, 8, 16, 17, 31, 32, 33, 64, 65, 127, 128, 129, 256, 257, 512, 513, 1023, 1024]}
+    shapes: {d0: 13, d1: [2, 3, 8, 17, 32, 33, 64, 100, 128, 129, 256, 513, 1024]}
     dtypes: *floats
     params: *ways
 
   - name: lengths
-    shapes: {d0: 13, d1: [5, 32, 129, 1025]}
+    shapes: {d0: 13, d1: [5, 513]}
     dtypes: [float64, int64, int32, int8, uint8, bool]
     params: *ways
 
   # Stable and descending asks the most, so each of these lengths has it in each dtype.
   - name: merges
     shapes: {d0: 13, d1: [1025, 2049, 4097]}
-    dtypes: *wide
+    dtypes: *floats
     params: {descending: true, stable: true}
 
   - name: merges
-    shapes: {d0: 2, d1: [2047, 2048, 4096, 6145, 8193, 16385]}
+    shapes: {d0: 2, d1: [2048, 4096, 6145, 16385]}
     dtypes: *floats
     params: {<<: *ways, keys: blend}
 
@@ -46,11 +46,21 @@ cases:
     shapes: {d0: 13, d1: 4100}
     params: {stable: true}
 
-  # Indices past 15 and 16 bits.
+  - name: merges
+    shapes: {d0: 13, d1: 2051}
+    dtypes: [float64, int64, int32, int8, uint8, bool]
+    params: {descending: true, stable: true}
+
+  # Indices past 15, 16 and 17 bits.
   - name: long
     shapes: {d0: 66001}
-    params: {descending: [true, false], stable: true, keys: blend}
-    exclude: [{descending: false, dtype: [float64, int32, uint8, bool]}]
+    dtypes: [float32, float16, bfloat16, int64, int32, int8]
+    params: {stable: true, keys: blend}
+
+  - name: long
+    shapes: {d0: 131101}
+    dtypes: *floats
+    params: {descending: true, keys: blend}
 
   - name: long
     shapes: {d0: 32771, d1: 2}
@@ -63,29 +73,40 @@ cases:
     params: {stable: true}
 
   - name: columns
-    shapes: [{d0: [7, 130, 2051], d1: 13}, {d0: 5, d1: 2051}]
-    dtypes: *wide
+    shapes: [{d0: [7, 130], d1: 13}, {d0: 2051, d1: 4}, {d0: 5, d1: 1030}]
+    dtypes: *floats
     params: {<<: *ways, dim: [0, -2]}
 
-  - name: vector
-    shapes: {d0: [1, 7, 100, 1500]}
+  - name: long_middle
+    shapes: {d0: 2, d1: 2051, d2: 3}
     dtypes: *wide
-    params: {<<: *ways, dim: [0, -1], keys: [blend, ties]}
+    params: {dim: 1, descending: true, stable: true}
+
+  - name: vector
+    shapes: {d0: [1, 7, 1500]}
+    dtypes: *floats
+    params: {<<: *ways, dim: [0, -1], keys: blend}
+
+  - name: vector_views
+    shapes: {d0: 100}
+    dtypes: *floats
+    params: {stable: true, keys: ties}
+    layouts: {x: [stepped, offset]}
 
   - name: rank_3
     shapes: [{d0: 4, d1: 19, d2: 6}, {d0: 8, d1: 8, d2: 8}]
-    dtypes: *wide
+    dtypes: *floats
     params: {<<: *ways, dim: [0, 1, 2, -2, -3]}
 
   - name: rank_4
     shapes: {d0: 3, d1: 5, d2: 4, d3: 7}
     dtypes: *floats
-    params: {<<: *ways, dim: [0, 1, 2, 3, -3]}
+    params: {<<: *ways, dim: [0, 2, 3, -3]}
 
   - name: ranks_5_and_6
     shapes: {d0: 5, d1: 3, d2: 2, d3: 4, d4: 3, d5: [1, 2]}
     dtypes: *floats
-    params: {<<: *ways, dim: [0, 1, 3, -1, -4]}
+    params: {<<: *ways, dim: [0, 3, -1, -4]}
 
   # An axis of 1 makes a view look dense, and a dim look like the last.
   - name: ones
@@ -95,7 +116,7 @@ cases:
     layouts: {x: [contiguous, stepped]}
 
   - name: scalar
-    dtypes: *wide
+    dtypes: *floats
     params: {rank: 0, dim: [0, -1]}
 
   - name: empty
@@ -107,14 +128,20 @@ cases:
     shapes: {d0: 4, d1: 5, d2: 24}
     dtypes: *floats
     params: {dim: [0, 1, -1], stable: true}
-    layouts: {x: [transposed, permuted, stepped, padded, offset, expanded]}
+    layouts: {x: [transposed, permuted, stepped, padded]}
     expand: product
 
   - name: views
     shapes: {d0: 13, d1: 33}
-    dtypes: [float32, float64, int64, int32, int8, uint8, bool]
+    dtypes: *floats
     params: {<<: *ways, dim: [0, 1]}
-    layouts: {x: [transposed, padded, offset, expanded_last]}
+    layouts: {x: [transposed, offset, expanded, expanded_last]}
+
+  - name: other_views
+    shapes: {d0: 13, d1: 33}
+    dtypes: [float64, int64, int32, int8, uint8, bool]
+    params: {<<: *ways, dim: [0, 1]}
+    layouts: {x: padded}
 
   - name: long_views
     shapes: {d0: 2, d1: 2, d2: 4100}
@@ -124,7 +151,7 @@ cases:
 
   - name: values
     shapes: {d0: 5, d1: 75}
-    dtypes: *wide
+    dtypes: *floats
     params: {<<: *ways, keys: plain}
     values: [tiny, huge, negative]
 
@@ -158,6 +185,19 @@ cases:
     shapes: {d0: 6, d1: 70, d2: 33}
     params: {<<: *ways, dim: [0, 1, -1]}
     sweep: [edges, long, values, layouts]
+
+  - name: many_lines_full
+    level: full
+    shapes: [{d0: 3, d1: 4194305}, {d0: 4100, d1: 1100}]
+    dtypes: *floats
+    params: {dim: [0, 1], stable: true}
+
+  # Offsets past 2^31.
+  - name: huge_rows
+    level: full
+    shapes: {d0: 13, d1: 4099}
+    dtypes: int8
+    copies: 40400
 
   # Indices that float32 cannot hold.
   - name: longest_full

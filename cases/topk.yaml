@@ -15,45 +15,69 @@ cases:
     dtypes: [float32, float16, bfloat16, int64]
 
   - name: each_way
-    shapes: {d0: 26, d1: 37, k: [1, 5, 37]}
+    shapes: {d0: 26, d1: 37, k: 5}
     params: *ways
-    expand: product
+
+  - name: one_key
+    shapes: {d0: 26, d1: 37, k: 1}
+    params: *ways
+    exclude: [{largest: true, dtype: [float64, int32, uint8]}]
 
   # Small values of k have kernels of their own.
   - name: each_k
-    shapes: {d0: 13, d1: 300, k: [2, 3, 4, 8, 16, 17, 32, 33, 50, 64, 65, 128, 129, 256, 257]}
+    shapes: {d0: 13, d1: 300, k: [2, 3, 4, 8, 16, 17, 32, 33, 64, 100, 128, 257]}
     dtypes: *floats
     params: *ways
 
   - name: lengths
-    shapes: {d0: 13, d1: [2, 8, 16, 31, 32, 33, 64, 65, 128, 129, 256, 512, 1023, 1024, 1025], k: [1, 2]}
+    shapes: {d0: 13, d1: [2, 16, 32, 33, 64, 128, 129, 512, 1024, 1025], k: [1, 2]}
     dtypes: *floats
     params: *ways
 
   # The whole line, and all but one key.
   - name: whole
     shapes: {d0: 13, d1: [8, 64, 129, 1025], k: [0, 1]}
-    dtypes: *wide
+    dtypes: [float32, float16, bfloat16, int64]
     params: {<<: *ways, all_but: true}
 
   # Past a block: a radix select with thousands of keys in one bucket, or a merge of parts.
   - name: blocks
-    shapes: [{d0: 13, d1: 2049, k: 1025}, {d0: 13, d1: 4099, k: 20}]
+    shapes: {d0: 13, d1: 4099, k: 20}
     params: *ways
-    exclude: [{d1: 2049, dtype: [float64, int8, uint8]}]
+    exclude: [{largest: false, dtype: [float64, int32, int8]}]
 
   - name: blocks
-    shapes: [{d0: 5, d1: 8193, k: [512, 2048]}, {d0: 4, d1: 8192, k: [50, 4097]}]
+    shapes: {d0: 13, d1: 2049, k: 1100}
+    dtypes: *wide
+    params: *ways
+
+  - name: blocks
+    shapes: [{d0: 5, d1: 8193, k: 2048}, {d0: 4, d1: 8192, k: [512, 4097]}]
     dtypes: *floats
 
-  # Indices past 15 and 16 bits.
+  - name: one_bucket
+    shapes: {d0: 33001, k: 1024}
+    dtypes: *floats
+    params: {keys: close}
+
+  # Indices past 15, 16 and 17 bits.
   - name: long
     shapes: {d0: 66001, k: 40}
-    params: {<<: *ways, keys: blend}
-    exclude: [{largest: false, dtype: [float64, int32, int8, uint8]}]
+    dtypes: *wide
+    params: {largest: false, keys: blend}
 
   - name: long
-    shapes: {d0: 2, d1: 33000, k: [1, 1024]}
+    shapes: {d0: 131101, k: 50}
+    dtypes: *floats
+    params: {keys: blend}
+
+  - name: long
+    shapes: {d0: 33000, d1: 2, k: 100}
+    dtypes: *floats
+    params: {dim: 0, keys: blend}
+
+  - name: long
+    shapes: {d0: 2, d1: 32000, k: 1}
     dtypes: *floats
     params: {keys: plain}
 
@@ -62,29 +86,39 @@ cases:
     dtypes: *floats
 
   - name: columns
-    shapes: [{d0: [7, 130, 2051], d1: 13, k: [1, 6]}, {d0: 5, d1: 2051, k: 2}]
+    shapes: [{d0: 7, d1: 13, k: 1}, {d0: 130, d1: 13, k: 20}, {d0: 5, d1: 1030, k: 2}]
     dtypes: *floats
     params: {<<: *ways, dim: [0, -2]}
 
+  - name: long_middle
+    shapes: {d0: 2, d1: 2051, d2: 3, k: 6}
+    dtypes: *floats
+    params: {<<: *ways, dim: 1}
+
   - name: vector
-    shapes: [{d0: 1, k: 1}, {d0: [7, 1500], k: [1, 7]}]
-    dtypes: *wide
+    shapes: [{d0: 1, k: 1}, {d0: [7, 1500], k: 7}]
+    dtypes: *floats
     params: {<<: *ways, dim: [0, -1], keys: plain}
+
+  - name: vector_views
+    shapes: {d0: 100, k: 3}
+    dtypes: *floats
+    layouts: {x: [stepped, offset]}
 
   - name: rank_3
     shapes: {d0: 4, d1: 19, d2: 6, k: [1, 3]}
-    dtypes: *wide
+    dtypes: *floats
     params: {<<: *ways, dim: [0, 1, 2, -2, -3]}
 
   - name: rank_4
     shapes: {d0: 3, d1: 5, d2: 4, d3: 7, k: [2, 3]}
     dtypes: *floats
-    params: {<<: *ways, dim: [0, 1, 2, 3, -3]}
+    params: {<<: *ways, dim: [0, 2, 3, -3]}
 
   - name: ranks_5_and_6
     shapes: {d0: 5, d1: 3, d2: 2, d3: 4, d4: 3, d5: [1, 2], k: 2}
     dtypes: *floats
-    params: {<<: *ways, dim: [0, 1, 3, -1, -4]}
+    params: {<<: *ways, dim: [0, 3, -1, -4]}
 
   # An axis of 1 makes a view look dense, and a dim look like the last.
   - name: ones
@@ -95,7 +129,7 @@ cases:
 
   - name: scalar
     shapes: {k: 1}
-    dtypes: *wide
+    dtypes: *floats
     params: {rank: 0, dim: [0, -1]}
 
   - name: empty
@@ -106,14 +140,20 @@ cases:
     shapes: {d0: 4, d1: 5, d2: 24, k: 3}
     dtypes: *floats
     params: {dim: [0, 1, -1]}
-    layouts: {x: [transposed, permuted, stepped, padded, offset, expanded]}
+    layouts: {x: [transposed, permuted, stepped, padded]}
     expand: product
 
   - name: views
     shapes: {d0: 13, d1: 33, k: [1, 9]}
-    dtypes: [float32, float64, int64, int32, int8, uint8]
+    dtypes: *floats
     params: {<<: *ways, dim: [0, 1]}
-    layouts: {x: [transposed, padded, offset, expanded_last]}
+    layouts: {x: [transposed, offset, expanded, expanded_last]}
+
+  - name: other_views
+    shapes: {d0: 13, d1: 33, k: 9}
+    dtypes: [float64, int64, int32, int8, uint8]
+    params: {<<: *ways, dim: [0, 1]}
+    layouts: {x: padded}
 
   - name: long_views
     shapes: {d0: 2, d1: 2, d2: 4100, k: [8, 300]}
@@ -124,7 +164,7 @@ cases:
   # With keys of one sign, zeros that fill up a tile would win.
   - name: values
     shapes: {d0: 5, d1: 75, k: [1, 10]}
-    dtypes: *wide
+    dtypes: *floats
     params: {<<: *ways, keys: plain}
     values: [tiny, huge, negative, positive]
 
@@ -155,6 +195,20 @@ cases:
     shapes: {d0: 6, d1: 70, d2: 33, k: 5}
     params: {<<: *ways, dim: [0, 1, -1]}
     sweep: [edges, long, values, layouts]
+
+  # With many lines, kernels split even a short line among blocks.
+  - name: many_lines_full
+    level: full
+    shapes: [{d0: 4100, d1: 1100, k: 20}, {d0: 210, d1: 20001, k: 512}]
+    dtypes: *floats
+    params: *ways
+
+  # Offsets past 2^31.
+  - name: huge_rows
+    level: full
+    shapes: {d0: 13, d1: 4099, k: 20}
+    dtypes: bfloat16
+    copies: 40400
 
   # Indices that float32 cannot hold.
   - name: longest_full

@@ -53,7 +53,7 @@ def inputs(case: CaseSettings) -> Arguments:
 def fits(case: CaseSettings) -> str | None:
     if case.padding_idx is not None and not -case.vocab <= case.padding_idx < case.vocab:
         return f"padding_idx ({case.padding_idx}) is outside a table of {case.vocab} rows"
-    return _tensors.misfit(case)
+    return _tensors.misfit(case) or _tensors.uncopyable(case, len(_tensors.shape(case)) > 0)
 
 
 @op.reference

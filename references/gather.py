@@ -8,7 +8,7 @@ from torch import Tensor
 from kconform.contract import Arguments, Built, CaseSettings, Choice, Flag, Op, Rows, Stream
 
 from . import _tensors
-from ._lines import length
+from ._lines import length, misfit
 from ._moved_values import moved
 from ._picks import PICKS, most_repeats, picks
 
@@ -29,6 +29,7 @@ op = Op(
     differentiable=("x",),
     exact=lambda case: ["y"],
     scratch=lambda case: math.prod(_index_shape(case)),
+    rowwise=("x", "index"),
 )
 # So many upstream gradients of ordinary size fit float16 in one sum, even if all are equal.
 _FLOAT16_TERMS = 15_000
@@ -56,10 +57,12 @@ def inputs(case: CaseSettings) -> Arguments:
 
 @op.constraint
 def fits(case: CaseSettings) -> str | None:
-    if cause := _tensors.misfit(case, case.dim):
+    if cause := misfit(case):
         return cause
     if not _tensors.shape(case) and case.count != 1:
         return "at rank 0, count must be 1"
+    if case.copies > 1 and _index_shape(case)[0] != case.d0:
+        return "with copies, the index must be as long as x on the first axis"
     if case.count and not length(case):
         return "there is nothing to gather along an empty dim"
     terms = most_repeats(case, length(case), case.count) * 2.0**case.profile.upstream_exponent

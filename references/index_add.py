@@ -8,7 +8,7 @@ from torch import Tensor
 from kconform.contract import Arguments, Built, CaseSettings, Data, Flag, Op, Rows, Stream
 
 from . import _tensors
-from ._lines import length
+from ._lines import length, misfit
 from ._moved_values import with_every_bit
 from ._picks import PICKS, picks
 
@@ -22,6 +22,7 @@ op = Op(
     differentiable=("x", "source"),
     exact=lambda case: ["grad x", "grad source"],
     scratch=lambda case: math.prod(_tensors.shape(case)),
+    rowwise=("x", "source"),
 )
 # What the terms of a float16 sum may come to, in units of the largest, if all fall into one row.
 _FLOAT16_ROOM = 2**13
@@ -55,7 +56,7 @@ def inputs(case: CaseSettings) -> Arguments:
 
 @op.constraint
 def fits(case: CaseSettings) -> str | None:
-    if cause := _tensors.misfit(case, case.dim):
+    if cause := misfit(case):
         return cause
     if (case.scalar_index or not _tensors.shape(case)) and case.count != 1:
         return "with x or the index of rank 0, count must be 1"

@@ -8,6 +8,7 @@ from torch import Tensor
 from kconform.contract import Arguments, CaseSettings, Flag, Op
 
 from . import _tensors
+from ._lines import misfit
 from ._sort_judge import wrong_indices
 from ._sort_keys import KEYS, keys
 
@@ -21,6 +22,7 @@ op = Op(
     ids=("indices",),
     exact=lambda case: True,
     scratch=lambda case: math.prod(_tensors.shape(case)),
+    rowwise=("x",),
 )
 
 
@@ -29,7 +31,7 @@ def inputs(case: CaseSettings) -> Arguments:
     return {"x": keys(case), "dim": case.dim, "descending": case.descending, "stable": case.stable}
 
 
-op.constraint(lambda case: _tensors.misfit(case, case.dim))
+op.constraint(misfit)
 
 
 @op.reference

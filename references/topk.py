@@ -8,7 +8,7 @@ from torch import Tensor
 from kconform.contract import Arguments, CaseSettings, Flag, Op, Size
 
 from . import _tensors
-from ._lines import length
+from ._lines import length, misfit
 from ._sort_judge import wrong_indices
 from ._sort_keys import KEYS, keys
 
@@ -29,6 +29,7 @@ op = Op(
     ids=("indices",),
     exact=lambda case: True,
     scratch=lambda case: math.prod(_tensors.shape(case)),
+    rowwise=("x",),
 )
 
 
@@ -44,7 +45,7 @@ def inputs(case: CaseSettings) -> Arguments:
 
 @op.constraint
 def fits(case: CaseSettings) -> str | None:
-    if cause := _tensors.misfit(case, case.dim):
+    if cause := misfit(case):
         return cause
     if case.k > length(case):
         return f"k ({case.k}) must be at most the length along dim ({length(case)})"
