@@ -43,6 +43,38 @@ known_failures:
   - {<<: *raw_memory, where: {exp_avg: *strided}}
   - {<<: *raw_memory, where: {exp_avg_sq: *strided}}
 
+  - &row_sums
+    case: embedding-*
+    where: {dtype: *half, backward: true, d0*d1: "> 64", picks: [skewed, first, last]}
+    check: gradients
+    devices: cpu
+    sometimes: true
+    reason: >-
+      torch's CPU kernel adds up the gradients of a repeated id in 16 bits. In bfloat16, a sum of ones stops
+      at 256.
+  - <<: *row_sums
+    where: {dtype: *half, backward: true, d0*d1: "> 16000", vocab: "<= 1000"}
+
+  - &index_sums
+    case: index_add-*
+    where: {dtype: *half, count: "> 1000", d0: "<= 1000", d1: 1}
+    check: values
+    devices: cpu
+    sometimes: true
+    reason: >-
+      For a vector, and along a middle dim, torch's CPU kernel adds up the terms of a repeated index in 16 bits.
+      In bfloat16, a sum of ones stops at 256.
+  - <<: *index_sums
+    where: {dtype: *half, count: "> 1000", dim: 1, d2: "> 1"}
+
+  - case: gather-*
+    where: {backward: true, dim: 0, index: expanded_last, shorter: [last, all], d1: ">= 24"}
+    check: gradients
+    devices: cpu
+    reason: >-
+      scatter_add has a CPU path for an expanded index of 16 columns or more. It takes the result's rows to be
+      as wide as the index, so the gradients of a narrower index land in the wrong places.
+
   # torch 2.4, which vendors' images still carry. Each was seen on 2.4.1.
   - case: ["rms_norm-*", "add_rms_norm-*"]
     where: {dtype: float16}

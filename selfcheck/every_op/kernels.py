@@ -9,6 +9,7 @@ from ..feed_forward import kernels as feed_forward
 from ..fused_experts import kernels as fused_experts
 from ..gated_norm import kernels as gated_norm
 from ..indexer import kernels as indexer
+from ..indexing import kernels as indexing
 from ..kv_cache import kernels as kv_cache
 from ..merging import kernels as merging
 from ..norms import kernels as norms
@@ -18,6 +19,7 @@ from ..rotary import kernels as rotary
 from ..routing import kernels as routing
 from ..serving_attention import kernels as serving_attention
 from ..softmax import kernels as softmax
+from ..sorting import kernels as sorting
 from ..state_space import kernels as state_space
 
 _FAMILIES = (
@@ -29,6 +31,7 @@ _FAMILIES = (
     fused_experts,
     gated_norm,
     indexer,
+    indexing,
     kv_cache,
     merging,
     norms,
@@ -38,6 +41,7 @@ _FAMILIES = (
     routing,
     serving_attention,
     softmax,
+    sorting,
     state_space,
 )
 
