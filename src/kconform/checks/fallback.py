@@ -56,8 +56,9 @@ def extent(kernel: Kernel) -> Literal["full", "device"]:
 class FallbackWatch(TorchDispatchMode):
     """Notes the first ATen op that did float arithmetic, and the first that took data to the host."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, kernel: Kernel) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        self._kernel = kernel
         self._on_host = device.module is None
         self._arithmetic = self._departure = ""
 
@@ -66,8 +67,12 @@ class FallbackWatch(TorchDispatchMode):
         # Otherwise the first dispatch imports torch._dynamo, which takes seconds.
         return False
 
-    def objection(self, kernel: Kernel) -> str:
-        return self._departure or (self._arithmetic if extent(kernel) == "full" else "")
+    def ignore_compile_internals(self) -> bool:  # type: ignore[override]
+        # Otherwise torch.compile runs its function eagerly. That is wanted only to see torch's arithmetic.
+        return self._kernel.composed
+
+    def objection(self) -> str:
+        return self._departure or (self._arithmetic if extent(self._kernel) == "full" else "")
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None

@@ -44,7 +44,7 @@ class CallSequence:
 
     def __init__(self, kernel: Kernel, plan: CallPlan, oracle: Oracle, site: Site) -> None:
         self._kernel, self._plan, self._oracle, self._site = kernel, plan, oracle, site
-        self._fallback = FallbackWatch(site.device) if site.no_fallback else None
+        self._fallback = FallbackWatch(site.device, kernel) if site.no_fallback else None
         self._call = Call(kernel, plan, site, self._fallback)
         self._expectation: Expectation | None = None
         self._others: OtherCalls | None = None
@@ -169,7 +169,7 @@ class CallSequence:
         if self._fallback and not first.declined:
             self._recorded["fallback_check"] = extent(self._kernel)
             warned = f"the work left the device: {warnings[0]}" if warnings else ""
-            if objection := warned or self._fallback.objection(self._kernel):
+            if objection := warned or self._fallback.objection():
                 first.add([Finding("fallback", objection)])
 
     def _failure(self, failed: list[FailedCheck]) -> Outcome:
