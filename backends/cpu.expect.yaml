@@ -75,6 +75,14 @@ known_failures:
       scatter_add has a CPU path for an expanded index of 16 columns or more. It takes the result's rows to be
       as wide as the index, so the gradients of a narrower index land in the wrong places.
 
+  - case: scaled_grouped_linear-*
+    where: {format: int8, in_features: 1}
+    check: values
+    devices: cpu
+    # The processor decides whether oneDNN is called.
+    sometimes: true
+    reason: torch._int_mm returns arbitrary numbers if its second matrix is one row whose strides are both 1.
+
   # torch 2.4, which vendors' images still carry. Each was seen on 2.4.1.
   - case: ["rms_norm-*", "add_rms_norm-*"]
     where: {dtype: float16}

@@ -54,9 +54,13 @@ def run(
     inputs: Sequence[Tensor | None],
     outputs: Sequence[Tensor | None],
     domain: str = "",
+    constants: Sequence[int] = (),
     **attributes: object,
 ) -> None:
-    """Fill `outputs`, whose shapes ONNX Runtime checks. None leaves out an optional input or output."""
+    """Fill `outputs`, whose shapes ONNX Runtime checks. None leaves out an optional input or output.
+
+    The inputs at the places `constants` become part of the model, as weights are.
+    """
     from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
     called(f"{domain or 'ai.onnx'}.{operator}")
@@ -64,12 +68,14 @@ def run(
     feeds = {f"in{i}": each.contiguous() for i, each in enumerate(inputs) if each is not None}
     fetches = {f"out{i}": each for i, each in enumerate(outputs) if each is not None}
     first = feeds["in0"]
+    stored = [name for place in constants if (name := f"in{place}") in feeds]
     try:
-        session = _load(_model(operator, domain, attributes, feeds, fetches), first.device)
+        session = _load(_model(operator, domain, attributes, feeds, fetches, stored), first.device)
     except errors.NotImplemented as error:
         dtype = str(first.dtype).removeprefix("torch.")
         raise Unsupported(f"ONNX Runtime has no {dtype} kernel for {operator} on this device") from error
 
+    feeds = {name: each for name, each in feeds.items() if name not in stored}
     binding = session.io_binding()
     memory = PROVIDERS[first.device.type][1], first.device.index or 0
     somewhere = first.new_empty(1)  # An empty tensor's address is null, which a binding refuses.
@@ -100,6 +106,7 @@ def _model(
     attributes: dict[str, object],
     feeds: dict[str, Tensor],
     fetches: dict[str, Tensor],
+    stored: Sequence[str],
 ) -> bytes:
     from onnx import helper
 
@@ -111,10 +118,17 @@ def _model(
         return [
             helper.make_tensor_value_info(name, _element_type(each), each.shape)
             for name, each in tensors.items()
+            if name not in stored
         ]
 
+    def initializer(name: str) -> Any:
+        raw = feeds[name].cpu().flatten().clone().view(torch.uint8).numpy().tobytes()
+        return helper.make_tensor(name, _element_type(feeds[name]), feeds[name].shape, raw, raw=True)
+
     node = helper.make_node(operator, slots("in", feeds), slots("out", fetches), domain=domain, **attributes)
-    graph = helper.make_graph([node], operator, declared(feeds), declared(fetches))
+    graph = helper.make_graph(
+        [node], operator, declared(feeds), declared(fetches), [*map(initializer, stored)]
+    )
     opsets = [helper.make_opsetid(*each) for each in OPSETS.items()]
     return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=11).SerializeToString())
 

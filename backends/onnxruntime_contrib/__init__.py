@@ -7,6 +7,7 @@ from . import (
     experts,
     gated_norm,
     layers,
+    quantized,
     serving_attention,
     state_space,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "experts",
     "gated_norm",
     "layers",
+    "quantized",
     "serving_attention",
     "state_space",
 ]

@@ -8,6 +8,7 @@ from . import (
     gated_norm,
     indexer,
     layers,
+    quantized,
     serving_attention,
     state_space,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "gated_norm",
     "indexer",
     "layers",
+    "quantized",
     "serving_attention",
     "state_space",
 ]
