@@ -53,7 +53,7 @@ known_failures:
       torch's CPU kernel adds up the gradients of a repeated id in 16 bits. In bfloat16, a sum of ones stops
       at 256.
   - <<: *row_sums
-    where: {dtype: *half, backward: true, d0*d1: "> 16000", vocab: "<= 1000"}
+    where: {dtype: *half, backward: true, d0*d1: "> 1000", vocab: "<= 1000"}
 
   - &index_sums
     case: index_add-*

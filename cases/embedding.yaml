@@ -60,7 +60,7 @@ cases:
     shapes: {d0: 66001, vocab: 50000, hidden: 1}
 
   - name: tiles
-    shapes: {d0: 2, d1: 131, vocab: 200, hidden: 264}
+    shapes: [{d0: 2, d1: 131, vocab: 200, hidden: 264}, {d0: 3100, vocab: 1500, hidden: 34}]
 
   # Ids past 11 and 16 bits.
   - name: vocabularies
@@ -103,6 +103,12 @@ cases:
   - name: all_views
     shapes: [*small, {d0: 40, d1: 80, vocab: 4000, hidden: 3}]
     layouts: {all: [transposed, padded]}
+
+  - name: padding_in_views
+    shapes: {d0: 2, d1: 3, d2: 5, vocab: 29, hidden: 24}
+    params: {padding_idx: 3}
+    layouts: {ids: [permuted, stepped], grad: [permuted, expanded_last]}
+    expand: product
 
   - name: integer_views
     shapes: *small

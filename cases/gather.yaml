@@ -75,6 +75,10 @@ cases:
     dtypes: [float32, float16, bfloat16, int32]
     params: {dim: 0}
 
+  - name: long_middle
+    shapes: {d0: 2, d1: 2051, d2: 3, count: 1030}
+    params: {dim: 1, shorter: [none, last]}
+
   - name: many_lines
     shapes: [{d0: 66001, d1: 2, count: 1}, {d0: 261, d1: 70, count: 33}]
     backward: false
@@ -95,6 +99,11 @@ cases:
     dtypes: [float32, float16, bfloat16, float64, int64, uint8]
     params: {dim: [1, -2], shorter: [none, first]}
     layouts: {index: [expanded_last, expanded_all], x: [contiguous, padded, offset]}
+
+  - name: rows_of_views
+    shapes: {d0: 9, d1: 32, count: 6}
+    params: {dim: 0}
+    layouts: {index: expanded_last, x: [transposed, padded, offset]}
 
   # Each batch entry's last token.
   - name: last_rows
@@ -117,6 +126,12 @@ cases:
     shapes: *small
     params: {dim: [0, 1, -1], shorter: [none, all]}
     layouts: [transposed, permuted, stepped, offset, expanded]
+
+  - name: views_each_dim
+    shapes: *small
+    params: {dim: [0, 1, -1], shorter: all}
+    layouts: {all: [transposed, stepped, padded]}
+    expand: product
 
   - name: all_views
     shapes: {d0: 12, d1: 40, count: 12}

@@ -76,6 +76,12 @@ cases:
     shapes: [{d0: 3, d1: 70, d2: 6, count: 65}, {d0: 3, d1: 2051, count: 1030}]
     params: {dim: 1}
 
+  - name: long_views
+    shapes: {d0: 300, d1: 2, d2: 270, count: 260}
+    params: {dim: 0}
+    layouts: {all: transposed}
+    backward: false
+
   - name: tiles
     shapes: {d0: 150, d1: 264, count: 131}
     params: {dim: 0}
@@ -120,6 +126,12 @@ cases:
     dtypes: [float32, float16, bfloat16, int64]
     params: {dim: 0}
     layouts: {source: [expanded_last, expanded_all], grad: expanded_all}
+
+  - name: views_each_dim
+    shapes: *small
+    params: {dim: [0, 1, -1]}
+    layouts: {all: [transposed, stepped, padded]}
+    expand: product
 
   - name: all_views
     shapes: {d0: 24, d1: 40, count: [12, 24]}

@@ -143,11 +143,24 @@ cases:
     params: {<<: *ways, dim: [0, 1]}
     layouts: {x: padded}
 
+  - name: descending_views
+    shapes: {d0: 4, d1: 35, d2: 6}
+    dtypes: *floats
+    params: {dim: [1, -1], descending: true, stable: [false, true]}
+    layouts: {x: padded}
+    expand: product
+
   - name: long_views
     shapes: {d0: 2, d1: 2, d2: 4100}
     dtypes: *floats
     params: {<<: *ways, keys: blend}
     layouts: {x: [transposed, permuted, padded]}
+
+  - name: long_views
+    shapes: {d0: 2, d1: 2051, d2: 2}
+    dtypes: *floats
+    params: {dim: 1, keys: blend}
+    layouts: {x: [stepped, expanded]}
 
   - name: values
     shapes: {d0: 5, d1: 75}

@@ -55,6 +55,13 @@ cases:
     shapes: [{d0: 5, d1: 8193, k: 2048}, {d0: 4, d1: 8192, k: [512, 4097]}]
     dtypes: *floats
 
+  # Most of a long line, and a single key of it.
+  - name: blocks
+    shapes: {d0: 2, d1: 5003, k: 1}
+    dtypes: *floats
+    params: {<<: *ways, all_but: [false, true], keys: plain}
+    expand: product
+
   - name: one_bucket
     shapes: {d0: 33001, k: 1024}
     dtypes: *floats
@@ -167,6 +174,25 @@ cases:
     dtypes: *floats
     params: {<<: *ways, keys: plain}
     values: [tiny, huge, negative, positive]
+
+  - name: near_zero
+    shapes: {d0: 5, d1: 75, k: 60}
+    dtypes: *floats
+    params: {keys: plain}
+    values: tiny
+
+  - name: large_integers
+    shapes: {d0: 5, d1: 75, k: 10}
+    dtypes: [int64, int32]
+    params: {<<: *ways, keys: plain}
+    values: huge
+
+  - name: smallest_views
+    shapes: {d0: 4, d1: 19, d2: 20, k: 17}
+    dtypes: *floats
+    params: {dim: [1, -1], largest: false}
+    layouts: {x: [transposed, padded]}
+    expand: product
 
   - name: calls
     shapes: {d0: 13, d1: 13, k: 4}

@@ -61,13 +61,10 @@ def _extremes(lines: Tensor, stream: Stream) -> Tensor:
 
 
 def _blend(lines: Tensor, stream: Stream) -> Tensor:
-    """For a case of one long line: several kinds in it, and the least and the greatest key last."""
+    """For a case of one long line: several kinds in it."""
     for kind in (_ties, _close):
         lines = lines.where(stream.chance(0.85, lines.shape), kind(lines, stream))
-    lines = _extremes(lines, stream)
-    if lines.shape[1] > 2:
-        lines[:, -2:] = ends(lines.dtype)
-    return lines
+    return _extremes(lines, stream)
 
 
 _KINDS: dict[str, Callable[[Tensor, Stream], Tensor]] = {
@@ -89,7 +86,7 @@ KEYS = Choice(("each", *_KINDS), "each")
 """With `each`, the lines take the kinds in turn."""
 
 
-def keys(case: CaseSettings) -> Data:
+def keys(case: CaseSettings, descending: bool) -> Data:
     def edit(values: Tensor, stream: Stream) -> Tensor:
         values = with_every_bit(values, case.dtype, stream)
         if not values.numel() or not values.dim():
@@ -99,6 +96,9 @@ def keys(case: CaseSettings) -> Data:
         kinds = list(_KINDS.values()) if case.keys == "each" else [_KINDS[case.keys]]
         for first, kind in enumerate(kinds[: len(lines)]):
             lines[first :: len(kinds)] = kind(lines[first :: len(kinds)], stream)
+        if case.keys == "blend" and lines.shape[1] > 2:
+            # The last key belongs first, so that a lost tail shows even in a short top-k.
+            lines[:, -1] = ends(case.dtype)[int(descending)]
         return values.movedim(-1, case.dim)
 
     return Data(_tensors.shape(case), edit=edit)

@@ -28,7 +28,8 @@ op = Op(
 
 @op.inputs
 def inputs(case: CaseSettings) -> Arguments:
-    return {"x": keys(case), "dim": case.dim, "descending": case.descending, "stable": case.stable}
+    x = keys(case, case.descending)
+    return {"x": x, "dim": case.dim, "descending": case.descending, "stable": case.stable}
 
 
 op.constraint(misfit)

@@ -40,7 +40,7 @@ def _taken(case: CaseSettings) -> int:
 
 @op.inputs
 def inputs(case: CaseSettings) -> Arguments:
-    return {"x": keys(case), "k": _taken(case), "dim": case.dim, "largest": case.largest}
+    return {"x": keys(case, case.largest), "k": _taken(case), "dim": case.dim, "largest": case.largest}
 
 
 @op.constraint

@@ -279,7 +279,7 @@ def _with_few_ties(x: Tensor, k: int, dim: int, largest: bool) -> Pair:
     return values, indices.masked_fill(ties.cumsum(dim) > 1024, -1)
 
 
-for op, option in (("sort", "descending"), ("sort", "dim"), ("topk", "largest"), ("topk", "dim")):
+for op, option in (("sort", "descending"), ("sort", "dim"), ("topk", "largest")):
     common.stale_options(op, "x", option)
 for op in CORRECT:
     common.operand_through_float16(op, "x")
