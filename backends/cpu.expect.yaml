@@ -83,6 +83,21 @@ known_failures:
     sometimes: true
     reason: torch._int_mm returns arbitrary numbers if its second matrix is one row whose strides are both 1.
 
+  - case: binary-*
+    where: {fn: floor_divide, dtype: *half}
+    check: values
+    message: it must be exact
+    devices: cpu
+    sometimes: true
+    reason: torch's CPU kernel rounds a − fmod(a, b) to 16 bits before it divides. In bfloat16, 560 // 3 gives 187.
+
+  - case: reduce-*
+    where: {fn: logsumexp, dtype: float16, d0*d1*d2: "> 65504"}
+    check: values
+    message: got inf
+    sometimes: true
+    reason: logsumexp stores its sum of exponentials in float16, which overflows on over 65,504 like elements.
+
   # torch 2.4, which vendors' images still carry. Each was seen on 2.4.1.
   - case: ["rms_norm-*", "add_rms_norm-*"]
     where: {dtype: float16}

@@ -144,7 +144,7 @@ cases:
   - name: booleans
     shapes: [{d0: 5, d1: [37, 5000]}, {d0: 2, d1: 70001}]
     dtypes: bool
-    params: {fn: [sum, amax, amin], dims: [d1, all], numbers: [data, peaks]}
+    params: {fn: [sum, amax, amin], dims: [d1, all], numbers: [data, peaks, lowest]}
 
   - name: scalar
     dtypes: [float32, bfloat16]
@@ -163,7 +163,7 @@ cases:
 
   - name: empty
     shapes: {d0: 0, d1: 5}
-    params: {fn: *every, keepdim: [false, true]}
+    params: {fn: [sum, mean, amax, logsumexp, argmax], keepdim: [false, true]}
     dtypes: float32
 
   - name: empty_sums

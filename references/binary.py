@@ -29,6 +29,7 @@ op = Op(
     dtypes=_tensors.DTYPES,
     output_dtypes=lambda case: {"y": _result_dtype(case)},
     differentiable=("a", "b"),
+    has_backward=lambda case: case.fn not in _WITHOUT_GRADIENT,
     nonfinite=("y", "grad a", "grad b"),
     exact=lambda case: ("y",) if case.fn in ("maximum", "minimum", *_WITHOUT_GRADIENT) else (),
     scratch=lambda case: math.prod(_tensors.shape(case)),
@@ -92,6 +93,9 @@ def ties_settled(
     y, dtype = outputs["y"], _common_dtype(a, b, dtypes)
     if not y.is_floating_point():
         return {"y": y}
+    if fn == "remainder":
+        # SLEEF's fmod, which torch's vector code calls, is documented only for a quotient that fits.
+        return {"y": y.where(~(a.double() / b.double()).abs().gt(1e38) | a.isinf() | (b == 0), 0)}
     if fn != "floor_divide":
         return {"y": _extremes.overflow_settled(y, dtype, lambda: binary(a, b, fn))}
     a, b = a.double(), b.double()
@@ -121,8 +125,6 @@ def _is_moderate(x: Tensor) -> Tensor:
 @op.judged_gradients
 def where_finite(a: Tensor, b: Tensor, fn: str, dtypes: Mapping[str, torch.dtype]) -> dict[str, Tensor]:
     dtype = _common_dtype(a, b, dtypes)
-    if fn in _WITHOUT_GRADIENT or not dtype.is_floating_point:
-        return {}
     a, b = a.double(), b.double()
     ordinary = _extremes.is_finite(binary(a, b, fn), dtype) & _is_moderate(a) & _is_moderate(b)
     masks = {}

@@ -50,7 +50,9 @@ def cast(x: Tensor, to: torch.dtype) -> Tensor:
 
 @op.judge()
 def zeros_keep_their_signs(outputs: Mapping[str, Tensor], x: Tensor, to: torch.dtype) -> str | None:
-    return _extremes.wrong_zero(outputs["y"], x, x) if x.is_floating_point() and to.is_floating_point else None
+    return (
+        _extremes.wrong_zero(outputs["y"], x, x) if x.is_floating_point() and to.is_floating_point else None
+    )
 
 
 def _values(case: CaseSettings, source: torch.dtype, to: torch.dtype, data: Tensor, stream: Stream) -> Tensor:

@@ -23,6 +23,7 @@ op = Op(
     },
     dtypes=_tensors.DTYPES,
     differentiable=("x",),
+    has_backward=lambda case: case.fn != "argmax",
     nonfinite=("y", "grad x"),
     exact=lambda case: ("y",) if case.fn in ("amax", "amin") else (),
     rowwise=("x",),

@@ -73,7 +73,8 @@ def extremes_settled(
         return {"y": y}
     if (subnormal := _is_subnormal(x)).any():
         y, tiny = y.clone(), x[subnormal]
-        y[subnormal] = unary(tiny, fn).where(y[subnormal] == unary(tiny * 0, fn), y[subnormal])
+        flushed = y[subnormal] == unary(tiny * 0, fn)
+        y[subnormal] = unary(tiny, fn).to(dtype).double().where(flushed, y[subnormal])
     return {"y": y if fn in _EXACT else _extremes.overflow_settled(y, dtype, lambda: unary(x, fn))}
 
 
@@ -97,8 +98,6 @@ _SLOPES: dict[str, Callable[[Tensor], Tensor]] = {
 
 @op.judged_gradients
 def where_finite(x: Tensor, fn: str, dtypes: Mapping[str, torch.dtype]) -> dict[str, Tensor]:
-    if not x.is_floating_point():
-        return {}
     ordinary = x.isfinite() & ~_is_subnormal(x)
     if fn in _SLOPES:
         ordinary &= _extremes.is_gentle(_SLOPES[fn](x), dtypes["x"])

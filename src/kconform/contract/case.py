@@ -136,7 +136,7 @@ def _case_id(op: Op, case: Case) -> str:
         parts.append(f"copies:{case.copies}")
     if case.seed:
         parts.append(f"seed:{case.seed}")
-    if op.differentiable and not case.backward and case.dtype in DTYPES:
+    if op.differentiable and not case.backward and case.dtype in DTYPES and op.has_backward(case.settings()):
         parts.append("forward")
     return "-".join(parts)
 

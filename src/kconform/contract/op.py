@@ -89,6 +89,7 @@ class Op:
         opt_in: Sequence[str] = (),
         family: str = "",
         optional_outputs: Mapping[str, str] | None = None,
+        has_backward: Callable[[CaseSettings], bool] = lambda case: True,
     ) -> None:
         self.name = name
         self.family = family
@@ -96,6 +97,7 @@ class Op:
         self.params = dict(params or {})
         self.outputs = tuple(outputs)
         self.differentiable = tuple(differentiable)
+        self.has_backward = has_backward
         self.overwrites = (*overwrites, *updates)
         self.output_dtypes = output_dtypes
         self.exact = exact

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -196,6 +197,8 @@ class _Grid:
             if entry.sweeps:
                 return None
             raise InputError(f"{cause}; use `exclude` to leave that combination out", entry.place)
+        if not op.has_backward(axes):
+            case = replace(case, backward=False)
         tensors = operands(op, axes)
         largest = max([op.scratch(axes), *(operand.elements for operand in tensors.values())]) * entry.copies
         if largest > MAX_ELEMENTS:
