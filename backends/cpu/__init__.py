@@ -24,6 +24,7 @@ from . import (
     serving_attention,
     state_space,
     training,
+    vision,
 )
 from .base import backend
 
@@ -45,6 +46,7 @@ __all__ = [
     "serving_attention",
     "state_space",
     "training",
+    "vision",
 ]
 
 _F = "torch.nn.functional."
