@@ -46,6 +46,26 @@ known_failures:
   - &row_sums
     case: embedding-*
     where: {dtype: *half, backward: true, d0*d1: "> 64", picks: [skewed, first, last]}
+  # oneDNN takes 16-bit convolutions only on some processors, so any of these cases may pass.
+  - case: conv-*
+    where: {dtype: *half, backward: true, kernel_d*kernel_h*kernel_w: "> 24"}
+    check: gradients
+    message: "grad x:"
+    devices: cpu
+    sometimes: true
+    reason: Without oneDNN, torch's CPU kernel adds up a pixel's gradient tap by tap in 16 bits.
+  - case: conv-*
+    where: {dtype: *half, backward: true, batch: "> 32"}
+    check: gradients
+    message: "grad weight:"
+    devices: cpu
+    sometimes: true
+    reason: Without oneDNN, torch's CPU kernel adds up grad weight image by image in 16 bits.
+
+  # In a group of few elements, the mean is often far larger than the spread.
+  - &group_mean
+    case: group_norm-*
+    where: {dtype: *half, backward: true, values: offset}
     check: gradients
     devices: cpu
     sometimes: true
@@ -74,6 +94,26 @@ known_failures:
     reason: >-
       scatter_add has a CPU path for an expanded index of 16 columns or more. It takes the result's rows to be
       as wide as the index, so the gradients of a narrower index land in the wrong places.
+      With 16-bit weights, torch's CPU kernel saves the mean and rstd in 16 bits, so groups whose mean is
+      large beside their spread get wrong gradients.
+  - {<<: *group_mean, where: {dtype: *half, backward: true, per_group*height*width: "<= 8"}}
+  - {<<: *group_mean, where: {dtype: *half, backward: true, axes: 1, per_group*width: "<= 8"}}
+  - {<<: *group_mean, where: {dtype: *half, backward: true, axes: 0, per_group: "<= 8"}}
+  - case: group_norm-*
+    where: {x: [channels_last, channels_last_padded], values: offset}
+    check: [values, gradients]
+    devices: cpu
+    sometimes: true
+    reason: >-
+      On channels-last memory, torch's CPU kernel takes the variance as E[x²] − E[x]², which cancels if the
+      mean is large.
+
+  - case: interpolate-*
+    where: {antialias: true, out_width: 1}
+    check: values
+    devices: cpu
+    sometimes: true
+    reason: With antialias and a result of width 1, torch's CPU kernel gives the first row in every row.
 
   - case: scaled_grouped_linear-*
     where: {format: int8, in_features: 1}
