@@ -82,7 +82,7 @@ def run(
     for bind, tensors in ((binding.bind_input, feeds), (binding.bind_output, fetches)):
         for name, tensor in tensors.items():
             address = tensor.data_ptr() or somewhere.data_ptr()
-            bind(name, *memory, _element_type(tensor), list(tensor.shape), address)
+            bind(name, *memory, element_type(tensor), list(tensor.shape), address)
     # torch and ONNX Runtime each have their own stream.
     getattr(torch, first.device.type).synchronize()
     session.run_with_iobinding(binding)
@@ -94,7 +94,7 @@ def like(x: Tensor) -> Tensor:
     return x.new_full(x.shape, torch.nan)
 
 
-def _element_type(tensor: Tensor) -> int:
+def element_type(tensor: Tensor) -> int:
     from onnx import TensorProto
 
     return int(getattr(TensorProto, _ELEMENT_TYPES[tensor.dtype]))
@@ -116,14 +116,14 @@ def _model(
 
     def declared(tensors: dict[str, Tensor]) -> list[Any]:
         return [
-            helper.make_tensor_value_info(name, _element_type(each), each.shape)
+            helper.make_tensor_value_info(name, element_type(each), each.shape)
             for name, each in tensors.items()
             if name not in stored
         ]
 
     def initializer(name: str) -> Any:
         raw = feeds[name].cpu().flatten().clone().view(torch.uint8).numpy().tobytes()
-        return helper.make_tensor(name, _element_type(feeds[name]), feeds[name].shape, raw, raw=True)
+        return helper.make_tensor(name, element_type(feeds[name]), feeds[name].shape, raw, raw=True)
 
     node = helper.make_node(operator, slots("in", feeds), slots("out", fetches), domain=domain, **attributes)
     graph = helper.make_graph(

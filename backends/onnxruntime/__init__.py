@@ -1,6 +1,6 @@
 """ONNX Runtime's kernels for the standard operators, and Microsoft's where the standard has none."""
 
-from . import indexing, layers
+from . import indexing, layers, pointwise
 from .base import backend
 
-__all__ = ["backend", "indexing", "layers"]
+__all__ = ["backend", "indexing", "layers", "pointwise"]
