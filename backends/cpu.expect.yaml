@@ -46,26 +46,6 @@ known_failures:
   - &row_sums
     case: embedding-*
     where: {dtype: *half, backward: true, d0*d1: "> 64", picks: [skewed, first, last]}
-  # oneDNN takes 16-bit convolutions only on some processors, so any of these cases may pass.
-  - case: conv-*
-    where: {dtype: *half, backward: true, kernel_d*kernel_h*kernel_w: "> 24"}
-    check: gradients
-    message: "grad x:"
-    devices: cpu
-    sometimes: true
-    reason: Without oneDNN, torch's CPU kernel adds up a pixel's gradient tap by tap in 16 bits.
-  - case: conv-*
-    where: {dtype: *half, backward: true, batch: "> 32"}
-    check: gradients
-    message: "grad weight:"
-    devices: cpu
-    sometimes: true
-    reason: Without oneDNN, torch's CPU kernel adds up grad weight image by image in 16 bits.
-
-  # In a group of few elements, the mean is often far larger than the spread.
-  - &group_mean
-    case: group_norm-*
-    where: {dtype: *half, backward: true, values: offset}
     check: gradients
     devices: cpu
     sometimes: true
@@ -94,6 +74,31 @@ known_failures:
     reason: >-
       scatter_add has a CPU path for an expanded index of 16 columns or more. It takes the result's rows to be
       as wide as the index, so the gradients of a narrower index land in the wrong places.
+
+  # oneDNN takes 16-bit convolutions only on some processors, so any of these cases may pass.
+  - case: conv-*
+    where: {dtype: *half, backward: true, kernel_d*kernel_h*kernel_w: "> 24"}
+    check: gradients
+    message: "grad x:"
+    devices: cpu
+    sometimes: true
+    reason: Without oneDNN, torch's CPU kernel adds up a pixel's gradient tap by tap in 16 bits.
+  - case: conv-*
+    where: {dtype: *half, backward: true, batch: "> 32"}
+    check: gradients
+    message: "grad weight:"
+    devices: cpu
+    sometimes: true
+    reason: Without oneDNN, torch's CPU kernel adds up grad weight image by image in 16 bits.
+
+  # In a group of few elements, the mean is often far larger than the spread.
+  - &group_mean
+    case: group_norm-*
+    where: {dtype: *half, backward: true, values: offset}
+    check: gradients
+    devices: cpu
+    sometimes: true
+    reason: >-
       With 16-bit weights, torch's CPU kernel saves the mean and rstd in 16 bits, so groups whose mean is
       large beside their spread get wrong gradients.
   - {<<: *group_mean, where: {dtype: *half, backward: true, per_group*height*width: "<= 8"}}
