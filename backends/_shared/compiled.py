@@ -12,6 +12,7 @@ import torch
 from kconform import Backend, Session, Unavailable, Unsupported, called
 
 from ..cpu import backend as eager
+from ..cpu.base import reseed
 
 # These read lengths or ids on the host, so they are not one graph.
 _ON_THE_HOST = (
@@ -59,6 +60,9 @@ def _compiled(function: Callable[..., Any], dynamic: bool) -> Callable[..., Any]
             torch.compiler.reset()
             graphs.clear()
         called("torch.compile")
+        if "seed" in arguments:
+            reseed(arguments["seed"])
+            arguments["seed"] = None
         try:
             return compiled()(**arguments)
         except torch._dynamo.exc.Unsupported as error:

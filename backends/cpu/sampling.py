@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from .base import backend
+from .base import backend, reseed
 
 
 @backend.kernel("top_k_top_p", calls="torch.sort and cumsum", composed=True)
@@ -23,6 +23,13 @@ def top_k_top_p(logits: Tensor, top_k: Tensor | None, top_p: Tensor | None, min_
         chances = ranked.softmax(-1, dtype=wide)
         ranked.masked_fill_(chances < min_p[:, None] * chances[:, :1], -math.inf)
     return logits.scatter_(1, tokens, ranked)
+
+
+@backend.kernel("sample", calls="torch.multinomial")
+def sample(logits: Tensor, temperature: Tensor, seed: int | None) -> Tensor:
+    reseed(seed)
+    chances = (logits / temperature.where(temperature > 0, 1)[:, None]).softmax(-1)
+    return torch.multinomial(chances, 1)[:, 0].where(temperature > 0, logits.argmax(-1))
 
 
 @backend.kernel("token_bitmask", calls="torch.Tensor.masked_fill_", composed=True)

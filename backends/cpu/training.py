@@ -11,7 +11,7 @@ from kconform import called
 
 from .._shared.vendor_library import refusals
 from . import collectives, layers
-from .base import backend
+from .base import backend, reseed
 
 _CHUNKING = getattr(torch.nn, "LinearCrossEntropyOptions", None)
 
@@ -61,6 +61,12 @@ def adamw(
             **scalars,
         )
     return param.copy_(master), exp_avg, exp_avg_sq
+
+
+@backend.kernel("dropout", calls="torch.nn.functional.dropout")
+def dropout(x: Tensor, p: float, seed: int | None) -> Tensor:
+    reseed(seed)
+    return F.dropout(x, p)
 
 
 @backend.kernel("all_reduce_rms_norm")

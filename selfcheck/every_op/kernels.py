@@ -4,6 +4,7 @@ from .._shared.types import Kernel
 from ..attention import kernels as attention
 from ..convolution import kernels as convolution
 from ..delta_rule import kernels as delta_rule
+from ..dropout import kernels as dropout
 from ..experts import kernels as experts
 from ..feed_forward import kernels as feed_forward
 from ..fused_experts import kernels as fused_experts
@@ -17,6 +18,7 @@ from ..permutation import kernels as permutation
 from ..quantization import kernels as quantization
 from ..rotary import kernels as rotary
 from ..routing import kernels as routing
+from ..sampling import kernels as sampling
 from ..serving_attention import kernels as serving_attention
 from ..softmax import kernels as softmax
 from ..sorting import kernels as sorting
@@ -26,6 +28,7 @@ _FAMILIES = (
     attention,
     convolution,
     delta_rule,
+    dropout,
     experts,
     feed_forward,
     fused_experts,
@@ -39,6 +42,7 @@ _FAMILIES = (
     quantization,
     rotary,
     routing,
+    sampling,
     serving_attention,
     softmax,
     sorting,

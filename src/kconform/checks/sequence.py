@@ -99,7 +99,8 @@ class CallSequence:
             done.add(self._call.damage(results))
         # A rank that receives nothing has no outputs, and still takes part in every call.
         if results or not (self._plan.outputs or done.failed or done.declined):
-            done.parts = self._plan.copies.to_judge(results)
+            # To a random op's judge, the copies are further draws.
+            done.parts = [("", results)] if self._plan.draws else self._plan.copies.to_judge(results)
         return done
 
     def _checked_outputs(self, done: _Round) -> Tensors:

@@ -146,6 +146,8 @@ class Suites:
             raise InputError("an op needs an @op.inputs function and an @op.reference function", Place(path))
         if op.own_judge and op.own_judge.draws and "seed" not in op.arguments:
             raise InputError("an op whose judge has `draws` needs an argument named `seed`", Place(path))
+        if op.own_judge and op.own_judge.draws and op.rowwise and op.own_judge.instead_of != op.outputs:
+            raise InputError("a random op with `rowwise` needs all its outputs in `instead_of`", Place(path))
         if op.group_size({"ranks": 1}) and op.has_own_functions:
             raise InputError("a GroupOp cannot have comparable, judged, judge or choice", Place(path))
         op.is_standard = self.is_standard(path)
