@@ -64,4 +64,9 @@ def factors(case: CaseSettings) -> tuple[Operand, Operand]:
     x, weight = Data((case.tokens, case.hidden), edit=of_x), Weight((case.vocab, case.hidden), edit=of_weight)
     if case.plain or case.hidden == 1:
         return x, weight
-    return _landmarks.planted(x, weight, lambda: _edges(case.vocab), case.vocab, scale=1.0)
+
+    def lifts() -> Tensor:
+        # Among a dozen equal landmarks, the loss of the last class would be within bfloat16's rounding.
+        return torch.cat([_edges(case.vocab)[:-1], torch.tensor([1.25])])
+
+    return _landmarks.planted(x, weight, lifts, case.vocab, scale=1.0)

@@ -60,15 +60,15 @@ def wrong_quantization(
     if not fits.all():
         at = tuple((~fits).nonzero()[0].tolist())
         return (
-            f"scale: wrong in {int((~fits).sum())} of {fits.numel()} rows; at {list(at)} got {scale[at]:.7g}, "
-            f"expected {values[at].abs().max() / largest:.7g}"
+            f"scale: wrong in {int((~fits).sum())} of {fits.numel()} rows; "
+            f"at {list(at)} got {scale[at]:.7g}, expected {values[at].abs().max() / largest:.7g}"
         )
     divisor = scale.where(scale > 0, 1)[..., None]
     scaled = values / divisor
     if not (fits := is_possible(codes, scaled, to, slack / divisor)).all():
         at = tuple((~fits).nonzero()[0].tolist())
         return (
-            f"codes: {int((~fits).sum())} of {fits.numel()} are not the nearest, given the kernel's own scale; "
+            f"codes: {int((~fits).sum())} of {fits.numel()} are not the nearest at the kernel's own scale; "
             f"at {list(at)} got {codes[at]:g} for {scaled[at]:.6g}"
         )
     return None

@@ -1,4 +1,4 @@
-"""How finely a case's dtype rounds, for judges: they get float64, and so read it off the operands."""
+"""How finely a dtype rounds, for judges that work out their own margins."""
 
 from __future__ import annotations
 
@@ -23,12 +23,7 @@ class Storage(NamedTuple):
         return (size.log2().floor().exp2() * self.unit).clamp_min(self.underflow)
 
 
-def storage_of(*operands: Tensor) -> Storage:
-    """The coarsest that holds them all. A few values can fit a coarser dtype by luck, but no finer one."""
-
-    def fit(dtype: torch.dtype) -> bool:
-        return all(torch.equal(each.to(dtype).to(each.dtype), each) for each in operands)
-
-    half = fit(torch.float16)
-    unit = 2.0**-8 if fit(torch.bfloat16) else 2.0**-11 if half else FLOAT32_UNIT
-    return Storage(unit, 2.0**-25 if half else FLUSHED)
+def storage_of(dtype: torch.dtype) -> Storage:
+    """Never finer than float32, in which kernels compute."""
+    unit = max(torch.finfo(dtype).eps / 2, FLOAT32_UNIT)
+    return Storage(unit, max(torch.finfo(dtype).tiny * unit, FLUSHED))

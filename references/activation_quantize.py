@@ -57,8 +57,8 @@ def activation_quantize(x: Tensor, kind: str, to: torch.dtype) -> tuple[Tensor, 
     return quantize_rows(activate_gated(gate, up, kind), to)
 
 
-def _product_and_slack(x: Tensor, kind: str) -> tuple[Tensor, Tensor]:
-    unit, underflow = storage_of(x)
+def _product_and_slack(x: Tensor, kind: str, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    unit, underflow = storage_of(dtype)
     gate, up = x.chunk(2, -1)
     product = activate(gate, kind) * up
     # The gate's factor is good to some units of 1, not of itself. A GELU may also store its erf or tanh.
@@ -70,11 +70,13 @@ def _product_and_slack(x: Tensor, kind: str) -> tuple[Tensor, Tensor]:
 
 @op.judge(instead_of=["codes"])
 def codes_follow_the_scale(
-    outputs: Mapping[str, Tensor], x: Tensor, kind: str, to: torch.dtype
+    outputs: Mapping[str, Tensor], x: Tensor, kind: str, to: torch.dtype, dtypes: Mapping[str, torch.dtype]
 ) -> str | None:
-    return wrong_quantization(outputs, *_product_and_slack(x, kind), to)
+    return wrong_quantization(outputs, *_product_and_slack(x, kind, dtypes["x"]), to)
 
 
 @op.judged
-def definite_scales(x: Tensor, kind: str, to: torch.dtype) -> dict[str, Tensor]:
-    return {"scale": has_definite_scale(*_product_and_slack(x, kind))}
+def definite_scales(
+    x: Tensor, kind: str, to: torch.dtype, dtypes: Mapping[str, torch.dtype]
+) -> dict[str, Tensor]:
+    return {"scale": has_definite_scale(*_product_and_slack(x, kind, dtypes["x"]))}

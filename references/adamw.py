@@ -82,17 +82,20 @@ op.rounding(with_steps(adamw, moving_average=rounding.moving_average))
 
 
 @op.judge(instead_of=["param"])
-def takes_the_step(outputs: Mapping[str, Tensor], **arguments: Any) -> str | None:
+def takes_the_step(
+    outputs: Mapping[str, Tensor], dtypes: Mapping[str, torch.dtype], **arguments: Any
+) -> str | None:
     """The usual limit is a few of the parameter's last places, which is more than a whole step."""
     old, got = arguments["param"], outputs["param"]
     new, *moments = adamw(**arguments)
     slack = rounding.float32_slack(*moments, **arguments)
-    limit = slack + storage_of(old, arguments["grad"]).error(new.abs() + slack)
+    limit = slack + storage_of(dtypes["param"]).error(new.abs() + slack)
     excess = ((got - new).abs() / limit).nan_to_num(torch.inf)
     if not (wrong := int((excess > 1).sum())):
         return None
     at = tuple((excess == excess.max()).nonzero()[0].tolist())
     return (
-        f"param: {wrong} of {got.numel()} elements are not the true result rounded once; worst at {list(at)}, "
-        f"{old[at]:.7g} changed by {got[at] - old[at]:.7g}, expected {new[at] - old[at]:.7g} ± {limit[at]:.2g}"
+        f"param: {wrong} of {got.numel()} elements are not the true result rounded once; "
+        f"worst at {list(at)}: {old[at]:.7g} changed by {got[at] - old[at]:.7g}, "
+        f"expected {new[at] - old[at]:.7g} within {limit[at]:.2g}"
     )

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -59,8 +60,10 @@ def add_rms_norm_quantize(
     return *quantize_rows(unit_rms(total, eps) * weight, to), total
 
 
-def _norm_and_slack(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
-    unit, underflow = storage_of(x, residual, weight)
+def _norm_and_slack(
+    dtype: torch.dtype, x: Tensor, residual: Tensor, weight: Tensor, eps: float
+) -> tuple[Tensor, Tensor]:
+    unit, underflow = storage_of(dtype)
     norm = unit_rms(x + residual, eps) * weight
     # Stored: the sum, which also moves the statistic, the unit row and the product. The statistic's own
     # float32 sum may lose a share of every term.
@@ -70,13 +73,13 @@ def _norm_and_slack(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> 
 
 @op.judge(instead_of=["codes"])
 def codes_follow_the_scale(
-    outputs: Mapping[str, Tensor], x: Tensor, residual: Tensor, weight: Tensor, eps: float, to: torch.dtype
+    outputs: Mapping[str, Tensor], to: torch.dtype, dtypes: Mapping[str, torch.dtype], **arguments: Any
 ) -> str | None:
-    return wrong_quantization(outputs, *_norm_and_slack(x, residual, weight, eps), to)
+    return wrong_quantization(outputs, *_norm_and_slack(dtypes["x"], **arguments), to)
 
 
 @op.judged
 def definite_scales(
-    x: Tensor, residual: Tensor, weight: Tensor, eps: float, to: torch.dtype
+    to: torch.dtype, dtypes: Mapping[str, torch.dtype], **arguments: Any
 ) -> dict[str, Tensor]:
-    return {"scale": has_definite_scale(*_norm_and_slack(x, residual, weight, eps))}
+    return {"scale": has_definite_scale(*_norm_and_slack(dtypes["x"], **arguments))}

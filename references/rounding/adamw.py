@@ -38,7 +38,7 @@ def float32_slack(
     eps: float,
     weight_decay: float,
 ) -> Tensor:
-    """The most that float32 can move the new parameter, with every error in the direction of a longer step."""
+    """The most that float32 can move the new parameter, if every error lengthens the step."""
     (first, first_error), (second, second_error) = _correction(beta1, step), _correction(beta2, step)
     length = new_avg.abs() / first / ((new_avg_sq / second).sqrt() + eps)
     most_avg = new_avg.abs() + 4 * FLOAT32_UNIT * (exp_avg.abs() + grad.abs())

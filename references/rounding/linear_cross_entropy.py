@@ -49,7 +49,9 @@ class _MeanLoss(torch.autograd.Function):
         # Most kernels store the gradients first and scale them later, which magnifies what underflows.
         upstream = float(upstreams[0])
         magnified = max(1.0, abs(upstream))
-        slope = slope * (upstream / len(x) / magnified)
+        # A loss in x's dtype gets its upstream gradient in that dtype, and may divide it there.
+        share = slope.new_full((), upstream / magnified)
+        slope = slope * ((share + rounding_error(share)) / len(x))
         # Small probabilities all underflow in one direction.
         slope = slope + rounding_error(slope.new_zeros(())).clamp(-slope.abs(), slope.abs())
         of_x, of_weight = slope @ weight, slope.T @ x
