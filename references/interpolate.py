@@ -47,6 +47,7 @@ op = Op(
     },
     differentiable=("x",),
     rowwise=("x",),
+    exact=lambda case: ["y"] if case.mode == "nearest" else [],
     scratch=_scratch,
 )
 
@@ -66,7 +67,8 @@ def is_possible(case: CaseSettings) -> str | None:
 @op.inputs
 def inputs(case: CaseSettings) -> Arguments:
     shape = (case.batch, case.channels, *per_axis(case, EXTENTS))
-    nearest = Data(shape, edit=_nearest.with_telling_edges, expandable=case.batch * case.channels > 1)
+    # Equal neighbours would hide which of them a kernel took.
+    nearest = Data(shape, edit=_nearest.with_telling_edges, expandable=False)
     return {
         "x": nearest if case.mode == "nearest" else Data(shape),
         "size": per_axis(case, _SIZES),

@@ -20,6 +20,7 @@ from .planting import (
     writing,
     zero_tail,
 )
+from .tensors import through
 from .types import Kernel
 
 
@@ -30,10 +31,6 @@ def over(size: str, limit: int, tile: int = 0) -> Callable[[Any], bool]:
 
 def among_other_calls(case: Any) -> bool:
     return case.after is not None
-
-
-def _through(dtype: torch.dtype, x: Tensor) -> Tensor:
-    return x.to(dtype).to(x.dtype)
 
 
 @dataclass(frozen=True)
@@ -70,19 +67,19 @@ class CommonFaults:
     def operand_through_float16(self, op: str, operand: str) -> None:
         name = f"{operand} passes through float16"
         self.catalogue.fault(op, name, when=is_short, dtypes=["float32", "bfloat16"])(
-            misreading(self.correct[op], operand, partial(_through, torch.float16))
+            misreading(self.correct[op], operand, through(torch.float16))
         )
 
     def gradient_through_float16(self, op: str, operand: str) -> None:
         name = f"grad {operand} passes through float16"
         self.catalogue.fault(op, name, when=is_short, dtypes=["float32", "bfloat16"])(
-            gradient_of(self.correct[op], operand, partial(_through, torch.float16))
+            gradient_of(self.correct[op], operand, through(torch.float16))
         )
 
     def result_through_bfloat16(self, op: str) -> None:
         name = "the result passes through bfloat16"
         self.catalogue.fault(op, name, when=is_short, dtypes=["float32", "float16"])(
-            writing(self.correct[op], partial(_through, torch.bfloat16))
+            writing(self.correct[op], through(torch.bfloat16))
         )
 
     def stale_options(self, op: str, operand: str, *options: str) -> None:

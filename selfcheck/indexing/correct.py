@@ -8,10 +8,10 @@ from torch import Tensor
 from kconform import Unsupported
 from kconform.selfcheck import Catalogue
 
-from .kernels import CORRECT, in_float32, in_own_dtype, turns, widened
+from .._shared.tensors import EVERY_DTYPE, widened
+from .kernels import CORRECT, in_float32, in_own_dtype, turns
 
 catalogue = Catalogue()
-_DTYPES = ("float32", "float16", "bfloat16", "float64", "int64", "int32", "int8", "uint8", "bool")
 _PART = 10
 # With many more, 16-bit atomic additions are wrong, and one of the faults.
 _FEW_TERMS = 12
@@ -35,6 +35,6 @@ def _few_atomics(start: Tensor, places: Tensor, terms: Tensor) -> Tensor:
 
 
 for op, kernel in CORRECT.items():
-    catalogue.correct(op, "float32 atomics, last term first", dtypes=_DTYPES)(partial(kernel, add=_backwards))
-    catalogue.correct(op, "sorted segments", dtypes=_DTYPES)(partial(kernel, add=_by_segments))
-    catalogue.correct(op, "a few atomics in 16 bits", dtypes=_DTYPES[1:3])(partial(kernel, add=_few_atomics))
+    catalogue.correct(op, "float32 atomics, last term first", dtypes=EVERY_DTYPE)(partial(kernel, add=_backwards))
+    catalogue.correct(op, "sorted segments", dtypes=EVERY_DTYPE)(partial(kernel, add=_by_segments))
+    catalogue.correct(op, "a few atomics in 16 bits", dtypes=EVERY_DTYPE[1:3])(partial(kernel, add=_few_atomics))

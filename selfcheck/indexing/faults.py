@@ -13,20 +13,14 @@ from kconform.selfcheck import Catalogue
 from .._shared.common_faults import CommonFaults
 from .._shared.memory import read_with
 from .._shared.planting import GITHUB, Planter, gradient_of, misreading, with_values, writing
+from .._shared.tensors import Trigger, more_than, shape, through
 from .._shared.types import HALVES, Change
 from .kernels import CORRECT, OPERANDS, Adder, embedding, gather, in_float32, in_own_dtype, turns
 
 catalogue = Catalogue()
 plant, common = Planter(catalogue, CORRECT), CommonFaults(catalogue, CORRECT)
-Trigger = Callable[[Any], object]
 INDEX = {op: names.split()[-1] for op, names in OPERANDS.items()}
 DATA = {"embedding": "weight", "gather": "x", "index_add": "source"}
-
-
-def shape(case: Any) -> list[int]:
-    sizes = [case.shapes[f"d{axis}"] for axis in range(6)]
-    used = max((axis + 1 for axis, size in enumerate(sizes) if size != 1), default=1)
-    return sizes[: used if case.rank is None else case.rank] or [1]
 
 
 def count(case: Any) -> int:
@@ -41,14 +35,6 @@ def rows(case: Any) -> int:
 
 def axis(case: Any) -> int:
     return int(case.dim % len(shape(case)))
-
-
-def more_than(size: Callable[[Any], int], limit: int) -> Trigger:
-    return lambda case: size(case) > limit
-
-
-def through(dtype: torch.dtype) -> Change:
-    return lambda x: x.to(dtype).to(x.dtype)
 
 
 def as_if_dense(x: Tensor) -> Tensor:

@@ -6,14 +6,11 @@ import torch
 from torch import Tensor
 
 from .._shared.fused import Backward, fused
+from .._shared.tensors import widened
 from .._shared.types import Kernel
 
 Adder = Callable[[Tensor, Tensor, Tensor], Tensor]
 """From a flat tensor, addresses in it and a term for each, to the sums."""
-
-
-def widened(x: Tensor) -> Tensor:
-    return x.float() if x.is_floating_point() and x.element_size() < 4 else x
 
 
 def in_float32(start: Tensor, places: Tensor, terms: Tensor) -> Tensor:
