@@ -83,7 +83,10 @@ def _misfit(
     counts = torch.zeros_like(weights.low).scatter_add_(1, by_row, torch.ones(by_row.shape).double())
     rows, draws = drawn.nonzero()[:, 0], by_row.shape[1]
     sets: list[tuple[Callable[[Tensor], Tensor], Callable[[int], str]]] = [
-        (lambda x: x.gather(1, ranking).cumsum(-1), lambda at: f"all but the {vocab - 1 - at} likeliest tokens"),
+        (
+            lambda x: x.gather(1, ranking).cumsum(-1),
+            lambda at: f"all but the {vocab - 1 - at} likeliest tokens",
+        ),
         (lambda x: x.cumsum(-1), lambda at: f"the tokens from 0 to {at}"),
         (lambda x: x, lambda at: f"token {at}"),
     ]

@@ -76,7 +76,9 @@ def wrong_mask(
     dropped = (outputs["y"] == 0) & counted
     if not counted.any():
         return None
-    return _wrong_rate(dropped, counted, p) or _dependent(dropped.reshape(len(dropped), -1), counted.flatten(), p)
+    return _wrong_rate(dropped, counted, p) or _dependent(
+        dropped.reshape(len(dropped), -1), counted.flatten(), p
+    )
 
 
 def _wrong_rate(dropped: Tensor, counted: Tensor, p: float) -> str | None:
@@ -87,7 +89,9 @@ def _wrong_rate(dropped: Tensor, counted: Tensor, p: float) -> str | None:
     parts = {"the elements": flat.sum(1, keepdim=True)}
     for axis in range(counted.dim() if counted.dim() > 1 else 0):
         parts[f"slice {{}} along axis {axis}"] = both.movedim(axis + 1, 1).flatten(2).sum(2)
-    parts["the elements at place {} of each 16"] = torch.stack([flat[:, at::16].sum(1) for at in range(16)], 1)
+    parts["the elements at place {} of each 16"] = torch.stack(
+        [flat[:, at::16].sum(1) for at in range(16)], 1
+    )
     parts["the last 2^{} elements"] = torch.stack([flat[:, -length:].sum(1) for length in lengths], 1)
     for name, (seen, trials) in parts.items():
         if (off := implausible_counts(seen, trials, p, rate=1e-10 / len(parts))).any():

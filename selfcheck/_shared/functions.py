@@ -110,4 +110,4 @@ def rational_tanh(x: Tensor) -> Tensor:
     bounded = x.clamp(-9, 9)
     square = bounded * bounded
     ratio = horner(MLAS_TANH_NUMERATOR, square) * bounded / horner(MLAS_TANH_DENOMINATOR, square)
-    return torch.where(x.abs() < 9, ratio.clamp(-1, 1), x.sign())
+    return torch.where(x.abs() >= 9, x.sign(), ratio.clamp(-1, 1))

@@ -43,7 +43,7 @@ class Planter:
 
 def is_short(case: Any) -> bool:
     """The trigger of a small error that no size makes worse, which loose rules would chase through all."""
-    return bool(max(case.shapes.values()) <= 64)
+    return bool(max(case.shapes.values()) <= 128)
 
 
 def given(kernel: Kernel, change: Misunderstanding) -> Kernel:

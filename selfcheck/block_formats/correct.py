@@ -88,12 +88,20 @@ def like_hopper(format: str, **rest: Any) -> Tensor:
 
 @catalogue.correct("weight_only_linear", "the weights are rounded to x's dtype, and K is split")
 def rounded_weights(x: Tensor, **rest: Any) -> Tensor:
-    return weight_only_linear(x, product=lambda rows, weights: split_k(rows, stored(weights, x.dtype).T), **rest)
+    return weight_only_linear(
+        x, product=lambda rows, weights: split_k(rows, stored(weights, x.dtype).T), **rest
+    )
 
 
 @catalogue.correct("weight_only_linear", "multiplies by the plain codes, and takes the zero points off after")
 def zero_points_apart(
-    x: Tensor, weight: Tensor, scales: Tensor, format: str, group_size: int, zeros: Tensor | None, bias: Tensor | None
+    x: Tensor,
+    weight: Tensor,
+    scales: Tensor,
+    format: str,
+    group_size: int,
+    zeros: Tensor | None,
+    bias: Tensor | None,
 ) -> Tensor:
     plain = centred_codes(weight, format, group_size, torch.zeros_like(scales, dtype=torch.uint8))
     offsets = (plain - centred_codes(weight, format, group_size, zeros))[:, ::group_size]

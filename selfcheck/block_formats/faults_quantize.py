@@ -44,7 +44,12 @@ def rounds_down(case: Any) -> bool:
 
 replacing("peaks", "the peak ignores negative values", lambda blocks: blocks.amax((1, 3)).clamp_min(0))
 replacing("peaks", "the peak misses a block's last value", lambda blocks: right.peaks(blocks[..., :-1]))
-replacing("peaks", "the peak of a square misses its lower half", lambda b: right.peaks(b[:, :64]), when=lambda c: c.square)
+replacing(
+    "peaks",
+    "the peak of a square misses its lower half",
+    lambda b: right.peaks(b[:, :64]),
+    when=lambda c: c.square,
+)
 replacing("peaks", "the peak is raised to 1", lambda blocks: right.peaks(blocks).clamp_min(1))
 replacing(
     "peaks",
@@ -58,7 +63,12 @@ replacing(
     lambda peaks, largest, up: right.exponents(peaks * math.sqrt(2), largest, False),
     when=rounds_down,
 )
-replacing("exponents", "round_up is ignored", lambda p, largest, up: right.exponents(p, largest, False), when=rounds_up)
+replacing(
+    "exponents",
+    "round_up is ignored",
+    lambda p, largest, up: right.exponents(p, largest, False),
+    when=rounds_up,
+)
 replacing(
     "exponents",
     "round_up also raises an exact power of two",
@@ -85,7 +95,10 @@ replacing(
 )
 replacing("quotients", "a block of zeros gives NaN", torch.div, when=of("fp8"))
 replacing(
-    "quotients", "the quotient is rounded to bfloat16", lambda x, s: right.quotients(x, s).bfloat16().float(), when=of("fp8")
+    "quotients",
+    "the quotient is rounded to bfloat16",
+    lambda x, s: right.quotients(x, s).bfloat16().float(),
+    when=of("fp8"),
 )
 replacing(
     "e4m3",
@@ -95,7 +108,12 @@ replacing(
 )
 replacing("e4m3", "e4m3 saturates at 240", lambda values: right.e4m3(values.clamp(-240, 240)))
 replacing("e4m3", "e4m3 is truncated", lambda values: right.e4m3(without_low_bits(values, 20)))
-replacing("e4m3", "subnormal codes are flushed", lambda v: right.e4m3(v * (v.abs() >= 2.0**-6)), when=of("fp8", "mxfp8"))
+replacing(
+    "e4m3",
+    "subnormal codes are flushed",
+    lambda v: right.e4m3(v * (v.abs() >= 2.0**-6)),
+    when=of("fp8", "mxfp8"),
+)
 for name, midpoints in (
     ("e2m1 is truncated", E2M1[1:]),
     ("the step from 4 to 6 lies at 4.5", (0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 4.5)),

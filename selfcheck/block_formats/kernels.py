@@ -54,7 +54,9 @@ class Quantizer:
 
     floor: float = 0.0
 
-    def __call__(self, x: Tensor, format: str, square: bool, round_up: bool, global_scale: Tensor | None) -> Pair:
+    def __call__(
+        self, x: Tensor, format: str, square: bool, round_up: bool, global_scale: Tensor | None
+    ) -> Pair:
         width, largest = WIDTHS[format], 6.0 if format.endswith("4") else 448.0
         height = width if square else 1
         padded = F.pad(x.float(), (0, -x.shape[1] % width, 0, -len(x) % height))

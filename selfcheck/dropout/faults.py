@@ -35,7 +35,9 @@ def with_kept_tail(count: int, seed: int) -> Tensor:
 with_numbers("nothing is dropped", lambda count, seed: torch.ones(count))
 with_numbers("the numbers are not uniform", lambda count, seed: uniform(count, seed).square())
 with_numbers("the rate is 10% too low", lambda count, seed: uniform(count, seed) * 1.1)
-with_numbers("the numbers have 8 bits", lambda n, seed: (uniform(n, seed) * 256).floor() / 256, dtypes=["bfloat16"])
+with_numbers(
+    "the numbers have 8 bits", lambda n, seed: (uniform(n, seed) * 256).floor() / 256, dtypes=["bfloat16"]
+)
 with_numbers("four neighbours share a number", lambda n, seed: uniform(n, seed)[torch.arange(n) // 4])
 with_numbers("the numbers repeat in each tile of 1024", partial(repeating, 1024))
 with_numbers("the numbers repeat after 65,536", partial(repeating, 1 << 16))
@@ -70,6 +72,6 @@ def _in_memory_order(x: Tensor, p: float, seed: int) -> Tensor:
     return dropout(x.permute(order), p, seed).movedim(list(range(x.dim())), order)
 
 
-catalogue.fault("dropout", "only the forward's mask is in memory order", when=lambda case: "x" in case.layouts)(
-    backward_only(_in_memory_order, dropout)
-)
+catalogue.fault(
+    "dropout", "only the forward's mask is in memory order", when=lambda case: "x" in case.layouts
+)(backward_only(_in_memory_order, dropout))

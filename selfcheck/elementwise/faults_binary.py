@@ -24,7 +24,9 @@ def computing(fn: str, name: str, operator: Operator, dtypes: Sequence[str] = FL
     def values(a: Tensor, b: Tensor) -> Tensor:
         return with_values(binary(a, b, fn), lambda y: operator(a.detach(), b.detach()).to(y.dtype))
 
-    catalogue.fault("binary", f"{fn} {name}", when=with_fn(fn), dtypes=dtypes)(partial(binary, operator=values))
+    catalogue.fault("binary", f"{fn} {name}", when=with_fn(fn), dtypes=dtypes)(
+        partial(binary, operator=values)
+    )
 
 
 def differentiating(fn: str, name: str, operator: Operator) -> None:
@@ -55,7 +57,9 @@ computing("minimum", "reads bytes as signed", lambda a, b: a.char().minimum(b.ch
 computing("lt", "looks at the sign of a - b", lambda a, b: a - b < 0, INTEGERS)
 computing("lt", "is not (a > b)", lambda a, b: ~(a > b))
 computing("eq", "looks at a - b, which fails for infinities", lambda a, b: a - b == 0)
-computing("eq", "compares bits, so that -0 differs from 0", lambda a, b: (a == b) & (a.signbit() == b.signbit()))
+computing(
+    "eq", "compares bits, so that -0 differs from 0", lambda a, b: (a == b) & (a.signbit() == b.signbit())
+)
 computing("eq", "compares in float32", lambda a, b: a.float() == b.float(), ["float64", *WIDE_INTEGERS])
 
 differentiating("maximum", "goes to a alone at a tie", lambda a, b: a.where(a >= b, b))
@@ -72,7 +76,9 @@ plant.misled(
     "binary",
     "b is broadcast from its first axis, where the sizes allow",
     lambda true: {"b": true.b[:, None, None]},
-    when=lambda case: case.b_along == "d2" and case.trimmed and case.a_along == "all" and shape(case) == [8] * 3,
+    when=lambda case: (
+        case.b_along == "d2" and case.trimmed and case.a_along == "all" and shape(case) == [8] * 3
+    ),
 )
 plant.misled(
     "binary",

@@ -38,7 +38,12 @@ def differentiating(fn: str, name: str, function: Change) -> None:
 computing("exp", "clamps its input, and so never overflows", lambda x: x.clamp(-87, 88).exp(), WIDE_RANGE)
 computing("exp", "of -inf is NaN", lambda x: x.exp() + (x - x).where(x < 0, 0))
 computing("exp", "is a cubic", lambda x: cubic_exp2(x * math.log2(math.e)), ["float32"])
-computing("exp", "scales its input in the case's dtype", lambda x: (x * math.log2(math.e)).half().exp2(), ["float16"])
+computing(
+    "exp",
+    "scales its input in the case's dtype",
+    lambda x: (x * math.log2(math.e)).half().exp2(),
+    ["float16"],
+)
 computing("expm1", "is exp(x) - 1", lambda x: exp_by_exp2(x) - 1, WIDE_RANGE)
 computing("log1p", "is log(1 + x)", lambda x: (1 + x).log(), WIDE_RANGE)
 computing("log1p", "of inf is NaN", lambda x: ((1 + x).log() * x / (1 + x - 1)).where(1 + x != 1, x))
@@ -46,7 +51,9 @@ computing("log", "of a negative number is finite", lambda x: x.abs().log())
 computing("log", "of 0 is finite", lambda x: x.where(x != 0, 1e-38).log())
 computing("sqrt", "is x times rsqrt(x), and so NaN at 0", lambda x: x * x.rsqrt())
 computing("rsqrt", "has 12 bits", lambda x: without_low_bits(x.rsqrt(), 11), ["float32"])
-computing("rsqrt", "takes a Newton step, and so is NaN at 0", lambda x: x.rsqrt() * (1.5 - x * x.rsqrt() ** 2 / 2))
+computing(
+    "rsqrt", "takes a Newton step, and so is NaN at 0", lambda x: x.rsqrt() * (1.5 - x * x.rsqrt() ** 2 / 2)
+)
 computing("reciprocal", "of -0 is +inf", lambda x: 1 / (x + 0))
 computing("sin", "reduces its angle in float32", lambda x: x.remainder(2 * math.pi).sin())
 computing("cos", "is a shifted sine", lambda x: (x + math.pi / 2).sin())
@@ -59,10 +66,14 @@ computing("neg", "is 0 - x", lambda x: 0 - x)
 computing("floor", "passes through int32", lambda x: x.floor().int().float().where(x != 0, x))
 computing("floor", "truncates", torch.trunc)
 computing("round", "takes ties away from zero", lambda x: (x.abs() + 0.5).floor().copysign(x))
-computing("round", "adds and subtracts 2^23", lambda x: (x.abs() + 2.0**23 - 2.0**23).copysign(x), ["float32"])
+computing(
+    "round", "adds and subtracts 2^23", lambda x: (x.abs() + 2.0**23 - 2.0**23).copysign(x), ["float32"]
+)
 computing("abs", "of integers passes through float32", lambda x: x.float().abs(), ["int64", "int32"])
 for fn in ("exp", "sqrt", "tanh"):
-    computing(fn, "of float64 runs in float32", lambda x, fn=fn: getattr(x.float(), fn)().double(), ["float64"])  # type: ignore[misc]
+    computing(
+        fn, "of float64 runs in float32", lambda x, fn=fn: getattr(x.float(), fn)().double(), ["float64"]
+    )  # type: ignore[misc]
 
 differentiating("abs", "is 1 at 0", lambda x: x.where(x >= 0, -x))
 differentiating("cos", "has the wrong sign", lambda x: -x.cos())
@@ -73,9 +84,9 @@ differentiating("round", "passes straight through", lambda x: x.clone())
 catalogue.fault("unary", "float16's subnormals are read as 0", dtypes=["float16"])(
     misreading(unary, "x", flushed)
 )
-catalogue.fault("unary", "integers pass through float16", dtypes=["int64", "int32"], when=with_fn("sqrt", "log"))(
-    misreading(unary, "x", through(torch.float16))
-)
+catalogue.fault(
+    "unary", "integers pass through float16", dtypes=["int64", "int32"], when=with_fn("sqrt", "log")
+)(misreading(unary, "x", through(torch.float16)))
 common.grid_ends("unary", "d0", 0, 65535)
 common.tail_unread("unary", "x", "d0", 0, 4096)
 common.gradient_tail_unwritten("unary", "x", "d0", 0, 1024)

@@ -15,7 +15,7 @@ from .kernels import CORRECT, FORWARD_ONLY
 
 catalogue = Catalogue()
 # An adapter may copy.
-_ONLY_COPY = ("kv_cache_write", "moe_permute")
+_ONLY_COPY = ("cast", "kv_cache_write", "moe_permute", "token_bitmask")
 # An override lasts as long as its library.
 _libraries: dict[str, Any] = {}
 

@@ -19,6 +19,7 @@ _REPORTS = {
     ("rope", "x"): "vllm-project/vllm/pull/17091",
 }
 _VECTOR_BYTES = 16
+_MAY_OVERWRITE = ("top_k_top_p",)
 
 
 def _as_if_contiguous(x: Tensor) -> Tensor:
@@ -80,7 +81,8 @@ for op, names in OPERANDS.items():
     catalogue.fault(op, f"{main} is padded to whole vectors in place")(
         misreading(CORRECT[op], main, _pad_in_place)
     )
-    catalogue.fault(op, f"{main} is used as scratch space")(partial(_use_as_scratch, op, main))
+    if op not in _MAY_OVERWRITE:
+        catalogue.fault(op, f"{main} is used as scratch space")(partial(_use_as_scratch, op, main))
     if op not in FORWARD_ONLY:
         catalogue.fault(op, "the upstream strides are ignored", when=lambda case: "grad" in case.layouts)(
             _upstream(op, _as_if_contiguous)

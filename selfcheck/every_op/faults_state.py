@@ -15,6 +15,7 @@ catalogue = Catalogue()
 common = CommonFaults(catalogue, CORRECT)
 # For the ops whose gradient does not depend on their main input.
 _READ_BY_THE_BACKWARD = {"embedding": "ids", "gather": "index", "index_add": "index", "rope": "cos"}
+_BACKWARD_READS_NO_INPUT = ("cumsum", "dropout")
 
 
 def _plant_stale_copy(op: str, operand: str) -> None:
@@ -101,7 +102,8 @@ for op, names in OPERANDS.items():
     for warm_up in (3, 10):
         _plant_replay(op, operands[0], warm_up)
     if op not in FORWARD_ONLY:
-        _plant_stale_backward(op, _READ_BY_THE_BACKWARD.get(op, operands[0]))
+        if op not in _BACKWARD_READS_NO_INPUT:
+            _plant_stale_backward(op, _READ_BY_THE_BACKWARD.get(op, operands[0]))
         _plant_stale_upstream(op)
         _plant_shared_gradient(op, operands[0])
 

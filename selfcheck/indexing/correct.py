@@ -35,6 +35,10 @@ def _few_atomics(start: Tensor, places: Tensor, terms: Tensor) -> Tensor:
 
 
 for op, kernel in CORRECT.items():
-    catalogue.correct(op, "float32 atomics, last term first", dtypes=EVERY_DTYPE)(partial(kernel, add=_backwards))
+    catalogue.correct(op, "float32 atomics, last term first", dtypes=EVERY_DTYPE)(
+        partial(kernel, add=_backwards)
+    )
     catalogue.correct(op, "sorted segments", dtypes=EVERY_DTYPE)(partial(kernel, add=_by_segments))
-    catalogue.correct(op, "a few atomics in 16 bits", dtypes=EVERY_DTYPE[1:3])(partial(kernel, add=_few_atomics))
+    catalogue.correct(op, "a few atomics in 16 bits", dtypes=EVERY_DTYPE[1:3])(
+        partial(kernel, add=_few_atomics)
+    )

@@ -13,8 +13,8 @@ from kconform.selfcheck import Catalogue
 from .._shared.common_faults import CommonFaults
 from .._shared.memory import read_with
 from .._shared.planting import GITHUB, Planter, gradient_of, misreading, with_values, writing
-from .._shared.tensors import Trigger, more_than, shape, through
-from .._shared.types import HALVES, Change
+from .._shared.tensors import more_than, shape, through
+from .._shared.types import HALVES
 from .kernels import CORRECT, OPERANDS, Adder, embedding, gather, in_float32, in_own_dtype, turns
 
 catalogue = Catalogue()

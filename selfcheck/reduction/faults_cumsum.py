@@ -52,7 +52,9 @@ for name in HALVES:
     carries = partial(narrow_carries, getattr(torch, name))
     scanning(f"the carry is held in {name}", partial(in_tiles, 8, carries), [name], 512)
 scanning("the sum is held in int32", lambda rows: rows.int().cumsum(1, dtype=torch.int32), INTEGERS[:2])
-scanning("the sum is held in 16 bits", lambda rows: rows.cumsum(1, dtype=torch.int16), ["int8", "uint8", "bool"])
+scanning(
+    "the sum is held in 16 bits", lambda rows: rows.cumsum(1, dtype=torch.int16), ["int8", "uint8", "bool"]
+)
 scanning("the sum is held in float32", lambda rows: rows.float().cumsum(1), ["float64", *INTEGERS[:2]])
 scanning(
     "a product with a triangle of ones lets an infinity spoil the sums before it",

@@ -27,7 +27,9 @@ def computing(fn: str, name: str, on_rows: OnRows, dtypes: Sequence[str] = FLOAT
         y: Tensor = getattr(torch, fn)(rows, dim=1)
         return with_values(y, lambda y: on_rows(rows.detach()).to(y.dtype)) if rows.numel() else y
 
-    catalogue.fault("reduce", f"{fn} {name}", when=with_fn(fn), dtypes=dtypes)(partial(reduce, on_rows=values))
+    catalogue.fault("reduce", f"{fn} {name}", when=with_fn(fn), dtypes=dtypes)(
+        partial(reduce, on_rows=values)
+    )
 
 
 def differentiating(fn: str, name: str, on_rows: OnRows) -> None:
@@ -56,7 +58,10 @@ def by_lanes(rows: Tensor) -> Tensor:
 def by_parts(rows: Tensor) -> Tensor:
     """A part whose elements are all -inf spoils the whole."""
     peaks = [part.amax(1, keepdim=True) for part in rows.split(128, 1)]
-    parts = [(part - peak).exp().sum(1).log() + peak[:, 0] for part, peak in zip(rows.split(128, 1), peaks, strict=True)]
+    parts = [
+        (part - peak).exp().sum(1).log() + peak[:, 0]
+        for part, peak in zip(rows.split(128, 1), peaks, strict=True)
+    ]
     return torch.stack(parts).logsumexp(0).where(rows.amax(1).isfinite(), rows.logsumexp(1))
 
 
@@ -77,18 +82,28 @@ computing(
 )
 computing("amax", "starts from 0", lambda rows: rows.amax(1).clamp_min(0), (*FLOATS, *INTEGERS[:3]))
 computing("amax", "starts from -1e30", lambda rows: rows.amax(1).clamp_min(-1e30))
-computing("amin", "starts from the largest finite number", lambda rows: rows.amin(1).clamp_max(65504), ["float16"])
+computing(
+    "amin", "starts from the largest finite number", lambda rows: rows.amin(1).clamp_max(65504), ["float16"]
+)
 computing("amin", "passes through float32", lambda rows: rows.float().amin(1), WIDE_INTEGERS)
 computing("logsumexp", "does not subtract the peak", lambda rows: rows.exp().sum(1).log())
-computing("logsumexp", "of infinities is NaN", lambda rows: (rows - rows.amax(1, keepdim=True)).logsumexp(1) + rows.amax(1))
+computing(
+    "logsumexp",
+    "of infinities is NaN",
+    lambda rows: (rows - rows.amax(1, keepdim=True)).logsumexp(1) + rows.amax(1),
+)
 computing("logsumexp", "is NaN if a part is all -inf", by_parts)
-computing("argmax", "takes the last of a tie", lambda r: r.shape[1] - 1 - r.flip(1).argmax(1), (*FLOATS, *INTEGERS))
+computing(
+    "argmax", "takes the last of a tie", lambda r: r.shape[1] - 1 - r.flip(1).argmax(1), (*FLOATS, *INTEGERS)
+)
 computing("argmax", "breaks a tie by lane", by_lanes)
 computing("argmax", "has an index of 16 bits", lambda rows: rows.argmax(1).short())
 computing("argmax", "compares in bfloat16", lambda rows: rows.bfloat16().argmax(1), ["float32", "float16"])
 computing("argmax", "of a row of -inf is -1", lambda rows: rows.argmax(1).where(rows.amax(1) > -math.inf, -1))
 for fn in ("sum", "amax", "argmax", "logsumexp"):
-    computing(fn, "drops the last part-filled tile of 1024", lambda r, fn=fn: getattr(whole_tiles(r, 1024), fn)(1))  # type: ignore[misc]
+    computing(
+        fn, "drops the last part-filled tile of 1024", lambda r, fn=fn: getattr(whole_tiles(r, 1024), fn)(1)
+    )  # type: ignore[misc]
 
 differentiating("amax", "goes to one of a tie", lambda rows: rows.max(1).values)
 differentiating("mean", "is that of a sum", lambda rows: rows.sum(1))

@@ -38,13 +38,15 @@ filtering("top_k", "one token too many is kept", lambda k: k + 1)
 filtering("top_k", "k is at most 1024", lambda k: k.clamp(max=1024))
 filtering("top_p", "p is rounded to bfloat16", lambda p: p.bfloat16().float())
 filtering("top_p", "a p over 0.99 is taken as 1", lambda p: p.where(p <= 0.99, 1))
-plant.misled("top_k_top_p", "min_p is lost beside top_k", lambda t: {} if t.top_k is None else {"min_p": None})
+plant.misled(
+    "top_k_top_p", "min_p is lost beside top_k", lambda t: {} if t.top_k is None else {"min_p": None}
+)
 catalogue.fault("top_k_top_p", "the token that reaches p is dropped")(
     partial(top_k_top_p, before=lambda x: x.cumsum(-1) * (torch.arange(x.shape[1]) > 0))
 )
-catalogue.fault("top_k_top_p", "the running sum is in bfloat16", report=GITHUB + "NVIDIA/Megatron-LM/pull/7182")(
-    partial(top_k_top_p, before=lambda x: (x.cumsum(-1) - x).bfloat16())
-)
+catalogue.fault(
+    "top_k_top_p", "the running sum is in bfloat16", report=GITHUB + "NVIDIA/Megatron-LM/pull/7182"
+)(partial(top_k_top_p, before=lambda x: (x.cumsum(-1) - x).bfloat16()))
 catalogue.fault("top_k_top_p", "dropped tokens get the least finite number")(
     then(top_k_top_p, lambda y: y.nan_to_num())
 )

@@ -48,9 +48,15 @@ for percent in (10, 3):
         lambda true, percent=percent: {"temperature": true.temperature * (1 + percent / 100)},  # type: ignore[misc]
     )
 misled("the temperature is applied twice", lambda true: {"temperature": true.temperature.square()})
-misled("all rows take the first temperature", lambda t: {"temperature": t.temperature[:1].expand(len(t.logits))})
-misled("a temperature of 0 is taken as 1", lambda t: {"temperature": t.temperature.where(t.temperature > 0, 1)})
-misled("a temperature of 0 is raised to 0.001", lambda true: {"temperature": true.temperature.clamp(min=1e-3)})
+misled(
+    "all rows take the first temperature", lambda t: {"temperature": t.temperature[:1].expand(len(t.logits))}
+)
+misled(
+    "a temperature of 0 is taken as 1", lambda t: {"temperature": t.temperature.where(t.temperature > 0, 1)}
+)
+misled(
+    "a temperature of 0 is raised to 0.001", lambda true: {"temperature": true.temperature.clamp(min=1e-3)}
+)
 misled("temperatures over 2 are lowered to 2", lambda true: {"temperature": true.temperature.clamp(max=2)})
 misled("the seed is ignored", lambda true: {"seed": 0})
 misled("the seed's lowest bit is lost", lambda true: {"seed": true.seed >> 1})
@@ -59,8 +65,12 @@ misled("-inf is raised to -10000", lambda true: {"logits": true.logits.clamp(min
 common.grid_ends("sample", "copies", 0, 1024)
 
 with_numbers("all rows share one number", lambda rows, seed: uniform((1,), seed).expand(rows))
-with_numbers("the numbers repeat every 256 rows", lambda rows, seed: uniform((256,), seed)[torch.arange(rows) % 256])
-with_numbers("a row's counter is the seed plus its index", lambda rows, seed: counted(seed + torch.arange(rows)))
+with_numbers(
+    "the numbers repeat every 256 rows", lambda rows, seed: uniform((256,), seed)[torch.arange(rows) % 256]
+)
+with_numbers(
+    "a row's counter is the seed plus its index", lambda rows, seed: counted(seed + torch.arange(rows))
+)
 with_numbers("the numbers have 8 bits", lambda rows, seed: (uniform((rows,), seed) * 256).floor() / 256)
 with_noise("all rows share their noise", lambda rows, vocab, seed: uniform((1, vocab), seed))
 with_noise(

@@ -73,5 +73,8 @@ def test_every_rank_norms_the_sum_of_all():
 def test_the_ranks_rows_make_up_the_unsplit_layer():
     x, weight = random(6, 12), random(5, 12)
     shards = [{"x": a, "weight": b} for a, b in zip(x.chunk(3, 1), weight.chunk(3, 1), strict=True)]
-    rows = [reference("linear_reduce_scatter", **own, group=Peers(rank, shards)) for rank, own in enumerate(shards)]
+    rows = [
+        reference("linear_reduce_scatter", **own, group=Peers(rank, shards))
+        for rank, own in enumerate(shards)
+    ]
     assert_close(torch.cat(rows), F.linear(x, weight))
