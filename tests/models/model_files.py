@@ -31,11 +31,17 @@ class Written:
     text: str
     cases: list
 
+    def of(self, op, named=""):
+        """An op's cases. Those that were cut to fit a host come only when they are named."""
+        cases = [each for each in self.cases if each.op == op and named in each.name]
+        return [each for each in cases if each.name.endswith("_cut") == named.endswith("_cut")]
+
+    def part(self, vision):
+        return Written(self.text, [each for each in self.cases if ("_vision" in each.name) == vision])
+
     def values(self, op, *names, named=""):
         """The distinct values of those sizes and options among an op's cases."""
-        settings = [
-            {**each.shapes, **each.params} for each in self.cases if each.op == op and named in each.name
-        ]
+        settings = [{**each.shapes, **each.params} for each in self.of(op, named)]
         return {tuple(each[name] for name in names) if names[1:] else each[names[0]] for each in settings}
 
     def section(self, heading):

@@ -2,9 +2,11 @@ import json
 
 import pytest
 from model_files import SMALL, SUITES, convert, from_model
+from published import MODELS
 
+from kconform.checks.capability import host_bytes
 from kconform.contract.inputs import footprint
-from kconform.models.case_file import STANDARD_ELEMENTS
+from kconform.models.entries import STANDARD_ELEMENTS
 
 LLAMA = {"model_type": "llama", **SMALL, "rms_norm_eps": 1e-5, "torch_dtype": "bfloat16"}
 EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 48}
@@ -47,7 +49,7 @@ def test_old_new_and_nested_spellings_make_the_same_cases(tmp_path):
     assert first.values("rope_table", "base") == {5e5}
     for written in (first, *others):
         assert [case.id for case in written.cases] == [case.id for case in first.cases]
-        assert "llama3 scaling" in written.section("Not covered")
+        assert written.values("rope_table", "scaling", "factor") == {("llama3", 8.0)}
 
 
 def test_old_gemma3_configs_have_two_kinds_of_layer(tmp_path):
@@ -62,29 +64,21 @@ def test_old_gemma3_configs_have_two_kinds_of_layer(tmp_path):
 
 
 def test_nothing_is_guessed_or_dropped_in_silence(tmp_path):
-    config = {"model_type": "llama", **SMALL, "hidden_act": "relu2", "residual_multiplier": 0.2}
+    config = {"model_type": "llama", **SMALL, "hidden_act": "xielu", "residual_multiplier": 0.2}
+    config["rope_scaling"] = {"type": "dynamic", "factor": 2.0}
     (tmp_path / "config.json").write_text(
-        json.dumps(config | {"quantization_config": {"quant_method": "awq"}})
+        json.dumps(config | {"quantization_config": {"quant_method": "aqlm"}})
     )
     written = convert(tmp_path, None)
     assert not written.values("ffn", "inter")
-    assert "relu2" in written.section("Not covered") and "awq" in written.section("Not covered")
+    for feature in ("xielu", "aqlm", "dynamic scaling"):
+        assert feature in written.section("Not covered")
+    ops = {case.op for case in written.cases}
+    assert f"Covered {len(ops)} of the model's {len(ops) + 3} kinds of kernel" in from_model(tmp_path).stderr
     for assumed in ("rms_norm_eps = 1e-06", "rope_theta = 10000.0", 'dtype = "float32"'):
         assert assumed in written.section("Not in the config")
         assert assumed in from_model(tmp_path).stderr
     assert written.section("In the config but not read").endswith(": - residual_multiplier")
-
-
-@pytest.mark.parametrize("nested", [False, True])
-def test_quantisation_by_row_gets_its_ops(tmp_path, nested):
-    codes = {"num_bits": 8, "type": "int", "symmetric": True}
-    group = {"weights": {**codes, "strategy": "channel"}, "input_activations": {**codes, "strategy": "token"}}
-    settings = {"quant_method": "compressed-tensors", "config_groups": {"group_0": group}}
-    written = convert(
-        tmp_path, {**({"text_config": LLAMA} if nested else LLAMA), "quantization_config": settings}
-    )
-    assert ("int8", 160, 96) in written.values("scaled_linear", "format", "in_features", "out_features")
-    assert not written.section("In the config but not read")
 
 
 def test_what_is_large_waits_for_level_full(tmp_path):
@@ -94,6 +88,97 @@ def test_what_is_large_waits_for_level_full(tmp_path):
         assert case.level == "full" or footprint(SUITES.op(case.op), case.settings()) <= STANDARD_ELEMENTS
     assert max(written.values("paged_attention", "seq")) == 1 << 20
     assert written.values("ffn", "inter") == {53248} and "ffn mlp_decode" in written.section("At level full")
+
+
+def test_a_layer_too_large_for_a_host_is_also_cut_and_keeps_its_widths(tmp_path):
+    written = convert(tmp_path, MODELS["DeepSeek-V3"], "--train")
+    sizes = ("hidden", "inter", "experts", "k")
+    assert written.values("fused_moe", *sizes) == {(7168, 2048, 256, 8)}
+    assert {case.level for case in written.of("fused_moe")} == {"full"}
+    assert written.values("fused_moe", *sizes, named="decode_cut") == {(7168, 2048, 4, 2)}
+    assert written.values("embedding", "hidden", "vocab", named="decode_cut") == {(7168, 32320)}
+    # A backward pass needs more memory.
+    assert written.values("embedding", "hidden", "vocab", named="train_cut") == {(7168, 16160)}
+    assert "fused_moe decode_cut: experts 256 -> 4, k 8 -> 2" in written.section("Cut to fit")
+    assert written.values("moe_route", "experts", "k") == {(256, 8)}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_published_model_has_every_kind_of_case_at_a_size_that_a_host_can_run(tmp_path, name):
+    written = convert(tmp_path, MODELS[name], "--train")
+    assert not written.section("Left out") and not written.section("In the config but not read")
+    standard = [case for case in written.cases if case.level == "standard"]
+    for case in standard:
+        assert host_bytes(footprint(SUITES.op(case.op), case.settings()), case.backward) < 11e9
+    # A large dense MLP cannot be cut. Its products and its activation have cases of their own.
+    ops = {case.op for case in standard}
+    assert {case.op for case in written.cases} - ops <= {"ffn"}
+    assert {"embedding", "paged_prefill", "top_k_top_p", "sample", "linear_cross_entropy", "adamw"} <= ops
+
+
+def test_training_adds_to_the_cases_of_serving(tmp_path):
+    config = {**CONFIGS["gemma2"], "hidden_dropout": 0.1, "attention_dropout": 0.1}
+    serving, training = (convert(tmp_path, config, "--tp", 2, *flag) for flag in ([], ["--train"]))
+    assert not any(case.backward for case in serving.cases)
+    assert {case.id for case in serving.cases} < {case.id for case in training.cases}
+    trained = {case.op for case in training.cases if case.backward}
+    assert trained == {case.op for case in training.cases if SUITES.op(case.op).differentiable} - {
+        "softmax",
+        "unary",
+    }
+    assert training.values("linear_cross_entropy", "hidden", "vocab", "softcap") == {(96, 501, 30)}
+    assert training.values("dropout", "p") == {0.1}
+    assert training.values("linear_reduce_scatter", "in_features", "out_features") == {(80, 96)}
+    assert "dropout inside attention" in training.section("Not covered")
+    assert "dropout" not in serving.text
+
+
+def test_tensor_parallelism_splits_latent_and_recurrent_layers(tmp_path):
+    deepseek = convert(tmp_path, MODELS["DeepSeek-V3.2"], "--tp", 8)
+    assert deepseek.values("mla_decode", "heads", "v_dim", "rope_dim") == {(16, 512, 64)}
+    assert deepseek.values("sparse_indexer", "heads") == {64}
+    products = deepseek.values("block_scaled_linear", "in_features", "out_features")
+    assert {(7168, 2112), (1536, 3072), (512, 4096), (2048, 7168), (7168, 512), (256, 7168)} <= products
+    qwen = convert(tmp_path, MODELS["Qwen3-Next-80B"], "--tp", 4)
+    assert qwen.values("gated_delta_step", "heads", "key_heads") == {(8, 4)}
+    assert qwen.values("causal_conv1d", "channels") == {2048}
+    granite = convert(tmp_path, MODELS["Granite-4.0-H-Small"], "--tp", 2)
+    assert granite.values("ssm_step", "heads", "groups") == {(64, 1)}
+    assert granite.values("causal_conv1d", "channels") == {4096 + 256}
+    assert "spans several ranks" in granite.section("Not covered")
+
+
+@pytest.mark.parametrize(
+    ("name", "family", "keys"),
+    [
+        ("DeepSeek-V3", "llama", ["n_routed_experts", "kv_lora_rank", "Leave out --family"]),
+        ("DeepSeek-V3", "glm4_moe", ["kv_lora_rank"]),
+        ("gpt-oss-120b", "mixtral", ["swiglu_limit"]),
+        ("Qwen3-Next-80B", "qwen3_moe", ["linear_num_key_heads"]),
+        ("Nemotron-H-8B", "llama", ["hybrid_override_pattern"]),
+        ("Gemma-3-27B", "llama", ["sliding_window", "query_pre_attn_scalar"]),
+    ],
+)
+def test_a_family_with_other_layers_is_refused(tmp_path, name, family, keys):
+    (tmp_path / "config.json").write_text(json.dumps(MODELS[name]))
+    ran = from_model(tmp_path, "--family", family)
+    assert (ran.exit_code, ran.stdout) == (2, "")
+    assert [key for key in keys if key not in ran.stderr] == []
+
+
+def test_a_family_with_the_same_layers_is_taken(tmp_path):
+    fork = {**LLAMA, "model_type": "fork", "sliding_window": None, "layer_types": ["full_attention"] * 4}
+    assert convert(tmp_path, fork, "--family", "llama").values("ffn", "inter") == {160}
+    fork = {**MODELS["gpt-oss-120b"], "model_type": "fork"}
+    assert convert(tmp_path, fork, "--family", "GPT-OSS").values("paged_prefill", "sinks") == {"near"}
+
+
+@pytest.mark.parametrize("model_type", ["gpt_neox", "gemma3n", "mllama", "phi", "deepseek_v4"])
+def test_a_name_that_looks_alike_gets_no_hint(tmp_path, model_type):
+    (tmp_path / "config.json").write_text(json.dumps({**LLAMA, "model_type": model_type}))
+    for options in ([], ["--family", model_type]):
+        ran = from_model(tmp_path, *options)
+        assert ran.exit_code == 2 and "did you mean" not in ran.stderr and "Known types: bamba" in ran.stderr
 
 
 def test_a_config_s_words_stay_in_their_comment(tmp_path):
@@ -129,6 +214,28 @@ def test_a_file_from_windows_reads_alike(tmp_path, encoding):
         ('"bfloat16"', '"int4"', [], ":11: torch_dtype: unknown dtype"),
         ('"bfloat16"', '"bfloat16", "dtype": "float16"', [], "two spellings of one key disagree"),
         ('"bfloat16"', '"bfloat16", "text_config": 3', [], ":11: text_config: expected an object"),
+        (
+            '"bfloat16"',
+            '"bfloat16", "partial_rotary_factor": 2',
+            [],
+            ":11: partial_rotary_factor: must be at",
+        ),
+        (
+            '"bfloat16"',
+            '"bfloat16", "num_experts": 8',
+            [],
+            ":11: num_experts: the family llama would give wrong",
+        ),
+        ('"llama"', '"glm4_moe", "n_group": 3', [], ":2: n_group: 3 groups do not divide the 128 experts"),
+        ('"llama"', '"glm4_moe", "scoring_func": "sqrt"', [], ":2: scoring_func: expected one of sigmoid"),
+        ('"llama"', '"nemotron_h", "hybrid_override_pattern": "M?"', [], "'?' is none of M * - E"),
+        (
+            '"llama"',
+            '"bamba", "mamba_n_heads": 6, "mamba_d_head": 8',
+            [],
+            ":2: mamba_d_head: 6 heads over 192",
+        ),
+        ('"llama"', '"qwen3_next", "linear_num_key_heads": 5', [], "5 does not divide the 32 value heads"),
         ("", "", ["--tp", 3], "--tp 3 does not divide the model's 8 attention heads"),
         ("", "", ["--tp", 0], "--tp"),
         ("", "", ["--family", "lama"], "--family: unknown family"),
@@ -155,10 +262,12 @@ def test_a_private_suite_adds_a_family(tmp_path):
         "    plan.add('softmax', 'decode', {'batch': 1, 'seq': 1, 'hidden': config.size('width', 8)})\n"
         "families = {'mine': mine}\n"
     )
-    written = convert(tmp_path, {"model_type": "mine", "width": 5}, "--suite", tmp_path / "suite")
+    config = {"model_type": "mine", "width": 5, "num_experts": 8}
+    written = convert(tmp_path, config, "--suite", tmp_path / "suite")
     assert [case.id for case in written.cases] == [
         "softmax-mine_decode-float32-batch:1-seq:1-hidden:5-forward"
     ]
+    assert "num_experts" in written.section("In the config but not read")
 
 
 @pytest.mark.slow

@@ -4,17 +4,28 @@ import json
 
 import pytest
 import torch
+from layers import assert_decoder_matches, assert_encoder_matches
 from model_files import SMALL, convert
+from published import LATENT, MAMBA, MODELS, yarn
 
 pytestmark = pytest.mark.libraries
 
 DECODERS = (
     *("llama", "mistral", "ministral3", "mixtral", "qwen2", "qwen3", "qwen2_moe", "qwen3_moe"),
-    *("gemma", "gemma2", "gemma3_text", "llama4_text", "bloom", "gpt2"),
+    *("gemma", "gemma2", "gemma3_text", "llama4_text", "bloom", "gpt2", "gpt_oss", "phi3"),
+    *("deepseek_v3", "deepseek_v32", "glm4_moe_lite", "glm_moe_dsa", "kimi_linear", "qwen3_next"),
+    *("mamba2", "nemotron_h", "granitemoehybrid", "bamba", "falcon_h1"),
 )
-NESTED = ("llava", "mistral3", "paligemma", "gemma3", "qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe")
+NESTED = (
+    *("llava", "mistral3", "paligemma", "gemma3", "kimi_k25"),
+    *("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe"),
+)
 EXPERTS = {"num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 56}
 SLIDING = {"use_sliding_window": True, "sliding_window": 40}
+GROUPS = {"n_routed_experts": 12, "num_experts_per_tok": 3, "n_group": 4, "topk_group": 2}
+GROUPS |= {"num_key_value_heads": 8}
+NARROW = {key: size // 8 for key, size in LATENT.items()} | {"v_head_dim": 24}
+HYBRID = {**SMALL, "mamba_n_heads": 6, "layer_types": ["mamba", "attention"] * 2}
 CHANGED = [
     ("llama", {**SMALL, "head_dim": 20, "attention_bias": True, "mlp_bias": True, "hidden_act": "gelu"}),
     ("llama", {**SMALL, "rope_theta": 5e5, "rms_norm_eps": 3e-5}),
@@ -33,40 +44,79 @@ CHANGED = [
     ("llama4_text", {**SMALL, "interleave_moe_layer_step": 2, "intermediate_size_mlp": 200}),
     ("bloom", {"n_embed": 96, "num_attention_heads": 12}),
     ("gpt2", {"n_inner": 1000, "activation_function": "relu", "scale_attn_weights": False}),
+    ("qwen3", {**SMALL, "rope_scaling": {"rope_type": "yarn", "factor": 4.0, "attention_factor": 1.5}}),
+    ("deepseek_v2", {**SMALL, **GROUPS, "q_lora_rank": None, "topk_method": "group_limited_greedy"}),
+    ("deepseek_v2", {"num_experts_per_tok": 6, "rope_scaling": yarn(40, 32) | {"mscale_all_dim": 0.707}}),
+    ("deepseek_v3", {**SMALL, **GROUPS, **NARROW, "norm_topk_prob": False, "attention_bias": True}),
+    ("glm4_moe", {"head_dim": 128}),
+    ("kimi_linear", {"linear_attn_config": {"num_heads": 6, "head_dim": 24}, "q_lora_rank": 40, **NARROW}),
+    ("qwen3_next", {**SMALL, **EXPERTS, "linear_value_head_dim": 24, "mlp_only_layers": [0]}),
+    ("qwen3_next", {**SMALL, "full_attention_interval": 1, "norm_topk_prob": False}),
+    ("gpt_oss", {**SMALL, "swiglu_limit": 5.0, "attention_bias": False, "num_experts_per_tok": 3}),
+    ("phi3", {**SMALL, "pad_token_id": 0, "sliding_window": 40}),
+    ("nemotron_h", {"hybrid_override_pattern": "ME", "moe_latent_size": 512, "use_bias": True}),
+    ("granitemoehybrid", {**HYBRID, "num_local_experts": 0, "position_embedding_type": "rope"}),
+    ("bamba", {**MAMBA, "attn_layer_indices": [9, 18], "mamba_n_groups": 4, "mamba_proj_bias": True}),
+    ("falcon_h1", {**MAMBA, "mamba_rms_norm": True, "mamba_n_groups": 2, "head_dim": 64}),
 ]
-ACTIVATIONS = {
-    "relu": torch.relu,
-    "silu": torch.nn.functional.silu,
-    "gelu": torch.nn.functional.gelu,
-    "gelu_tanh": torch.nn.GELU("tanh"),
-}
+# transformers has no model type for Kimi K2, whose layers are DeepSeek-V3's.
+STAND_INS = {"kimi_k2": "deepseek_v3"}
+
+
+def load(transformers, folder, config):
+    """Writes the config as it is, and gives what transformers makes of it."""
+    (folder / "config.json").write_text(json.dumps(config))
+    return transformers.AutoConfig.from_pretrained(folder)
+
+
+def build(transformers, config):
+    """The language model, and the vision encoder if cases are written for it."""
+    with torch.device("meta"):
+        model = transformers.AutoModel.from_config(
+            config if "qwen" in config.model_type else config.get_text_config()
+        )
+    return getattr(model, "language_model", model), getattr(model, "visual", None)
+
+
+def assert_both_spellings_match(transformers, folder, given):
+    # The first has old spellings and leaves the rest to the family's defaults.
+    name = ("--name", "model")
+    sparse = convert(folder, given, *name)
+    config = load(
+        transformers, folder, given | {"model_type": STAND_INS.get(given["model_type"], given["model_type"])}
+    )
+    config.save_pretrained(folder)
+    saved = convert(folder, None, *name)
+    assert [case.id for case in sparse.cases] == [case.id for case in saved.cases]
+    assert not saved.section("In the config but not read")
+    decoder, encoder = build(transformers, config)
+    assert_decoder_matches(saved.part(vision=False), decoder, config.get_text_config())
+    if encoder:
+        assert_encoder_matches(saved.part(vision=True), encoder)
 
 
 @pytest.mark.parametrize(("model_type", "changes"), [*((name, {}) for name in DECODERS), *CHANGED])
 def test_a_config_as_written_and_as_transformers_saves_it(transformers, tmp_path, model_type, changes):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type, **changes}))
-    config = transformers.AutoConfig.from_pretrained(tmp_path)
-    with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(config)
-    # The first has old spellings and leaves the rest to the family's defaults.
-    sparse = convert(tmp_path, None)
-    config.save_pretrained(tmp_path)
-    saved = convert(tmp_path, None)
-    assert [case.id for case in sparse.cases] == [case.id for case in saved.cases]
-    assert not saved.section("In the config but not read")
-    assert_matches(saved, model, config)
+    assert_both_spellings_match(transformers, tmp_path, {"model_type": model_type, **changes})
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_published_config_and_the_same_saved_again(transformers, tmp_path, name):
+    assert_both_spellings_match(transformers, tmp_path, MODELS[name])
 
 
 @pytest.mark.parametrize("model_type", NESTED)
 def test_a_language_model_under_text_config(transformers, tmp_path, model_type):
     config = transformers.AutoConfig.for_model(model_type)
     config.save_pretrained(tmp_path)
-    with torch.device("meta"):
-        model = transformers.AutoModel.from_config(config)
     saved = convert(tmp_path, None)
-    assert_matches(saved, model.language_model, config.text_config)
+    decoder, encoder = build(transformers, config)
+    assert_decoder_matches(saved.part(vision=False), decoder, config.text_config)
+    if encoder:
+        assert_encoder_matches(saved.part(vision=True), encoder)
     if model_type.startswith(("qwen", "gemma")):
-        sparse = convert(tmp_path, {"text_config": {"model_type": config.text_config.model_type}})
+        text = {"model_type": config.text_config.model_type}
+        sparse = convert(tmp_path, {"model_type": model_type, "text_config": text, "vision_config": {}})
         assert [case.id for case in sparse.cases] == [case.id for case in saved.cases]
 
 
@@ -83,77 +133,3 @@ def test_the_split_is_that_of_transformers_own_plan(transformers, tmp_path, mode
             shards.add((columns, rows // 4) if way == "colwise" else (columns // 4, rows))
     assert len(shards) >= 4
     assert shards <= convert(tmp_path, None, "--tp", 4).values("linear", "in_features", "out_features")
-
-
-def assert_matches(written, model, config):
-    modules = dict(model.named_modules())
-
-    def named(*endings):
-        return [each for name, each in modules.items() if name.rpartition(".")[2] in endings]
-
-    attentions = named("self_attn", "self_attention", "attn")
-    assert_products_match(written, modules, attentions, config)
-    assert_attention_matches(written, attentions, config)
-
-    norms = [each for each in modules.values() if "Norm" in type(each).__name__]
-    found = {
-        (
-            len(each.weight) if hasattr(each, "weight") else config.head_dim,
-            getattr(each, "eps", None) or each.variance_epsilon,
-        )
-        for each in norms
-    }
-    kind = "layer_norm" if isinstance(norms[0], torch.nn.LayerNorm) else "rms_norm"
-    assert written.values(kind, "hidden", "eps") == found
-
-    x = torch.linspace(-4, 4, 33, dtype=torch.float64)
-    (activation,) = written.values("activation", "kind")
-    assert torch.allclose(
-        named("act_fn", "act", "gelu_impl", "activation_fn")[0](x), ACTIVATIONS[activation](x), atol=1e-6
-    )
-
-    tables = getattr(config, "rope_parameters", None) or {}
-    tables = [tables] if "rope_theta" in tables else tables.values()
-    assert written.values("rope_table", "base") == {each["rope_theta"] for each in tables}
-    routers = [each for each in named("gate") if hasattr(each, "top_k")]
-    assert written.values("moe_topk", "experts", "k", "renormalize") == {
-        (len(each.weight), each.top_k, getattr(each, "norm_topk_prob", True)) for each in routers
-    }
-
-
-def assert_products_match(written, modules, attentions, config):
-    dense, grouped = {(config.hidden_size, config.vocab_size, False)}, set()
-    for module in modules.values():
-        for weight in module.parameters(recurse=False) if not isinstance(module, torch.nn.Embedding) else ():
-            stored_transposed = type(module).__name__ in ("Conv1D", "Llama4TextExperts")
-            sizes = tuple(weight.shape[-2:] if stored_transposed else weight.shape[:-3:-1])
-            if weight.dim() == 2:
-                dense.add((*sizes, getattr(module, "bias", None) is not None))
-            elif weight.dim() == 3:
-                grouped.add((len(weight), *sizes))
-    if hasattr(first := attentions[0], "q_proj"):
-        joined = first.q_proj.out_features + 2 * first.k_proj.out_features
-        dense.add((config.hidden_size, joined, first.q_proj.bias is not None))
-    assert written.values("linear", "in_features", "out_features", "bias") == dense
-    assert written.values("grouped_linear", "experts", "in_features", "out_features") == grouped
-
-
-def assert_attention_matches(written, attentions, config):
-    heads = config.num_attention_heads
-    found = set()
-    for layer in attentions:
-        # Mistral's layers read the window from the config at each call.
-        window = getattr(layer, "sliding_window", None)
-        window = (
-            config.sliding_window if config.model_type in ("mistral", "ministral3", "mixtral") else window
-        )
-        scale = getattr(layer, "scaling", None) or layer.inv_norm_factor
-        kv_heads = heads // getattr(layer, "num_key_value_groups", 1)
-        softcap = getattr(layer, "attn_logit_softcapping", None)
-        found.add(
-            (heads, kv_heads, layer.head_dim, window - 1 if window else None, softcap, round(scale, 12))
-        )
-    for op in ("attention", "attention_varlen", "paged_attention"):
-        cases = written.values(op, "heads", "kv_heads", "head_dim", "window_left", "softcap", "scale")
-        assert {(*each[:-1], round(each[-1] or each[2] ** -0.5, 12)) for each in cases} == found
-        assert written.values(op, "alibi") == {config.model_type == "bloom"}

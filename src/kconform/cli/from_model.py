@@ -24,6 +24,7 @@ _PATH = click.Path(path_type=Path)
     default=1,
     help="Split the model over N tensor-parallel ranks.",
 )
+@click.option("--train", is_flag=True, help="Add the backward passes, the loss and the optimiser.")
 @click.option("--out", metavar="FILE", type=_PATH, help="A new file to write. Default: print.")
 @click.option("--dtype", metavar="DTYPE", help="The dtype of the cases. Default: the config's.")
 @click.option("--family", metavar="TYPE", help="Read the config as this model_type.")
@@ -32,6 +33,7 @@ _PATH = click.Path(path_type=Path)
 def command(
     config: Path,
     tp: int,
+    train: bool,
     out: Path | None,
     dtype: str | None,
     family: str | None,
@@ -40,8 +42,9 @@ def command(
 ) -> None:
     """Write the cases for a model's kernels, from its Hugging Face config.json.
 
-    CONFIG_JSON is the file, or the folder that holds it. What no op covers, and each default that was
-    assumed, is listed at the top of the case file and on standard error.
+    CONFIG_JSON is the file, or the folder that holds it. How many of the model's kinds of kernel are
+    covered, which are not, what was cut to fit a host and each default that was assumed are listed at the
+    top of the case file and on standard error.
     """
     suites = Suites(suite)
     if out:
@@ -50,7 +53,7 @@ def command(
     from kconform.models.config import read_config
     from kconform.models.families import plan_model
 
-    model = plan_model(suites, read_config(config), tp, family, dtype)
+    model = plan_model(suites, read_config(config), tp, family, dtype, train)
     cases = ModelCaseFile(suites, model, slug(name or model.family + (f"_tp{tp}" if tp > 1 else "")))
     if out:
         with replacing(out) as file:

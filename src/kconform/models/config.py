@@ -54,6 +54,9 @@ class Config:
     def optional_number(self, key: str, default: float | None = None) -> float | None:
         return None if self._is_null(key) else self._read(key, _positive, default)
 
+    def number_or_zero(self, key: str, default: float) -> float:
+        return self._read(key, _not_negative, default)
+
     def flag(self, key: str, default: bool = False) -> bool:
         return self._read(key, read_flag, default)
 
@@ -66,14 +69,21 @@ class Config:
     def indices(self, key: str) -> list[int]:
         return self._items(key, partial(_size, 0))
 
+    def raw(self, key: str) -> Any:
+        """The value as JSON has it, or None: for a key that may be of several kinds."""
+        self.ignore(*key.split("|"))
+        return next((self._values[name] for name in self._given(key)), None)
+
     def has(self, key: str) -> bool:
         """Whether the key is there with a value other than null."""
         return any(self._values.get(name) is not None for name in key.split("|"))
 
-    def section(self, key: str) -> Config:
-        """A nested object. One that is missing reads as empty."""
+    def section(self, key: str, default: Mapping[str, Any] | None = None) -> Config:
+        """A nested object. One that is missing reads as `default`, or as empty."""
         name = next(iter(self._given(key)), key.partition("|")[0])
-        values = self._values.get(name)
+        if (values := self._values.get(name)) is None and default:
+            values = dict(default)
+            self._file.assumed[".".join((*self._keys, name))] = json.dumps(values)
         if values is not None and not isinstance(values, dict):
             raise self.error(name, f"expected an object in braces, got {_shown(values)}")
         return Config(values or {}, self._file, (*self._keys, name))
@@ -81,6 +91,11 @@ class Config:
     def outermost(self) -> Config:
         """The whole file, of which this may be a nested part."""
         return Config(self._file.values, self._file)
+
+    def beside(self, name: str) -> Config | None:
+        """Another JSON file in the model's folder, if it is there."""
+        path = self._file.path.with_name(name)
+        return read_config(path) if path.is_file() else None
 
     def keys(self) -> list[str]:
         return list(self._values)
@@ -103,12 +118,21 @@ class Config:
     def unread(self) -> Iterator[str]:
         for name, value in self._values.items():
             keys = (*self._keys, name)
-            if keys in self._file.read or value is None or value is False:
+            if keys in self._file.read or value is None or value is False or value in ([], {}):
                 continue
-            if isinstance(value, dict) and any(read[: len(keys)] == keys for read in self._file.read):
+            if self.was_read(name):
                 yield from self.section(name).unread()
             else:
                 yield ".".join(keys)
+
+    def was_read(self, name: str) -> bool:
+        """Whether this key, or any key under it, has been read or ignored."""
+        keys = (*self._keys, name)
+        return any(read[: len(keys)] == keys for read in self._file.read)
+
+    def items(self) -> list[tuple[str, Any]]:
+        """Each key with its JSON value. None counts as read."""
+        return list(self._values.items())
 
     def _given(self, key: str) -> list[str]:
         return [name for name in key.split("|") if self._values.get(name) is not None]
@@ -126,10 +150,9 @@ class Config:
         return next(iter(values.values()), default)
 
     def _items(self, key: str, convert: Callable[[str], T]) -> list[T]:
-        self.ignore(key)
-        if not isinstance(items := self._values[key] if self.has(key) else [], list):
+        if not isinstance(items := self.raw(key) if self.has(key) else [], list):
             raise self.error(key, f"expected a list in brackets, got {_shown(items)}")
-        return [self._convert(key, item, convert) for item in items]
+        return [self._convert(self._given(key)[0], item, convert) for item in items]
 
     def _convert(self, name: str, value: object, convert: Callable[[str], T]) -> T:
         self._file.read.add((*self._keys, name))
@@ -160,6 +183,12 @@ def _size(minimum: int, text: str) -> int:
 def _positive(text: str) -> float:
     if (number := read_real(text)) <= 0:
         raise ValueError(f"must be above 0, not {number:g}")
+    return number
+
+
+def _not_negative(text: str) -> float:
+    if (number := read_real(text)) < 0:
+        raise ValueError(f"must be at least 0, not {number:g}")
     return number
 
 

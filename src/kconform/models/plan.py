@@ -19,9 +19,18 @@ class Plan:
     entries: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     uncovered: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    train: bool = False
+    """Whether the cases are for training too."""
+    default_dtype: str = "float32"
+    """For a config that states none."""
 
     def add(self, op: str, name: str, shapes: Mapping[str, Any], **fields: Any) -> None:
-        """One entry. `fields` are a case file's other keys, such as `params` and `level`."""
+        """One entry. `fields` are a case file's other keys, such as `params` and `level`.
+
+        `cut` may name a size that is no width of the model. If the entry is too large for a host, it gets a
+        twin in which that size is smaller. For training, an entry gets a twin with a backward pass, unless
+        its name ends in "decode" or it gives `backward`.
+        """
         self.entries.setdefault(op, []).append({"name": name, "shapes": dict(shapes), **fields})
 
     def share(self, whole: int, what: str) -> int:
