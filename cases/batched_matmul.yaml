@@ -61,6 +61,20 @@ cases:
     layouts: {a: [contiguous, transposed, stepped], b: [contiguous, transposed, offset]}
     expand: pairwise
 
+  # A matrix-vector product takes each vector's step as an argument of its own.
+  - name: stepped_vectors
+    shapes: {batch: 2, rows: [1, 5], inner: 24, columns: 3}
+    params: {a_rank: [1, 3], b_rank: [1, 2]}
+    layouts: {all: stepped}
+
+  - name: repeated_matrix
+    shapes: *small
+    layouts: [expanded]
+
+  - name: vector_and_batch
+    shapes: *small
+    params: {a_rank: [1, 3], b_rank: [1, 3]}
+
   - name: empty
     shapes:
       - {<<: *small, batch: 0}
@@ -77,6 +91,10 @@ cases:
     params: {a_rank: [2, 3, 4]}
     layouts: {a: *either, b: *either}
     expand: pairwise
+
+  - name: equal_batches
+    shapes: {middle: 3, batch: 3, rows: 2, inner: 8, columns: 5}
+    params: {a_rank: [3, 4], b_rank: [3, 4]}
 
   - name: tails
     shapes: {batch: [1, 2, 5], rows: [3, 8, 17, 36, 65], inner: [3, 8, 17, 36, 129], columns: [3, 8, 17, 36, 65]}

@@ -105,6 +105,10 @@ cases:
     shapes: {d0: 8, d1: 8, d2: 8}
     params: {fn: [add, div], a_along: [all, d0, d0_d1], b_along: [d0, d1, d2, d1_d2], trimmed: [false, true]}
 
+  - name: broadcast_square
+    shapes: {d0: 8, d1: 8}
+    params: {fn: mul, b_along: [d0, d1], trimmed: true}
+
   - name: channels
     shapes: [{d0: 2, d1: [3, 16], d2: 5, d3: 7}]
     params: {fn: [add, mul], b_along: [d1, d0_d1, d2_d3, d0_d3, all], trimmed: [false, true]}

@@ -102,7 +102,6 @@ cases:
   # Tiles are chosen by the number of tokens.
   - name: token_counts
     shapes: {tokens: [4, 16, 32, 48, 65, 200, 385, 777, 1160, 2051], in_features: 256, out_features: 16}
-    dtypes: [float16, bfloat16]
     params: {format: *formats}
     expand: pairwise
 

@@ -191,6 +191,30 @@ cases:
     params: {axes: 1, padding_w: 64, stride_w: [1, 16]}
     expand: pairwise
 
+  # HuBERT's positions: long kernels over groups of several channels.
+  - name: long_grouped
+    shapes: {batch: 1, groups: 2, in_per_group: 3, out_per_group: 2, width: 70, kernel_w: 128}
+    params: {axes: 1, padding_w: 64}
+
+  - name: uneven_dilation
+    shapes: *small
+    params: {padding_h: 1, dilation_h: 1, padding_w: 2, dilation_w: 2}
+
+  - name: pointwise_inference
+    shapes: {batch: 2, in_per_group: 8, out_per_group: 5, height: 3, width: 4}
+    params: {bias: true}
+    backward: false
+
+  - name: ragged_groups
+    shapes: {<<: *small, groups: 3, in_per_group: 7}
+    layouts: {all: channels_last}
+
+  # Terms of one sign: a sum in 16 bits stops growing.
+  - name: long_sums
+    shapes: {batch: 1, in_per_group: 8200, out_per_group: 2, height: 2, width: 3}
+    values: positive
+    backward: false
+
   - name: wide_gaps
     shapes: {<<: *small, batch: 1, in_per_group: 2, out_per_group: 2, height: 9, width: 40}
     params: {padding_h: 12, dilation_h: 12, padding_w: [18, 36], dilation_w: [18, 36]}

@@ -76,6 +76,11 @@ cases:
     dtypes: *integers
     params: {numbers: close}
 
+  # A count past 16 bits.
+  - name: long_mask
+    shapes: {d0: 140001}
+    dtypes: bool
+
   - name: scalar
     dtypes: [float32, bfloat16, int32, bool]
     params: {rank: 0, dim: [0, -1]}

@@ -129,6 +129,10 @@ cases:
     layouts: {grad: [contiguous, expanded]}
     expand: pairwise
 
+  - name: large_factors_from_corners
+    shapes: {batch: 1, channels: 2, height: 2, width: 3, out_height: 25, out_width: 40}
+    params: {mode: [bilinear, bicubic], align_corners: true}
+
   - name: thumbnails
     shapes: {batch: 1, channels: 1, height: 40, width: 700, out_height: 3, out_width: 2}
     params: *antialiased

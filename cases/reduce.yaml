@@ -62,6 +62,11 @@ cases:
     params: {fn: [amax, logsumexp, argmax], numbers: [ties, infinities]}
     layouts: {x: [contiguous, transposed]}
 
+  # The first parts of a split row are masked whole.
+  - name: masked_parts
+    shapes: {d0: 4, d1: 1100}
+    params: {fn: logsumexp, numbers: infinities}
+
   - name: values
     shapes: {d0: 9, d1: 70}
     params: {fn: *every, dims: [d1, d0]}
@@ -129,6 +134,12 @@ cases:
     shapes: {d0: 11, d1: 67}
     dtypes: [int64, int32, int8, uint8]
     params: {fn: *of_integers, numbers: [data, ties, peaks, close, lowest], dims: [d1, d0]}
+
+  # Every element loses to a running extreme that starts at 0.
+  - name: integer_extremes
+    shapes: {d0: 11, d1: 67}
+    dtypes: [int64, int32, int8, uint8]
+    params: {fn: [amax, amin, argmax], numbers: lowest}
 
   - name: wide_integers
     shapes: {d0: 5, d1: 700}

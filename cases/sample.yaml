@@ -35,6 +35,17 @@ cases:
     expand: pairwise
     copies: 100
 
+  - name: cold
+    shapes: {batch: 4, vocab: 70}
+    params: {temperature: 1e-4, shift: 20}
+    copies: 10
+
+  # A large finite number in place of -inf lets masked tokens back in.
+  - name: hot
+    shapes: {batch: 4, vocab: 70}
+    params: {temperature: 1e4, masked: scattered}
+    copies: 10
+
   # Where rows are alike, noise that they share or that moves with the seed shows most.
   - name: alike
     shapes: {batch: 1, vocab: [2, 40]}

@@ -47,7 +47,7 @@ cases:
   - name: values
     shapes: {d0: 9, d1: 70}
     params: {fn: *rounded}
-    values: [small, large]
+    values: [tiny, small, large]
 
   - name: upstream
     shapes: {d0: 5, d1: 37}
@@ -61,7 +61,7 @@ cases:
 
   - name: integers_to_float
     shapes: {d0: 8, d1: 35}
-    dtypes: [int64, int32, uint8, bool]
+    dtypes: [int64, int32, int8, uint8, bool]
     params: {fn: *rounded, numbers: [data, range]}
 
   - name: scalar

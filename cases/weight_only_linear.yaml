@@ -59,6 +59,9 @@ cases:
     shapes: {tokens: [1, 19], in_features: 256, out_features: 32, group_size: [32, 128]}
     params: {format: [int4, int8], zeros: [false, true], scales: [signed, zero_blocks, extreme]}
     expand: pairwise
+  - name: extreme_scales
+    shapes: *small
+    params: {format: [int4, int8], scales: extreme}
   - name: exponents
     shapes: {tokens: 7, in_features: 256, out_features: 32, group_size: 32}
     params: {format: mxfp4, scales: [zero_blocks, extreme, least]}
@@ -77,6 +80,10 @@ cases:
     params: {format: *formats, zeros: [false, true], bias: [false, true]}
     exclude: *no_mxfp4_zeros
     expand: pairwise
+
+  - name: many_tokens
+    shapes: {tokens: 1030, in_features: 64, out_features: 16, group_size: 32}
+    params: {format: [int4, int8], zeros: true, bias: true}
 
   # Few outputs and a long sum are split along K.
   - name: long_sums

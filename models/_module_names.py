@@ -27,6 +27,12 @@ _IN_A_LAYER: dict[Part, tuple[str, ...]] = {
         "block_sparse_moe.experts.0.w2",
     ),
 }
+_IN_ITS_PLACE: dict[Part, Part] = {
+    "mlp": "shared_expert",
+    "shared_expert": "mlp",
+    "attention": "recurrent",
+    "recurrent": "attention",
+}
 _ROOTS = ("model", "model.language_model", "language_model.model", "backbone")
 # Enough to tell a rule for all layers from a list of a few, and to reach each kind of layer.
 _MOST_LAYERS = 128
@@ -55,7 +61,10 @@ class ModuleNames:
         return any(self._by_layer(part))
 
     def in_every_layer(self, part: Part) -> bool:
-        return all(self._by_layer(part))
+        """A list of whole names has only the modules that exist, and a layer has one part or the other."""
+        own = list(self._by_layer(part))
+        others = self._by_layer(_IN_ITS_PLACE[part]) if part in _IN_ITS_PLACE else own
+        return any(own) and all(mine or other for mine, other in zip(own, others, strict=True))
 
     def _by_layer(self, part: Part) -> Iterator[bool]:
         if part == "head":

@@ -28,7 +28,8 @@ def wrong_filter(
         row, token = changed.nonzero()[0].tolist()
         return (
             f"y: {int(changed.sum())} of {y.numel()} elements are neither the logit nor -inf; "
-            f"at [{row}, {token}] got {float(y[row, token]):.9g}, and the logit is {float(logits[row, token]):.9g}"
+            f"at [{row}, {token}] got {float(y[row, token]):.9g}, "
+            f"and the logit is {float(logits[row, token]):.9g}"
         )
 
     ranked = logits.sort(descending=True).values
@@ -43,7 +44,8 @@ def wrong_filter(
         )
         return (
             f"y: {int(off.sum())} of {len(y)} rows keep a wrong number of tokens; row {row} keeps "
-            f"{int(count[row])}, expected {low if low == high else f'{low} to {high}'} ({filters or 'no filter'})"
+            f"{int(count[row])}, expected {low if low == high else f'{low} to {high}'} "
+            f"({filters or 'no filter'})"
         )
 
     lowest, highest = logits.where(kept, math.inf).min(-1), logits.where(~kept, -math.inf).max(-1)

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import math
 
-import torch
 from torch import Tensor
 
 from kconform.contract import Arguments, CaseSettings, Choice, Integer, Op, Rows
@@ -78,4 +77,7 @@ def inputs(case: CaseSettings) -> Arguments:
 
 @op.reference
 def batched_matmul(a: Tensor, b: Tensor) -> Tensor:
-    return torch.matmul(a, b)
+    """A vector is a matrix of one row, or of one column, and that axis leaves the result."""
+    y = (a if a.dim() > 1 else a[None]) @ (b if b.dim() > 1 else b[:, None])
+    y = y if a.dim() > 1 else y.squeeze(-2)
+    return y if b.dim() > 1 else y.squeeze(-1)

@@ -34,7 +34,7 @@ def misfit(case: CaseSettings) -> str | None:
 def inputs(case: CaseSettings) -> Arguments:
     return {
         "x": Data(_tensors.shape(case)),
-        # Kernels take a float32, whose rounding 1/(1 − p) would magnify.
+        # Kernels take a float32, whose rounding 1/(1 - p) would magnify.
         "p": float(torch.tensor(case.p, dtype=torch.float32)),
         "seed": int(case.stream("seed").integers(2**31, ())),
     }

@@ -1,6 +1,16 @@
 """flash-linear-attention's Triton kernels."""
 
-from . import attention, convolution, delta_rule, gated_norm, indexer, layers, serving_attention, state_space
+from . import (
+    attention,
+    convolution,
+    delta_rule,
+    gated_norm,
+    indexer,
+    layers,
+    serving_attention,
+    state_space,
+    training,
+)
 from .base import backend
 
 __all__ = [
@@ -13,4 +23,5 @@ __all__ = [
     "layers",
     "serving_attention",
     "state_space",
+    "training",
 ]

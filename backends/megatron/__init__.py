@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kconform import Backend
 
-from . import attention, experts, layers, pipeline, rotary, start
+from . import attention, experts, layers, pipeline, rotary, start, training
 
 backend = Backend("megatron", description="Megatron Core's local layers", libraries=["megatron-core"])
 backend.setup(start.start)
@@ -31,4 +31,13 @@ backend.kernel("moe_unpermute", calls="megatron.core moe_utils.unpermute")(exper
 backend.kernel(
     "cross_entropy", dtypes=DTYPES, overwrites=["logits"], calls="megatron.core vocab_parallel_cross_entropy"
 )(layers.cross_entropy)
+backend.kernel(
+    "linear_cross_entropy",
+    dtypes=DTYPES,
+    calls="megatron.core fused_vocab_parallel_cross_entropy",
+    composed=True,
+)(training.linear_cross_entropy)
+backend.kernel("linear_reduce_scatter", calls="megatron.core RowParallelLinear")(
+    training.linear_reduce_scatter
+)
 backend.kernel("pipeline_exchange", calls=f"{pipeline.EXCHANGE}, batched")(pipeline.pipeline_exchange)

@@ -11,6 +11,7 @@ from . import (
     quantized,
     serving_attention,
     state_space,
+    training,
 )
 from .base import backend
 
@@ -26,4 +27,5 @@ __all__ = [
     "quantized",
     "serving_attention",
     "state_space",
+    "training",
 ]

@@ -9,6 +9,8 @@ from . import positions
 from .writer import CACHED, LONG_PROMPT, SEQUENCES, Sizes, Writer, shared_or_copied
 
 _PAGES = [16, 256]
+# For each head. Llama 4 has a context of ten million.
+_MOST_SCORES = 1 << 27
 # With data of spread 1, these fill the range of the codes. They differ, so that a swap shows.
 _FP8_SCALES = {"k_scale": 0.015, "v_scale": 0.02}
 
@@ -65,7 +67,7 @@ def dense(write: Writer, kind: str, context: int, keys: int, sizes: Sizes, optio
     write.add("attention_varlen", kind, "prefill", packed, params=params, cut="seq_q")
     long = {**one, "seq_q": min(LONG_PROMPT, context)}
     write.add("attention", kind, "long_prefill", long, params=params, level="full")
-    whole = {**chunk, "seq_k": context}
+    whole = {**chunk, "seq_q": min(write.prompt, _MOST_SCORES // context or 1), "seq_k": context}
     write.add("attention", kind, "whole_context_prefill", whole, params=params, level="full", backward=False)
 
 

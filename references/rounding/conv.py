@@ -14,8 +14,8 @@ from torch import Tensor
 
 from kconform.contract import estimating, in_float32, rounding_error
 
-# In float32 roundings.
-_TRANSFORM_ERROR = 16.0
+# In float32 roundings. Winograd's tiles of 6, the largest in use, amplify most.
+_TRANSFORM_ERROR = 64.0
 
 
 def with_transforms(conv: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -96,7 +96,7 @@ block("weight", "the weight's nibbles change places", swapped, when=of("mxfp4", 
 block(
     "x",
     "the code 0.5 is read as 0",
-    lambda c: c ^ (c & 7 == 1) ^ (c & 112 == 16) * 16,
+    lambda c: c & ~((c & 7 == 1).byte() + (c & 112 == 16).byte() * 16),
     when=of("mxfp4", "nvfp4"),
 )
 for scale in ("x_scale", "weight_scale"):
@@ -125,6 +125,7 @@ block(
     "x_scale",
     "exponents are clamped to float16's",
     lambda s: s.clamp(127 - 24, 127 + 15),
+    dtypes=["float32", "bfloat16"],
     when=of("mxfp8", "mxfp4"),
 )
 block("global_scale", "the global scale is applied twice", torch.square, when=lambda case: case.global_scale)
@@ -146,7 +147,13 @@ for operand in ("x_scale", "weight_scale"):
 weight_only = partial(misreads, WEIGHT_ONLY)
 weight_only("weight", "the nibbles change places", swapped, when=of("int4", "mxfp4"))
 weight_only("weight", "int8 codes are read as signed", lambda codes: codes ^ 128, when=of("int8"))
-weight_only("weight", "the code -128 is read as -127", lambda codes: codes.clamp_min(1), when=of("int8"))
+weight_only(
+    "weight",
+    "the code -128 is read as -127",
+    lambda codes: codes.clamp_min(1),
+    when=of("int8"),
+    dtypes=["float32", "float16"],
+)
 weight_only("scales", "the scales are read column by column", in_column_order)
 weight_only("scales", "the scales lose their signs", torch.abs, when=of("int4", "int8"))
 weight_only(

@@ -75,10 +75,8 @@ plant.misled(
 plant.misled(
     "binary",
     "b is broadcast from its first axis, where the sizes allow",
-    lambda true: {"b": true.b[:, None, None]},
-    when=lambda case: (
-        case.b_along == "d2" and case.trimmed and case.a_along == "all" and shape(case) == [8] * 3
-    ),
+    lambda true: {"b": true.b[:, None]},
+    when=lambda case: case.b_along == "d1" and case.trimmed and shape(case) == [8, 8],
 )
 plant.misled(
     "binary",

@@ -47,6 +47,7 @@ before("int64", "it goes by way of int32", through(torch.int32), ["float32", "bf
 before("int64", "it goes by way of float64", through(torch.float64), ["int64"])
 before("int32", "bytes are read as signed", lambda x: x.char(), ["uint8"])
 before("uint8", "it saturates at 127", lambda x: x.clamp(max=127), [*FLOATS, "int32"])
+before("float32", "true gives -1", lambda x: -x.float(), ["bool"])
 before("bool", "it truncates first", torch.trunc)
 before("bool", "only the low byte counts", lambda x: x.byte(), ["int64", "int32"])
 before("bool", "negative numbers are false", lambda x: x > 0, [*FLOATS, "int8"])

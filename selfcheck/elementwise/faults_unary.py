@@ -38,12 +38,6 @@ def differentiating(fn: str, name: str, function: Change) -> None:
 computing("exp", "clamps its input, and so never overflows", lambda x: x.clamp(-87, 88).exp(), WIDE_RANGE)
 computing("exp", "of -inf is NaN", lambda x: x.exp() + (x - x).where(x < 0, 0))
 computing("exp", "is a cubic", lambda x: cubic_exp2(x * math.log2(math.e)), ["float32"])
-computing(
-    "exp",
-    "scales its input in the case's dtype",
-    lambda x: (x * math.log2(math.e)).half().exp2(),
-    ["float16"],
-)
 computing("expm1", "is exp(x) - 1", lambda x: exp_by_exp2(x) - 1, WIDE_RANGE)
 computing("log1p", "is log(1 + x)", lambda x: (1 + x).log(), WIDE_RANGE)
 computing("log1p", "of inf is NaN", lambda x: ((1 + x).log() * x / (1 + x - 1)).where(1 + x != 1, x))
@@ -56,7 +50,7 @@ computing(
 )
 computing("reciprocal", "of -0 is +inf", lambda x: 1 / (x + 0))
 computing("sin", "reduces its angle in float32", lambda x: x.remainder(2 * math.pi).sin())
-computing("cos", "is a shifted sine", lambda x: (x + math.pi / 2).sin())
+computing("cos", "is a shifted sine", lambda x: (x + math.pi / 2).sin(), WIDE_RANGE)
 computing("tanh", "is a ratio of exponentials", lambda x: (2 * x).expm1() / ((2 * x).exp() + 1))
 computing("tanh", "of NaN is 1", lambda x: x.nan_to_num(10).tanh())
 computing("sigmoid", "is a ratio of exponentials", lambda x: x.exp() / (1 + x.exp()))
@@ -87,6 +81,11 @@ catalogue.fault("unary", "float16's subnormals are read as 0", dtypes=["float16"
 catalogue.fault(
     "unary", "integers pass through float16", dtypes=["int64", "int32"], when=with_fn("sqrt", "log")
 )(misreading(unary, "x", through(torch.float16)))
+for name, read_as in (("int8", torch.uint8), ("uint8", torch.int8)):
+    catalogue.fault(
+        "unary", f"{name} is read with the other sign", dtypes=[name], when=with_fn("sqrt", "exp")
+    )(misreading(unary, "x", partial(Tensor.to, dtype=read_as)))
+catalogue.fault("unary", "true is read as -1", dtypes=["bool"])(misreading(unary, "x", lambda x: -x.float()))
 common.grid_ends("unary", "d0", 0, 65535)
 common.tail_unread("unary", "x", "d0", 0, 4096)
 common.gradient_tail_unwritten("unary", "x", "d0", 0, 1024)

@@ -15,7 +15,7 @@ catalogue = Catalogue()
 common = CommonFaults(catalogue, CORRECT)
 # For the ops whose gradient does not depend on their main input.
 _READ_BY_THE_BACKWARD = {"embedding": "ids", "gather": "index", "index_add": "index", "rope": "cos"}
-_BACKWARD_READS_NO_INPUT = ("cumsum", "dropout")
+_BACKWARD_READS_NO_INPUT = ("cumsum", "dropout", "interpolate")
 
 
 def _plant_stale_copy(op: str, operand: str) -> None:

@@ -81,7 +81,7 @@ computing(
     ["float32"],
 )
 computing("amax", "starts from 0", lambda rows: rows.amax(1).clamp_min(0), (*FLOATS, *INTEGERS[:3]))
-computing("amax", "starts from -1e30", lambda rows: rows.amax(1).clamp_min(-1e30))
+computing("amax", "starts from -1e30", lambda rows: rows.amax(1).clamp_min(-1e30), ["float32", "bfloat16"])
 computing(
     "amin", "starts from the largest finite number", lambda rows: rows.amin(1).clamp_max(65504), ["float16"]
 )

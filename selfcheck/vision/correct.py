@@ -1,6 +1,7 @@
 """Correct products, convolutions, group norms and resizing, which round as different libraries do."""
 
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,12 +11,14 @@ from kconform import Unsupported
 from kconform.selfcheck import Catalogue
 
 from .._shared.arithmetic import STYLES, stored
+from .._shared.tensors import EVERY_DTYPE, INTEGERS, widened
 from ..reduced.kernels import cut_to_tf32, rounded_to_tf32, with_narrow_factors
 from .kernels import CORRECT, Axes, batched_matmul, conv, group_norm, per_channel, with_bias
 from .resizing import Resizer, interpolate
 from .transforms import fourier, winograd
 
 catalogue = Catalogue()
+_FLOATS = EVERY_DTYPE[:4]
 
 for name, ops in STYLES.items():
     catalogue.correct("batched_matmul", name)(partial(batched_matmul, ops=ops))
@@ -26,6 +29,22 @@ for op in ("batched_matmul", "conv"):
         catalogue.correct(op, f"declares TF32, and {name}", dtypes=["float32"], reduced=["tf32"])(
             with_narrow_factors(CORRECT[op], narrow)
         )
+
+
+@catalogue.correct("batched_matmul", "the sum in two halves", dtypes=("float64", *INTEGERS))
+def _in_halves(a: Tensor, b: Tensor) -> Tensor:
+    halves = zip(a.tensor_split(2, -1), b.tensor_split(2, max(b.dim() - 2, 0)), strict=True)
+    first, second = (left @ right for left, right in halves)
+    return first + second
+
+
+@catalogue.correct("conv", "channel by channel", dtypes=("float64", *INTEGERS))
+def _by_channel(x: Tensor, weight: Tensor, bias: Tensor | None, **geometry: Any) -> Tensor:
+    convolve, count = (F.conv1d, F.conv2d, F.conv3d)[x.dim() - 3], weight.shape[1]
+    wide = x.dtype if x.is_floating_point() else torch.int64
+    parts = [convolve(x[:, at::count].to(wide), weight[:, [at]].to(wide), **geometry) for at in range(count)]
+    return with_bias(torch.stack(parts).sum(0), bias).to(x.dtype)
+
 
 catalogue.correct("conv", "float32 throughout")(conv)
 catalogue.correct("conv", "Fourier's transform of whole images")(fourier)
@@ -40,9 +59,9 @@ def _bias_apart(
     return with_bias(conv(x, weight, stride, padding, dilation, groups, None), bias)
 
 
-@catalogue.correct("group_norm", "eager steps", plain=True)
+@catalogue.correct("group_norm", "eager steps", dtypes=_FLOATS, plain=True)
 def _eager(x: Tensor, groups: int, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    rows = x.float().reshape(len(x), groups, x.shape[1:].numel() // groups)
+    rows = widened(x).reshape(len(x), groups, x.shape[1:].numel() // groups)
     centred = rows - rows.mean(-1, keepdim=True)
     unit = centred / (centred.square().mean(-1, keepdim=True) + eps).sqrt()
     return with_bias(unit.reshape(x.shape).to(x.dtype) * per_channel(weight, x), bias)
@@ -78,7 +97,9 @@ class StoredSteps(Resizer):
 
 
 catalogue.correct("interpolate", "float32 throughout")(interpolate)
-catalogue.correct("interpolate", "exact coordinates")(partial(interpolate, resizer=ExactCoordinates()))
+catalogue.correct("interpolate", "exact coordinates", dtypes=_FLOATS)(
+    partial(interpolate, resizer=ExactCoordinates())
+)
 catalogue.correct("interpolate", "stores its weights and each pass", plain=True)(
     partial(interpolate, resizer=StoredSteps())
 )

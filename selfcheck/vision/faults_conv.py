@@ -184,6 +184,8 @@ in_float32("declares TF32, but its factors are bfloat16", reduced=["tf32"])(
     with_narrow_factors(conv, partial(stored, dtype=torch.bfloat16))
 )
 fault("integers pass through float32", dtypes=["int64", "int32"])(conv)
+for name in ("int8", "uint8"):
+    fault(f"{name} loses its lowest bit", dtypes=[name])(misreading(conv, "x", lambda x: x >> 1 << 1))
 fault("float64 passes through float32", dtypes=["float64"])(conv)
 
 common.grid_ends(OP, "batch", 0, 65535)

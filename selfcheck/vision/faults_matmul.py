@@ -129,6 +129,10 @@ in_float32("declares TF32, but its factors are bfloat16", reduced=["tf32"])(
     with_narrow_factors(batched_matmul, partial(stored, dtype=torch.bfloat16))
 )
 fault("integers pass through float32", dtypes=["int64", "int32"])(batched_matmul)
+for name in ("int8", "uint8"):
+    fault(f"{name} loses its lowest bit", dtypes=[name])(
+        misreading(batched_matmul, "a", lambda x: x >> 1 << 1)
+    )
 fault("float64 passes through float32", dtypes=["float64"])(batched_matmul)
 
 common.grid_ends(OP, "batch", 0, 65535)

@@ -10,7 +10,8 @@ from kconform.selfcheck import Catalogue
 
 from .._shared.arithmetic import stored
 from .._shared.common_faults import CommonFaults, over
-from .._shared.planting import GITHUB, Planter, backward_only, gradient_of, writing, zero_tail
+from .._shared.planting import GITHUB, Planter, backward_only, gradient_of, misreading, writing, zero_tail
+from .._shared.tensors import through
 from .._shared.types import Pair
 from .kernels import CORRECT
 from .resizing import Resizer, interpolate
@@ -149,3 +150,6 @@ common.operand_through_float16(OP, "x")
 common.stale_options(OP, "x", "align_corners")
 common.stale_options(OP, "x", "mode")
 common.uncleared_gradient(OP, "x")
+fault("float64 passes through float32", dtypes=["float64"])(
+    misreading(interpolate, "x", through(torch.float32))
+)

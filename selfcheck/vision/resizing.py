@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .._shared.tensors import widened
+
 
 class Resizer:
     """Coordinates and weights are float32."""
@@ -48,7 +50,7 @@ class Resizer:
         stretch = self.stretch(step) if antialias else 1.0
         reach = math.ceil(stretch * (1 if mode == "bilinear" else 2))
         pixels = places.floor().long() + torch.arange(1 - reach, 1 + reach)
-        far = ((pixels - places) / stretch).abs().float()
+        far = ((pixels - places) / stretch).abs().to(x.dtype)
         weights = (1 - far).relu() if mode == "bilinear" else _cubic(far, self.slope(antialias))
         pixels, weights = self.at_border(pixels, weights, extent, antialias)
         return self.blend(x[..., pixels], weights, dtype)
@@ -70,7 +72,7 @@ def interpolate(
     antialias: bool,
     resizer: Resizer = PLAIN,
 ) -> Tensor:
-    y = x.float()
+    y = widened(x)
     for length in reversed(size):
         y = resizer.last_axis(y, length, mode, bool(align_corners), antialias, x.dtype).movedim(-1, 2)
     return y.to(x.dtype).contiguous()

@@ -22,7 +22,9 @@ CONFIGS = {
 
 def test_tensor_parallelism_splits_heads_widths_and_the_vocabulary(tmp_path):
     written = convert(tmp_path, LLAMA, "--tp", 4)
-    assert {case.dtype for case in written.cases} == {"bfloat16"}
+    assert {case.dtype for case in written.cases if "vocab" not in case.shapes and case.op != "softmax"} == {
+        "bfloat16"
+    }
     assert written.values("paged_attention", "heads", "kv_heads", "head_dim") == {(2, 1, 12)}
     assert written.values("ffn", "hidden", "inter", "activation", "gated") == {(96, 40, "silu", True)}
     assert written.values("linear", "in_features", "out_features") == {

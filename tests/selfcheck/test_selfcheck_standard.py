@@ -14,7 +14,9 @@ def totals_of(tmp_path, *arguments):
     assert finished.returncode == 0, finished.stdout + finished.stderr
     written = json.loads(file.read_text())
     for score in written["scores"]:
-        assert len(score["correct_kernels"]) >= 3 and score["faults"], score["op"]
+        # Integers and float64 leave few ways to round.
+        least = 3 if score["dtype"] in ("float32", "float16", "bfloat16") else 2
+        assert len(score["correct_kernels"]) >= least and score["faults"], score["op"]
     totals = written["totals"]
     assert totals["caught"]["kconform"] == totals["faults"]
     assert totals["false_alarms"]["kconform"] == 0

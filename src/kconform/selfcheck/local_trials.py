@@ -68,7 +68,7 @@ class LocalTrials:
         return trial_of(result, observed.failing, known.check)
 
 
-def why_zeros_pass(oracle: LocalOracle, tolerance: Tolerance | None) -> str | None:
+def why_zeros_pass(oracle: LocalOracle, tolerance: Tolerance | None, copies: int = 1) -> str | None:
     op = oracle.inputs.op
     try:
         signatures = oracle.truth.signatures
@@ -86,8 +86,9 @@ def why_zeros_pass(oracle: LocalOracle, tolerance: Tolerance | None) -> str | No
             for name, got in compared.items()
         ):
             return None
-    draws = [zeros] * (op.own_judge.draws - 1 if op.own_judge else 0)
-    if oracle.assess(zeros, draws, tolerance, figures=False).failed:
+    if draws := max(op.own_judge.draws - 1, 0) if op.own_judge else 0:
+        zeros = {name: torch.cat([each] * copies) if copies > 1 else each for name, each in zeros.items()}
+    if oracle.assess(zeros, [zeros] * draws, tolerance, figures=False).failed:
         return None
     # What a judge decides is not among the expected values, such as the id of an only key.
     if op.own_judge and not any(

@@ -57,7 +57,7 @@ class _Trials:
         )
         reasons = []
         for oracle in oracles:
-            if not (reason := why_zeros_pass(oracle, case.tolerance)):
+            if not (reason := why_zeros_pass(oracle, case.tolerance, case.copies)):
                 return None
             reasons.append(reason)
         # Ranks that receive nothing say least.

@@ -1,0 +1,6 @@
+"""JAX's functions, which XLA compiles."""
+
+from . import layers, tensor_ops
+from .base import backend
+
+__all__ = ["backend", "layers", "tensor_ops"]
