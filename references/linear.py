@@ -30,4 +30,7 @@ def inputs(case: CaseSettings) -> Arguments:
 
 @op.reference
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return x @ weight.T if bias is None else x @ weight.T + bias
+    if bias is None:
+        return x @ weight.T
+    # One step, because many kernels start their running sum from the bias.
+    return bias.addmm(x.flatten(0, -2), weight.T).unflatten(0, x.shape[:-1])
