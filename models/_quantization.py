@@ -14,6 +14,11 @@ _KEY = "quantization_config|compression_config"
 _SKIPPED = ("ignore", "modules_to_not_convert", "ignored_layers", "exclude_modules")
 _FP8 = "float8_e4m3fn"
 _BLOCK = [128, 128]
+_BLOCK_FORMATS: dict[tuple[str, int | None], str] = {
+    ("float4", 16): "nvfp4",
+    ("float4", 32): "mxfp4",
+    ("float8", 32): "mxfp8",
+}
 _ALGORITHMS: dict[str, Scheme] = {
     "NVFP4": ByBlock("nvfp4"),
     "NVFP4_AWQ": ByBlock("nvfp4"),
@@ -220,7 +225,7 @@ def _compressed_scheme(plan: Plan, weights: _Codes, inputs: _Codes | None, store
             sides = block.split("x") if isinstance(block, str) else None
             is_usual = sides == list(map(str, _BLOCK))
             return _fp8_blocks(plan, _BLOCK if is_usual else stored.indices("block_structure"))
-        if format := {("float4", 16): "nvfp4", ("float4", 32): "mxfp4", ("float8", 32): "mxfp8"}.get(form):
+        if format := _BLOCK_FORMATS.get(form):
             return ByBlock(format)
         codes = {"int8": "int8", "float8": _FP8}.get(weights.kind)
         if codes and weights.strategy in ("channel", "tensor") and inputs.strategy in ("token", "tensor"):

@@ -29,7 +29,7 @@ def read_rotary(
     base = rope.number("rope_theta", 1) if rope.has("rope_theta") else config.number(key, defaults.base)
     config.ignore(key, "partial_rotary_factor", _ORIGINAL)
     rope.ignore("partial_rotary_factor", "max_position_embeddings")
-    table = {"base": base, "context": model.context}
+    table: dict[str, Any] = {"base": base, "context": model.context}
     table |= _scaling(config, plan, rope, model.context, defaults.scaling_names)
     rotary.tables.append(table)
     if table.get("scaling") == "longrope":

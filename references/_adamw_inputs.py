@@ -16,7 +16,8 @@ _LEAST_SIZE = 2.0**-40
 
 def shape(case: CaseSettings) -> tuple[int, ...]:
     if case.rank < 2:
-        return (case.rows * case.columns,) * case.rank
+        sizes: tuple[int, ...] = (case.rows * case.columns,) * case.rank
+        return sizes
     return (case.rows, *(2, 3)[: case.rank - 2], case.columns)
 
 

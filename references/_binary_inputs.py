@@ -8,13 +8,13 @@ from functools import cache, partial
 import torch
 from torch import Tensor
 
-from kconform.contract import CaseSettings, Choice, Data, Flag, Operand, Real, Stream
+from kconform.contract import CaseSettings, Choice, Data, Flag, Operand, Param, Real, Stream
 
 from . import _numbers, _tensors
 
 _ALONG = Choice((*_tensors.DIMS.choices, "one", "scalar"), "all")
 _DTYPE = Choice(("same", *_tensors.DTYPES), "same")
-PARAMS = {
+PARAMS: dict[str, Param] = {
     # The axes along which an operand varies. `one` has a size of 1 on all, and `scalar` is 0-d.
     "a_along": _ALONG,
     "b_along": _ALONG,

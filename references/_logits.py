@@ -81,7 +81,8 @@ def logits(case: CaseSettings) -> Data:
             hidden = torch.full((case.vocab,), -math.inf)
             hidden[1::2] = -math.inf if case.floor is None else case.floor
             values = values.where(_open_tokens(stream, shape, case.masked) | leader, hidden)
-        return (values[:1].expand(shape) if case.alike else values) + case.shift
+        shifted: Tensor = values + case.shift
+        return shifted[:1].expand(shape) if case.alike else shifted
 
     return Data(shape, edit=edit)
 

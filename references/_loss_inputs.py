@@ -30,7 +30,8 @@ def _counted(case: CaseSettings) -> Tensor:
         "all_but_edges": _edges(case.tokens),
         "all_but_one": row == case.tokens // 2,
     }
-    return counted[case.ignored]
+    rows: Tensor = counted[case.ignored]
+    return rows
 
 
 def target(case: CaseSettings) -> Operand:

@@ -41,7 +41,8 @@ class Resampling:
     def along(self, x: Tensor, axis: int) -> Tensor:
         pixels, weights = self._taps(x.dtype)
         windows = x.movedim(axis, 0).index_select(0, pixels.flatten()).unflatten(0, pixels.shape)
-        return (weights[:, None] @ windows.flatten(2)).view(self.size, *windows.shape[2:]).movedim(0, axis)
+        y: Tensor = weights[:, None] @ windows.flatten(2)
+        return y.view(self.size, *windows.shape[2:]).movedim(0, axis)
 
     def _taps(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """Each result's pixels and their weights."""

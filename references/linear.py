@@ -33,4 +33,5 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if bias is None:
         return x @ weight.T
     # One step, because many kernels start their running sum from the bias.
-    return bias.addmm(x.flatten(0, -2), weight.T).unflatten(0, x.shape[:-1])
+    y: Tensor = bias.addmm(x.flatten(0, -2), weight.T).unflatten(0, x.shape[:-1])
+    return y

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
@@ -47,7 +49,13 @@ def adamw(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The kernel of `torch.optim.AdamW(fused=True)`. It takes one dtype, so 16 bits get a master copy."""
     master, steps = param.float(), torch.tensor(float(step), device=param.device)
-    scalars = {"lr": lr, "beta1": beta1, "beta2": beta2, "eps": eps, "weight_decay": weight_decay}
+    scalars: dict[str, Any] = {
+        "lr": lr,
+        "beta1": beta1,
+        "beta2": beta2,
+        "eps": eps,
+        "weight_decay": weight_decay,
+    }
     with refusals("must have same dtype, device, and layout"):
         torch._fused_adamw_(
             [master],

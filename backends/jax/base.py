@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from kconform import Backend, Session, Unavailable
 
@@ -41,7 +42,7 @@ class _Jax(ArrayLibrary):
         return jax.numpy.from_dlpack(x.clone(memory_format=torch.contiguous_format))
 
     def tensor(self, array: Any) -> Tensor:
-        return torch.from_dlpack(array).clone()
+        return from_dlpack(array).clone()
 
     def vjp(self, function: Callable[..., Any], arrays: Sequence[Any]) -> tuple[Any, Pullback]:
         import jax

@@ -81,9 +81,10 @@ def weight_only_linear(
         with conversion():
             # Its weight is code * scale + offset.
             offsets = -scales * (1 << bits - 1 if zeros is None else zeros)
-    options = {"group_size": group_size, "bits": bits, "mode": "mxfp4" if format == "mxfp4" else "affine"}
+    mode = "mxfp4" if format == "mxfp4" else "affine"
     words = weight.clone(memory_format=torch.contiguous_format).view(torch.uint32)
-    return run(partial(mx.quantized_matmul, **options), x, words, scales, offsets)
+    product = partial(mx.quantized_matmul, group_size=group_size, bits=bits, mode=mode)
+    return run(product, x, words, scales, offsets)
 
 
 @backend.kernel("sample", dtypes=FLOATS, calls="mlx.core.random.categorical", composed=True)

@@ -16,7 +16,7 @@ _MODES = {"nearest": "nearest", "bilinear": "linear", "bicubic": "cubic"}
 
 @backend.kernel("batched_matmul", dtypes=(*_FLOATS, "int32", "int64"), backward=False)
 def batched_matmul(a: Tensor, b: Tensor) -> Tensor:
-    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     columns = b.shape[-1:] if b.dim() > 1 else ()
     run("MatMul", [a, b], [y := a.new_empty((*batch, *a.shape[-2:-1], *columns))])
     return y

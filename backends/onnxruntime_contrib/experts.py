@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -77,6 +79,7 @@ def fused_moe(
         logs = x.new_full((len(x), len(down_weight)), NOT_CHOSEN).scatter(1, ids, weights.log().to(x.dtype))
     first_bias = None if gate_up_bias is None else _interleaved(gate_up_bias)
     y = like(x)
+    clamp: dict[str, Any] = {} if limit is None else {"swiglu_limit": float(limit)}
     run(
         "MoE",
         [x, logs, _interleaved(gate_up_weight), first_bias, down_weight, down_bias],
@@ -88,6 +91,6 @@ def fused_moe(
         swiglu_fusion=1,
         activation_alpha=float(alpha),
         activation_beta=float(offset),
-        **({} if limit is None else {"swiglu_limit": float(limit)}),
+        **clamp,
     )
     return y

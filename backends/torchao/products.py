@@ -98,7 +98,13 @@ def weight_only_linear(
     points = codes.new_zeros(scales.shape) if zeros is None else fresh(zeros - middle).view(torch.int8)
     if format == "int4":
         held = entry("quantization.IntxUnpackedToInt8Tensor", composed=True)(
-            codes, scales, points, torch.int4, (1, group_size), x.dtype, None
+            codes,
+            scales,
+            points,
+            torch.int4,  # type: ignore[attr-defined]
+            (1, group_size),
+            x.dtype,
+            None,
         )
     else:
         held = entry("quantization.Int8Tensor", composed=True)(

@@ -23,8 +23,13 @@ def layer(write: Writer, model: Decoder, attention: Attention) -> None:
     _projections(write, model.hidden, attention, heads * attention.head_dim, kv_heads * attention.head_dim)
     _norms_and_rotation(write, model, attention, sizes)
 
-    scores = {"scale": attention.scales, "softcap": attention.softcap, "alibi": attention.alibi}
-    scores["sinks"] = "near" if attention.sinks else None
+    sinks = "near" if attention.sinks else None
+    scores = {
+        "scale": attention.scales,
+        "softcap": attention.softcap,
+        "alibi": attention.alibi,
+        "sinks": sinks,
+    }
     if attention.alibi and plan.ranks > 1:
         plan.note(f"The ALiBi slopes are those of {heads} heads, not a rank's slice of the model's.")
     caches: list[dict[str, Any]] = [{}, _FP8_SCALES] if model.quantization.fp8_cache else [{}]

@@ -54,8 +54,8 @@ def _patches(write: Writer, encoder: Encoder) -> None:
         side = math.isqrt(encoder.positions)
         grid = {"batch": 1, "channels": encoder.hidden, "height": side, "width": side}
         grid |= {"out_height": _ROWS * encoder.merge, "out_width": _COLUMNS * encoder.merge}
-        params = {"mode": "bilinear", "align_corners": True}
-        write.plan.add("interpolate", "vision_positions_prefill", grid, params=params)
+        resampling = {"mode": "bilinear", "align_corners": True}
+        write.plan.add("interpolate", "vision_positions_prefill", grid, params=resampling)
 
 
 def _attention(write: Writer, encoder: Encoder) -> None:

@@ -53,7 +53,8 @@ def with_transforms(conv: Callable[..., Tensor]) -> Callable[..., Tensor]:
 @estimating()
 def _peaks(images: Tensor, groups: int) -> Tensor:
     """The square of each channel's largest pixel, as [batch, groups, channels]."""
-    return images.detach().flatten(2).abs().amax(2).square().unflatten(1, (groups, -1))
+    peaks: Tensor = images.detach().flatten(2).abs().amax(2).square().unflatten(1, (groups, -1))
+    return peaks
 
 
 @in_float32()

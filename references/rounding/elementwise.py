@@ -16,7 +16,7 @@ def library_function(fn: str, x: Tensor) -> Tensor:
 
 def _within_a_turn(x: Tensor) -> Tensor:
     """A library reduces an angle exactly, so that the error does not grow with it."""
-    with _disable_current_modes():  # type: ignore[no-untyped-call]
+    with _disable_current_modes():
         wide = x.detach().double()
         angle = torch.atan2(wide.sin(), wide.cos()).to(x.dtype)
     with in_float32():

@@ -66,8 +66,11 @@ computing(
 computing("abs", "of integers passes through float32", lambda x: x.float().abs(), ["int64", "int32"])
 for fn in ("exp", "sqrt", "tanh"):
     computing(
-        fn, "of float64 runs in float32", lambda x, fn=fn: getattr(x.float(), fn)().double(), ["float64"]
-    )  # type: ignore[misc]
+        fn,
+        "of float64 runs in float32",
+        lambda x, fn=fn: getattr(x.float(), fn)().double(),  # type: ignore[misc]
+        ["float64"],
+    )
 
 differentiating("abs", "is 1 at 0", lambda x: x.where(x >= 0, -x))
 differentiating("cos", "has the wrong sign", lambda x: -x.cos())

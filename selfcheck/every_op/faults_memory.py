@@ -83,10 +83,12 @@ for op, names in OPERANDS.items():
     )
     if op not in _MAY_OVERWRITE:
         catalogue.fault(op, f"{main} is used as scratch space")(partial(_use_as_scratch, op, main))
-    if op not in FORWARD_ONLY:
+    # A mean loss is a scalar, which has no strides.
+    if op not in (*FORWARD_ONLY, "linear_cross_entropy"):
         catalogue.fault(op, "the upstream strides are ignored", when=lambda case: "grad" in case.layouts)(
             _upstream(op, _as_if_contiguous)
         )
+    if op not in FORWARD_ONLY:
         report = GITHUB + "linkedin/Liger-Kernel/pull/376" if op == "rms_norm" else ""
         catalogue.fault(op, "the backward overwrites the upstream gradient", report=report)(
             _upstream(op, _consume)

@@ -23,7 +23,7 @@ def _backwards(start: Tensor, places: Tensor, terms: Tensor) -> Tensor:
 
 def _by_segments(start: Tensor, places: Tensor, terms: Tensor) -> Tensor:
     """The terms of an address are added in parts, and their sum is rounded before it meets the start."""
-    parts, part_of = (turns(places) // _PART * len(start) + places).unique(return_inverse=True)  # type: ignore[no-untyped-call]
+    parts, part_of = (turns(places) // _PART * len(start) + places).unique(return_inverse=True)
     partial_sums = widened(terms).new_zeros(len(parts)).index_add(0, part_of, widened(terms))
     return start + in_float32(torch.zeros_like(start), parts % max(len(start), 1), partial_sums)
 

@@ -27,7 +27,7 @@ def turns(places: Tensor) -> Tensor:
 def in_own_dtype(start: Tensor, places: Tensor, terms: Tensor) -> Tensor:
     """Atomic additions, each of which rounds."""
     total, turn = start.clone(), turns(places)
-    for part in turn.argsort().split(turn.bincount().tolist()) if len(places) else ():  # type: ignore[no-untyped-call]
+    for part in turn.argsort().split(turn.bincount().tolist()) if len(places) else ():
         total[places[part]] += terms[part]
     return total
 

@@ -15,7 +15,8 @@ def corrections(step: int, beta1: float, beta2: float) -> tuple[float, float]:
 
 
 def denominator(exp_avg_sq: Tensor, correction: float, eps: float) -> Tensor:
-    return exp_avg_sq.sqrt() / correction**0.5 + eps
+    root: Tensor = exp_avg_sq.sqrt() / correction**0.5 + eps
+    return root
 
 
 def stepped(param: Tensor, direction: Tensor, lr: float, weight_decay: float) -> Tensor:

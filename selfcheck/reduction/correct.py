@@ -37,7 +37,7 @@ def in_style(ops: Arithmetic, x: Tensor, fn: str, dims: tuple[int, ...], keepdim
         y = getattr(torch, fn)(rows, dim=1)
         # Welford's updates have no answer for an infinity.
         is_usual = fn in ("sum", "mean", "var", "logsumexp") and rows.numel()
-        return with_values(y, lambda y: _reduced(ops, fn, rows.detach())[:, 0]) if is_usual else y  # type: ignore[no-any-return]
+        return with_values(y, lambda y: _reduced(ops, fn, rows.detach())[:, 0]) if is_usual else y
 
     return reduce(x, fn, dims, keepdim, on_rows)
 

@@ -102,8 +102,10 @@ computing("argmax", "compares in bfloat16", lambda rows: rows.bfloat16().argmax(
 computing("argmax", "of a row of -inf is -1", lambda rows: rows.argmax(1).where(rows.amax(1) > -math.inf, -1))
 for fn in ("sum", "amax", "argmax", "logsumexp"):
     computing(
-        fn, "drops the last part-filled tile of 1024", lambda r, fn=fn: getattr(whole_tiles(r, 1024), fn)(1)
-    )  # type: ignore[misc]
+        fn,
+        "drops the last part-filled tile of 1024",
+        lambda r, fn=fn: getattr(whole_tiles(r, 1024), fn)(1),  # type: ignore[misc]
+    )
 
 differentiating("amax", "goes to one of a tie", lambda rows: rows.max(1).values)
 differentiating("mean", "is that of a sum", lambda rows: rows.sum(1))

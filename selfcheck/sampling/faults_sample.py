@@ -31,7 +31,7 @@ def with_numbers(name: str, numbers: Callable[[int, int], Tensor]) -> None:
 
 def with_noise(name: str, numbers: Callable[[int, int, int], Tensor], **declared: Any) -> None:
     """Gumbel noise. `numbers` gives one for each token of each row, from a seed."""
-    drawing(name, **declared)(lambda x, seed: (x + gumbel(numbers(*x.shape, seed))).argmax(-1))
+    drawing(name, **declared)(lambda x, seed: (x + gumbel(numbers(len(x), x.shape[1], seed))).argmax(-1))
 
 
 def counted(counters: Tensor) -> Tensor:

@@ -46,9 +46,9 @@ def only(trigger: Callable[[Any], object]) -> Callable[[Any], object]:
 
 def in_both(name: str, when: Callable[[Any], object] = bool, **declared: Any) -> Callable[[Sorter], Sorter]:
     def register(sorter: Sorter) -> Sorter:
-        fault = partial(catalogue.fault, name=name, when=only(when), **declared)
-        fault("sort")(lambda x, dim, descending, stable: sorter(x, dim, descending))
-        fault("topk")(lambda x, k, dim, largest: first(sorter(x, dim, largest), k, dim))
+        fault: Callable[..., Any] = partial(catalogue.fault, when=only(when), **declared)
+        fault("sort", name)(lambda x, dim, descending, stable: sorter(x, dim, descending))
+        fault("topk", name)(lambda x, k, dim, largest: first(sorter(x, dim, largest), k, dim))
         return sorter
 
     return register

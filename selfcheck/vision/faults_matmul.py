@@ -56,7 +56,7 @@ def narrow_sums(a: Tensor, b: Tensor) -> Tensor:
 
 @fault("a broadcast batch is walked modulo its count", when=has_ranks(4, 4))
 def modulo_batches(a: Tensor, b: Tensor) -> Tensor:
-    batch = torch.broadcast_shapes(a.shape[:2], b.shape[:2])  # type: ignore[no-untyped-call]
+    batch = torch.broadcast_shapes(a.shape[:2], b.shape[:2])
     walked = b.flatten(0, 1)[torch.arange(batch.numel()) % b.shape[:2].numel()]
     return batched_matmul(a, walked.unflatten(0, batch))
 
@@ -78,7 +78,8 @@ def guessed_axes(a: Tensor, b: Tensor) -> Tensor:
 
 @fault("an empty sum leaves the result unwritten", when=lambda case: case.inner == 0)
 def empty_sum(a: Tensor, b: Tensor) -> Tensor:
-    return writing(batched_matmul, partial(unwritten_from, 0, 0))(a=a, b=b)
+    y: Tensor = writing(batched_matmul, partial(unwritten_from, 0, 0))(a=a, b=b)
+    return y
 
 
 @fault("a vector keeps its axis", when=has_ranks(1, 3), check="signature")
@@ -93,7 +94,8 @@ def kept_axis(a: Tensor, b: Tensor) -> Tensor:
 )
 def folded_batch(a: Tensor, b: Tensor) -> Tensor:
     # Modelled: the report's result is right only at its start.
-    return writing(batched_matmul, partial(unwritten_from, 0, 1))(a=a, b=b)
+    y: Tensor = writing(batched_matmul, partial(unwritten_from, 0, 1))(a=a, b=b)
+    return y
 
 
 reported(

@@ -50,8 +50,8 @@ def conv(
     x: Tensor, weight: Tensor, stride: Axes, padding: Axes, dilation: Axes, groups: int, bias: Tensor | None
 ) -> Tensor:
     convolve = (F.conv1d, F.conv2d, F.conv3d)[len(stride) - 1]
-    dense = (each.float().contiguous() for each in (x, weight))
-    return with_bias(convolve(*dense, None, stride, padding, dilation, groups), bias).to(x.dtype)
+    dense, taps = x.float().contiguous(), weight.float().contiguous()
+    return with_bias(convolve(dense, taps, None, stride, padding, dilation, groups), bias).to(x.dtype)
 
 
 def group_norm(
