@@ -110,3 +110,10 @@ known_failures:
     message: cannot reshape tensor of 0 elements
     versions: {megatron-core: 0.16.1}
     reason: group_limited_topk lets a view infer the size of a group, which it cannot do with no tokens.
+
+  - case: linear_cross_entropy-*
+    where: {dtype: float32, backward: true}
+    check: gradients
+    versions: *tested
+    sometimes: true
+    reason: The fused cross-entropy rounds the logits' gradient to bfloat16, whatever their dtype.

@@ -51,3 +51,15 @@ known_failures:
     case: sparse_attention-*
     where: {unused_nan: true}
     reason: The lists only become a mask over all rows, so NaN in a row that no token lists reaches every result.
+
+  - &short_blocks
+    case: block_scaled_linear-*
+    where: {format: fp8, out_features: "% 128 != 0"}
+    check: [values, raised]
+    versions: *experts_tested
+    # A matrix of a single block is right.
+    sometimes: true
+    reason: >-
+      Fp8Dequantize takes a block's size to be the matrix's, divided by the number of scales. With a short
+      last block, it gives elements the wrong scale, or raises if the sizes do not divide.
+  - {<<: *short_blocks, where: {format: fp8, in_features: "% 128 != 0"}}

@@ -25,6 +25,12 @@ cases:
     params: {eps: [1e-8, 1e-5, 0.1]}
     values: [normal, small, tiny]
 
+  # Each rank can have a path of its own. One that stores this eps in float16 loses it.
+  - name: eps_ranks
+    shapes: *small
+    params: {eps: 1e-8, rank: [2, 4]}
+    values: [tiny, zero_rows]
+
   # Many rows and a model's width at once select the largest tiles and the deepest pipelines.
   - name: prefill
     shapes: {batch: 1, seq: 7, hidden: 2048}

@@ -64,6 +64,12 @@ cases:
     dtypes: [int64, int32, int8, uint8, bool]
     params: {fn: *rounded, numbers: [data, range]}
 
+  # Only the upper half of its range shows a byte that is read as signed.
+  - name: bytes_to_float
+    shapes: {d0: 8, d1: 35}
+    dtypes: uint8
+    params: {fn: *rounded, numbers: range}
+
   - name: scalar
     params: {fn: *every, rank: 0}
     dtypes: [float32, bfloat16]

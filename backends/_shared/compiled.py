@@ -21,6 +21,7 @@ _ON_THE_HOST = (
     "fused_moe",
     "gated_delta_rule",
     "paged_prefill",
+    "scaled_grouped_linear",
     "ssm_scan",
 )
 # Each call tries the guards of all earlier graphs, so they are dropped now and then.

@@ -8,10 +8,12 @@ from torch import Tensor
 from .._shared.onnx_operator import run
 from .base import backend
 
-_NUMBERS = ("float16", "bfloat16", "float32", "float64", "int64", "int32", "int8", "uint8")
+# TopK lacks bfloat16, and ScatterElements adds neither kind of 16-bit float.
+_WIDE_OR_WHOLE = ("float32", "float64", "int64", "int32", "int8", "uint8")
+_NUMBERS = ("float16", *_WIDE_OR_WHOLE)
 
 
-@backend.kernel("topk")
+@backend.kernel("topk", dtypes=_NUMBERS)
 def topk(x: Tensor, k: int, dim: int, largest: bool) -> tuple[Tensor, Tensor]:
     shape = [k if axis == dim % x.dim() else size for axis, size in enumerate(x.shape)]
     values, indices = x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)
@@ -40,7 +42,7 @@ def gather(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return y
 
 
-@backend.kernel("index_add", backward=False)
+@backend.kernel("index_add", dtypes=(*_WIDE_OR_WHOLE, "bool"), backward=False)
 def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     y = x.new_empty(x.shape)
     x, source = torch.atleast_1d(x, source)

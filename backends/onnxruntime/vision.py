@@ -41,7 +41,8 @@ def conv(
     return y
 
 
-@backend.kernel("group_norm", dtypes=_FLOATS, backward=False)
+# Its eps and its statistics are float32, whatever x is.
+@backend.kernel("group_norm", dtypes=("float16", "float32"), backward=False)
 def group_norm(x: Tensor, groups: int, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     run("GroupNormalization", [x, weight, bias], [y := like(x)], num_groups=groups, epsilon=eps)
     return y
