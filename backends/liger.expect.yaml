@@ -43,3 +43,24 @@ known_failures:
     reason: >-
       The loss is formed as log(sum) + max - target, left to right in float32, so a large maximum absorbs
       the logarithm.
+
+  - &padding_row
+    case: embedding-*
+    where: {padding_idx: ">= 0"}
+    check: values
+    message: got 0
+    versions: *tested
+    sometimes: true
+    reason: LigerEmbedding gives zeros for padding_idx, where nn.Embedding gives that row of the table.
+  - <<: *padding_row
+    where: {padding_idx: "< 0"}
+    check: gradients
+    message: expected 0.0
+    reason: LigerEmbedding does not count a negative padding_idx from the end, so that row gets a gradient.
+
+  - case: embedding-*
+    where: {d0*d1: 0}
+    check: raised
+    message: cannot reshape
+    versions: *tested
+    reason: The embedding cannot work out the width of a result with no rows.
