@@ -32,7 +32,7 @@ known_failures:
   # Dense operands that all have one layout pass.
   - &raw_memory
     case: adamw-*
-    where: {param: &strided [transposed, permuted, stepped, padded, channels_last, expanded]}
+    where: {param: &strided [transposed, permuted, stepped, padded, transposed_padded, channels_last, channels_last_padded, expanded]}
     check: [values, bounds, intact]
     devices: cpu
     sometimes: true

@@ -35,7 +35,7 @@ SCORE_PARAMS: dict[str, Param] = {
     "alibi": Flag(),
     "softcap": Real(minimum=1e-3),
     # The spread of the scores, and a number added to them all.
-    "sharpness": Real(1.0, minimum=1e-3),
+    "sharpness": Real(1.0, minimum=1e-3, farthest=100),
     "shift": Real(0.0),
 }
 

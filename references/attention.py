@@ -3,12 +3,18 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Data, Flag, Normal, Op, Rows
+from kconform.contract import Arguments, Batch, CaseSettings, Data, Flag, Normal, Op, Rows
 
 from . import _attention_inputs as shared
 from ._attention import Result, Window, attend
 from .rounding import attention as rounding
 from .rounding.substitution import with_steps
+
+
+def _batch(case: CaseSettings) -> Batch:
+    batched = [name for name in ("mask", "bias") if getattr(case, name) in ("full", "per_batch", "keys")]
+    return Batch(("q", "k", "v", *batched, "y", "lse"))
+
 
 op = Op(
     "attention",
@@ -39,6 +45,7 @@ op = Op(
     scratch=lambda case: (
         case.batch * case.heads * case.seq_k * (case.seq_q + max(case.head_dim, case.v_dim or 0))
     ),
+    batch=_batch,
 )
 
 

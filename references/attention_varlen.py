@@ -6,7 +6,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kconform.contract import Arguments, Built, CaseSettings, Choice, Data, Flag, Op, Rows, Size, Stream
+from kconform.contract import (
+    Arguments,
+    Batch,
+    Built,
+    CaseSettings,
+    Choice,
+    Data,
+    Flag,
+    Op,
+    Rows,
+    Size,
+    Stream,
+)
 
 from . import _attention_inputs as shared
 from ._attention import Result, Window, attend, rearranged
@@ -43,6 +55,7 @@ op = Op(
     scratch=lambda case: (
         case.sequences * case.heads * case.seq_k * (case.seq_q + max(case.head_dim, case.v_dim or 0))
     ),
+    batch=Batch(packed={"cu_seqlens_q": ("q", "y", "lse"), "cu_seqlens_k": ("k", "v")}),
 )
 
 

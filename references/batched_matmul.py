@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Choice, Integer, Op, Rows
+from kconform.contract import Arguments, Batch, CaseSettings, Choice, Integer, Op, Rows
 
 from ._gradient_range import beyond_float16
 from ._products import DTYPES, data, weights
@@ -42,6 +42,14 @@ def _scratch(case: CaseSettings) -> int:
     return matrices * max(rows * columns, case.inner * max(rows, columns))
 
 
+def _independent(case: CaseSettings) -> Batch | None:
+    """The slices of a, if they are those of the result."""
+    a, b, result = _shapes(case)
+    if len(a) < max(2, len(b)) or a[0] != result[0]:
+        return None
+    return Batch(("a", "y", *["b"] * (len(a) == len(b) > 2 and b[0] == a[0])))
+
+
 op = Op(
     "batched_matmul",
     family="tensor",
@@ -57,6 +65,8 @@ op = Op(
     dtypes=DTYPES,
     differentiable=("a", "b"),
     scratch=_scratch,
+    sums_products=True,
+    batch=_independent,
 )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Flag, Op, Real, Rows, Size
+from kconform.contract import Arguments, Batch, CaseSettings, Flag, Op, Real, Rows, Size
 
 from . import _block_values
 from ._block_formats import (
@@ -43,6 +43,7 @@ op = Op(
     output_dtypes=lambda case: {"codes": FORMATS[case.format].codes, "scales": FORMATS[case.format].scales},
     rowwise=("x",),
     scratch=lambda case: (case.tokens + (-case.tokens % 128 if case.square else 0)) * case.hidden,
+    batch=lambda case: None if case.square else Batch(("x", "codes", "scales")),
 )
 # A kernel may raise a block's peak this far, and an nvfp4 scale to the least normal e4m3.
 _PEAK_FLOOR, _NVFP4_FLOOR = 2.0**-9, 2.0**-6

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Data, Op
+from kconform.contract import Arguments, Batch, CaseSettings, Data, Op
 
 from . import _sequences as sequences
 from ._convolution import PARAMS, SHAPES, filter_arguments, filtered, with_bits
@@ -18,6 +18,7 @@ op = Op(
     outputs=("y", "final_state"),
     differentiable=("x", "weight", "bias", "initial_state"),
     scratch=lambda case: (sequences.tokens(case) + case.sequences * case.width) * case.channels * case.width,
+    batch=Batch(("initial_state", "final_state"), {"cu_seqlens": ("x", "y")}),
 )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Data, Op
+from kconform.contract import Arguments, Batch, CaseSettings, Data, Op
 
 from . import _sequences as sequences
 from ._convolution import PARAMS, SHAPES, filter_arguments, filtered, with_bits
@@ -19,6 +19,7 @@ op = Op(
     updates=("states",),
     nonfinite=("states",),
     scratch=lambda case: case.batch * case.channels * case.width,
+    batch=Batch(("x", "slots", "y"), distinct=True),
 )
 
 

@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Op
+from kconform.contract import Arguments, Batch, CaseSettings, Op
 
 from . import _delta_rule_inputs as shared
 from . import _sequences as sequences
@@ -27,6 +27,7 @@ op = Op(
     output_dtypes=lambda case: {"final_state": torch.float32},
     differentiable=("q", "k", "v", "g", "beta", "initial_state"),
     scratch=_scratch,
+    batch=Batch(("initial_state", "final_state"), {"cu_seqlens": ("q", "k", "v", "g", "beta", "y")}),
 )
 
 

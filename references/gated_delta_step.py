@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Op
+from kconform.contract import Arguments, Batch, CaseSettings, Op
 
 from . import _delta_rule_inputs as shared
 from . import _sequences as sequences
@@ -20,6 +20,7 @@ op = Op(
     updates=("states",),
     nonfinite=("states",),
     scratch=lambda case: case.batch * case.heads * case.key_dim * case.value_dim,
+    batch=Batch(("q", "k", "v", "g", "beta", "slots", "y"), distinct=True),
 )
 
 

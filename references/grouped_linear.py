@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Data, Op, Rows, Size, Weight
+from kconform.contract import Arguments, Batch, CaseSettings, Data, Op, Rows, Size, Weight
 
 from ._groups import GROUPS, group_sizes
 
@@ -18,7 +18,9 @@ op = Op(
     },
     params={"groups": GROUPS},
     differentiable=("x", "weight"),
+    sums_products=True,
     scratch=lambda case: case.tokens * case.out_features,
+    batch=Batch(("x", "y"), grouped_by="group_sizes"),
 )
 
 

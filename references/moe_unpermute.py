@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Built, CaseSettings, Data, Op, Rows, Size, Stream
+from kconform.contract import Arguments, Batch, Built, CaseSettings, Data, Op, Rows, Size, Stream
 
 from . import _dispatch
 from ._combine import add_up, weighted
@@ -17,6 +17,7 @@ op = Op(
     params={"weights": _dispatch.WEIGHTS, **_dispatch.PADDING_PARAMS},
     differentiable=("rows", "weights"),
     scratch=lambda case: case.tokens * case.k * case.hidden,
+    batch=Batch(("index", "weights", "y")),
 )
 
 

@@ -6,7 +6,7 @@ import math
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Built, CaseSettings, Data, Op, Operand, Rows, Size, Stream
+from kconform.contract import Arguments, Batch, Built, CaseSettings, Data, Op, Operand, Rows, Size, Stream
 
 from . import _attention_inputs as shared
 from . import _fp8_cache as fp8
@@ -32,6 +32,7 @@ op = Op(
     output_dtypes=shared.lse_dtype,
     nonfinite=("lse",),
     scratch=lambda case: case.batch * case.heads * (case.seq + case.block) * case.head_dim,
+    batch=Batch(("q", "block_table", "seq_lens", "y", "lse")),
 )
 
 

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kconform.contract import Arguments, Built, CaseSettings, Data, Flag, Op, Operand, Rows, Size
+from kconform.contract import Arguments, Batch, Built, CaseSettings, Data, Flag, Op, Operand, Rows, Size
 
 from . import _attention_inputs as shared
 from . import _fp8_cache as fp8
@@ -51,6 +51,7 @@ op = Op(
     output_dtypes=shared.lse_dtype,
     nonfinite=("lse",),
     scratch=_scratch,
+    batch=Batch(("block_table", "seq_lens"), {"cu_seqlens_q": ("q", "y", "lse")}),
 )
 
 

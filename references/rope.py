@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Data, Flag, Op, Rows, Size
+from kconform.contract import Arguments, Batch, CaseSettings, Data, Flag, Op, Rows, Size
 
 from ._rotation import rotate, tables
 
@@ -20,6 +20,7 @@ op = Op(
     params={"interleaved": Flag(), "batched_tables": Flag(), "float32_tables": Flag()},
     differentiable=("x",),
     rowwise=("x",),
+    batch=lambda case: Batch(("x", "y", *("cos", "sin") * case.batched_tables)),
 )
 
 

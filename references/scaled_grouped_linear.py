@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, Built, CaseSettings, Flag, Op, Rows, Size, Stream
+from kconform.contract import Arguments, Batch, Built, CaseSettings, Flag, Op, Rows, Size, Stream
 
 from . import _scaled_operands as scaled
 from ._block_formats import DTYPES
@@ -26,6 +26,7 @@ op = Op(
     params={"format": FORMAT, "groups": GROUPS, "codes": scaled.CODES, "nan_rows": Flag()},
     dtypes=DTYPES,
     scratch=lambda case: case.tokens * case.out_features,
+    batch=Batch(("x", "x_scale", "y"), grouped_by="group_sizes"),
 )
 
 

@@ -3,7 +3,19 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Data, Flag, Normal, Op, Rows, Size, Stream, Weight
+from kconform.contract import (
+    Arguments,
+    Batch,
+    CaseSettings,
+    Data,
+    Flag,
+    Normal,
+    Op,
+    Rows,
+    Size,
+    Stream,
+    Weight,
+)
 
 from . import _attention_inputs as shared
 from ._attention import attend
@@ -24,6 +36,7 @@ op = Op(
     outputs=("y", "out_bias"),
     differentiable=("x", "qkv_weight", "qkv_bias", "out_weight"),
     scratch=lambda case: case.batch * case.heads * case.seq * (case.seq + 3 * case.head_dim),
+    batch=lambda case: Batch(("x", "y"), axis=1) if case.mask == "none" else None,
 )
 _POWER = 0.4
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Op
+from kconform.contract import Arguments, Batch, CaseSettings, Op
 
 from . import _sequences, _state_space_inputs
 from ._state_space import advance, for_each_head, step_sizes, with_skip
@@ -34,6 +34,7 @@ op = Op(
     dtypes=("float16", "bfloat16", "float32"),
     differentiable=("x", "dt", "a", "b", "c", "d", "dt_bias", "initial_state"),
     scratch=_scratch,
+    batch=Batch(("initial_state", "final_state"), {"cu_seqlens": ("x", "dt", "b", "c", "y")}),
 )
 
 

@@ -3,7 +3,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Op
+from kconform.contract import Arguments, Batch, CaseSettings, Op
 
 from . import _sequences, _state_space_inputs
 from ._state_space import advance, for_each_head, step_sizes, with_skip
@@ -21,6 +21,7 @@ op = Op(
     updates=("states",),
     nonfinite=("states",),
     scratch=lambda case: case.batch * case.heads * case.head_dim * case.state_dim,
+    batch=Batch(("x", "dt", "b", "c", "slots", "y"), distinct=True),
 )
 
 

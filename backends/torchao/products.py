@@ -24,11 +24,10 @@ def scaled_linear(
     bias: Tensor | None,
 ) -> Tensor:
     rows = aligned(x_scale[:, None])
-    y: Tensor
     if x.dtype == torch.int8:
-        y = entry("kernel.int_scaled_matmul", composed=True)(x, weight.T, rows) * weight_scale
-        return (y if bias is None else y + bias).to(out_dtype)
-    y = entry("float8.inference.addmm_float8_unwrapped_inference", composed=True)(
+        wide: Tensor = entry("kernel.int_scaled_matmul", composed=True)(x, weight.T, rows) * weight_scale
+        return (wide if bias is None else wide + bias).to(out_dtype)
+    y: Tensor = entry("float8.inference.addmm_float8_unwrapped_inference", composed=True)(
         aligned(x), rows, aligned(weight).T, aligned(weight_scale[None]), out_dtype, bias=bias
     )
     return y

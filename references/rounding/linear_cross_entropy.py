@@ -40,8 +40,7 @@ class _MeanLoss(torch.autograd.Function):
         (x, weight, target), (logits, shifted, log_total) = ctx.operands, ctx.forward_steps
         restored = rounding_error(logits.clamp(-_RESTORABLE_LOGIT, _RESTORABLE_LOGIT))
         with in_float32():
-            # Like rows round alike, so a part of the log-sum-exp's error adds up over all of them.
-            shifted = shifted + restored + rounding_error(log_total.mean() + 1)
+            shifted = shifted + restored
         # A probability's own rounding, and that of its row's total.
         slope = (shifted - (log_total + rounding_error(torch.ones_like(log_total)))).exp()
         slope = slope - torch.zeros_like(slope).scatter_(1, target[:, None], 1.0)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
 from typing import Any, TypeVar
 
 from kconform.dtypes import ALL_DTYPES, dtype_names
@@ -16,6 +16,9 @@ SUITE_PACKAGE = "_kconform_suite_"
 
 REDUCED_MODES = ("tf32", "fp8_sums")
 """The kinds of less exact product that a kernel may declare."""
+
+PROMISES = ("deterministic", "batch_invariant", "graph_safe")
+"""What a kernel may promise beyond right numbers."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -105,6 +108,10 @@ class Kernel:
     calls: str = ""
     composed: bool = False
     reduced: tuple[str, ...] = ()
+    promises: tuple[str, ...] = ()
+    prepare: Callable[..., object] | None = None
+    launch: Callable[..., Any] | None = None
+    """With `prepare`, the part of `function` that follows it."""
 
     @cached_property
     def _parameters(self) -> tuple[frozenset[str], bool]:
@@ -162,27 +169,54 @@ class Backend:
         calls: str = "",
         composed: bool = False,
         reduced: Iterable[str] = (),
+        promises: Iterable[str] = (),
+        prepare: Callable[..., object] | None = None,
     ) -> Callable[[Function], Function]:
         """Register the adapter for `op`.
 
         `calls` names the vendor function; `composed` says that the op is built from smaller ones.
         `reduced` lists the less exact modes that its products use: "tf32" or "fp8_sums".
+        `promises` lists further checks: "deterministic", "batch_invariant" or "graph_safe".
+        `prepare` runs before each call, outside any graph, on those of the kernel's arguments that it names.
         """
         names = ALL_DTYPES if dtypes is None else dtype_names(dtypes)
-        modes = tuple(dict.fromkeys(_names(reduced)))
-        for mode in modes:
-            if mode not in REDUCED_MODES:
-                raise ValueError(f"unknown reduced mode {mode!r} (valid: {', '.join(REDUCED_MODES)})")
+        modes, promised = (
+            _among("reduced mode", reduced, REDUCED_MODES),
+            _among("promise", promises, PROMISES),
+        )
 
         def register(function: Function) -> Function:
             if op in self.kernels:
                 raise ValueError(f"backend {self.name!r} registers {op!r} twice")
-            self.kernels[op] = Kernel(
-                op, function, self.name, names, backward, _names(overwrites), calls, composed, modes
+            kernel = Kernel(
+                op, function, self.name, names, backward, _names(overwrites), calls, composed, modes, promised
             )
+            self.kernels[op] = _preparing(kernel, prepare) if prepare else kernel
             return function
 
         return register
+
+
+def _preparing(kernel: Kernel, prepare: Callable[..., object]) -> Kernel:
+    preparer = replace(kernel, function=prepare)
+
+    def prepare_on_its_own(**arguments: Any) -> None:
+        prepare(**{name: each for name, each in arguments.items() if preparer.takes(name)})
+
+    @wraps(kernel.function)
+    def both(**arguments: Any) -> Any:
+        prepare_on_its_own(**arguments)
+        return kernel.function(**arguments)
+
+    return replace(kernel, function=both, prepare=prepare_on_its_own, launch=kernel.function)
+
+
+def _among(what: str, names: Iterable[str], valid: tuple[str, ...]) -> tuple[str, ...]:
+    given = tuple(dict.fromkeys(_names(names)))
+    for name in given:
+        if name not in valid:
+            raise ValueError(f"unknown {what} {name!r} (valid: {', '.join(valid)})")
+    return given
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kconform.errors import InputError
+from kconform.backend import PROMISES
+from kconform.errors import InputError, unknown
 
 LEVELS = ("smoke", "standard", "full")
 DEFAULT_TIMEOUT = 300.0
@@ -44,6 +45,7 @@ FLAGS = (
     RunFlag(
         "--no-fallback", None, "Fail a call in which torch's own arithmetic ran, or work left the device."
     ),
+    RunFlag("--promise", "NAME", f"Also check this promise: {', '.join(PROMISES)}; repeatable.", True),
     RunFlag("--shard", "I/N", "Run part I of N, counted from 1."),
     RunFlag("--resume", None, "Finish the run that is in --out."),
     RunFlag("--no-cache", None, "Neither read nor write the reference cache."),
@@ -55,6 +57,14 @@ def split_names(values: Iterable[str] | None) -> list[str]:
     return list(
         dict.fromkeys(name.strip() for value in values or () for name in value.split(",") if name.strip())
     )
+
+
+def read_promises(values: Iterable[str] | None) -> tuple[str, ...]:
+    names = [name.lower().replace("-", "_") for name in split_names(values)]
+    for name in names:
+        if name not in PROMISES:
+            raise InputError(unknown("promise", name, PROMISES))
+    return tuple(name for name in PROMISES if name in names)
 
 
 def read_devices(text: str) -> list[str]:
@@ -69,13 +79,13 @@ def read_devices(text: str) -> list[str]:
     return devices
 
 
-def read_seconds(option: str, text: str | None, default: float) -> float:
+def read_seconds(option: str, text: str | None, default: float, unit: str = "seconds") -> float:
     try:
         seconds = float(text or default)
     except ValueError:
         seconds = math.nan
     if not seconds > 0:
-        raise InputError(f"{option} takes a number of seconds above 0, got {text!r}")
+        raise InputError(f"{option} takes a number of {unit} above 0, got {text!r}")
     return seconds
 
 

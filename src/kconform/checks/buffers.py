@@ -27,6 +27,10 @@ def bits(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.view(_BITS[tensor.element_size()])
 
 
+def poison(dtype: torch.dtype) -> int:
+    return _POISON.get(dtype, 1)
+
+
 def _placing(tensor: torch.Tensor) -> tuple[object, ...]:
     return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
 
@@ -46,7 +50,7 @@ class Buffer:
         raw, start = bits(self._host), self._geometry.offset
         has_gaps = self._geometry.length - 2 * start > values.numel()
         for part in (raw,) if has_gaps else (raw[:start], raw[-start:]):
-            part.fill_(_POISON.get(values.dtype, 1))
+            part.fill_(poison(values.dtype))
         distinct = tuple(slice(None) if stride else slice(1) for stride in self._geometry.strides)
         self._view(raw)[distinct] = bits(values)[distinct]
 

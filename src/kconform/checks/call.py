@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import signal
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ import torch
 
 from kconform.backend import Kernel, Unsupported
 from kconform.checks.buffers import Buffer
+from kconform.checks.far_buffer import FarBuffer
 from kconform.checks.plan import CallPlan, Site
 from kconform.checks.settings import settings_restored
 from kconform.checks.signature import Finding, require_plain, unpacked
-from kconform.contract.layouts import EXPANDED, GRADIENT, UPSTREAM
+from kconform.contract.layouts import EXPANDED, FAR, GRADIENT, UPSTREAM, applies
 from kconform.raw import same_bits
 from kconform.verdict.interface import Tensors
 
@@ -76,6 +77,8 @@ class Call:
         layout = self._plan.layouts.get(name, "contiguous")
         if layout in EXPANDED and name in self._plan.overwrites:
             layout = "contiguous"
+        if layout == FAR and applies(FAR, values.shape):
+            return FarBuffer(values, self._site.device)
         return Buffer(values, layout, self._site.device)
 
     def forward(self) -> None:
@@ -97,6 +100,13 @@ class Call:
         with self._kernel_runs("forward"):
             self._returned = self._kernel.function(**passed)
 
+    def beside(self, function: Callable[..., object]) -> None:
+        """Runs other code of the kernel's on the same arguments, and keeps what the forward returned."""
+        tensors = {name: buffer.same_tensor() for name, buffer in self._buffers.items()}
+        with self._blamed_on_kernel("forward"), settings_restored():
+            function(**self._arguments | tensors)
+            self._site.device.synchronize()
+
     def outputs(self) -> Tensors:
         """What the forward returned, on the host. Raises a Finding unless it is plain tensors."""
         outputs = unpacked(self._returned, self._plan.outputs, self._site.device)
@@ -116,9 +126,11 @@ class Call:
         else:
             seeds = {name: self._plan.copies.repeated(UPSTREAM, each) for name, each in upstream.items()}
         earlier = self._upstream
-        self._upstream = {
-            name: self._filled(earlier.get(name), UPSTREAM, each) for name, each in seeds.items()
-        }
+        self._upstream = {}
+        for name, each in seeds.items():
+            # There is one far allocation, so only the first output's gradient gets it.
+            is_taken = self._plan.layouts.get(UPSTREAM) == FAR and bool(self._upstream)
+            self._upstream[name] = self._filled(earlier.get(name), "" if is_taken else UPSTREAM, each)
         names = [name for name in self._upstream if name in ends]
         gradients = [self._upstream[name].tensor() for name in names]
         with self._kernel_runs("backward"):

@@ -13,8 +13,10 @@ import torch
 from kconform.backend import Kernel
 from kconform.checks.copies import Copies
 from kconform.checks.device import Device
+from kconform.checks.far_buffer import far_bytes
 from kconform.contract.case import Case
 from kconform.contract.inputs import CaseInputs
+from kconform.contract.layouts import UPSTREAM
 from kconform.contract.op import Arguments, Op
 from kconform.contract.operands import Operand
 
@@ -26,6 +28,8 @@ _LIVE_COPIES = {False: 4, True: 8}
 _NEVER_TOO_LARGE = 1 << 26
 # A case that needs over an eighth of the memory may run out through no fault of the kernel's.
 _LARGE_SHARE = 8
+# Too little for a copy of all that a far operand spans.
+_BESIDE_FAR = 1 << 32
 
 
 def refusal(kernel: Kernel, op: Op, case: Case, described: Arguments) -> str | None:
@@ -37,11 +41,12 @@ def refusal(kernel: Kernel, op: Op, case: Case, described: Arguments) -> str | N
 
 
 def untaken_options(kernel: Kernel, op: Op, described: Arguments) -> list[str]:
-    return [
-        name
-        for name, default in op.optional.items()
-        if not kernel.takes(name, op.opt_in) and described.get(name, default) != default
-    ]
+    return [name for name in options_set(op, described) if not kernel.takes(name, op.opt_in)]
+
+
+def options_set(op: Op, described: Arguments) -> list[str]:
+    """The optional arguments that are not at their defaults."""
+    return [name for name, default in op.optional.items() if described.get(name, default) != default]
 
 
 def host_bytes(footprint: int, backward: bool) -> int:
@@ -52,7 +57,13 @@ def host_bytes(footprint: int, backward: bool) -> int:
 class MemoryNeeds:
     """Estimated from a case's sizes, before anything is allocated."""
 
-    def __init__(self, inputs: CaseInputs, copies: Copies, backward: bool, device: Device) -> None:
+    def __init__(
+        self, inputs: CaseInputs, copies: Copies, backward: bool, device: Device, far: str | None = None
+    ) -> None:
+        """`far` names the operand that has that layout."""
+        self._far_itemsize = inputs.dtype_of_operand(inputs.described.get(far)).itemsize if far else 0
+        # An output, and so its upstream gradient, may be float32.
+        self._far_itemsize = max(self._far_itemsize, 4 * (far == UPSTREAM and bool(inputs.declared_dtypes)))
         self._device = device
         self._elements = inputs.footprint
         self._on_device = _LIVE_COPIES[backward] * sum(
@@ -64,6 +75,15 @@ class MemoryNeeds:
         self._limit = 0
 
     def refusal(self) -> str | None:
+        if not self._far_itemsize:
+            self._device.release_far_memory()
+        elif (far := far_bytes(self._device, self._far_itemsize)) is None:
+            return "too large for the device: a far operand needs over half of its free memory"
+        else:
+            try:
+                self._device.far_memory(far[1])
+            except (OSError, torch.cuda.OutOfMemoryError):
+                return f"the machine does not grant the {_gib(far[1])} of addresses that a far operand needs"
         if self._on_host < _NEVER_TOO_LARGE:
             return None
         if self._on_host > (available := _host_memory()):
@@ -76,7 +96,10 @@ class MemoryNeeds:
 
     def excuse(self, error: BaseException) -> str | None:
         """Running out of memory on a small case is the kernel's fault."""
-        if self._limit and (isinstance(error, MemoryError) or "can't allocate memory" in str(error)):
+        on_host = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
+        if self._far_itemsize and (on_host or isinstance(error, torch.cuda.OutOfMemoryError)):
+            return "it ran out of memory, as a copy of all that a far operand spans would"
+        if self._limit and on_host:
             return f"too large for the host: it ran out of the free {_gib(self._limit)}"
         memory = self._device.memory() if isinstance(error, torch.cuda.OutOfMemoryError) else None
         if memory and max(self._on_device, 4 * self._elements) * _LARGE_SHARE > memory[1]:
@@ -90,10 +113,11 @@ class MemoryNeeds:
         No estimate knows a kernel's temporaries, and Linux grants them all, then kills some process.
         Accelerators' drivers reserve far more addresses than they use, so they get no such limit.
         """
-        is_small = self._device.module or self._on_host < _NEVER_TOO_LARGE
-        if is_small or self._on_host * _LARGE_SHARE < (available := _host_memory()):
+        is_small = self._on_host < _NEVER_TOO_LARGE or self._on_host * _LARGE_SHARE < _host_memory()
+        if self._device.module or (is_small and not self._far_itemsize):
             yield
             return
+        available = min(_host_memory(), _BESIDE_FAR) if is_small else _host_memory()
         self._limit, limits = available, resource.getrlimit(resource.RLIMIT_AS)
         most = psutil.Process().memory_info().vms + available * 9 // 10
         if limits[0] == resource.RLIM_INFINITY or most < limits[0]:

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import ctypes
+import hashlib
+import mmap
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import torch
 
+_MAP_NORESERVE = 0x4000
 _BUSY_WIDTH = 2048
 _BUSY_PRODUCTS = 16
+_BUSY_THREADS, _BUSY_BYTES = 2, 1 << 18
 
 # glibc fills each new block with the complement of this value's low byte. All ones is NaN in every dtype.
 _M_PERTURB, _FILL_WITH_ONES = -6, 0x100
@@ -22,6 +28,8 @@ class Device:
         self.name = name
         self.type = name.partition(":")[0]
         self.module: Any = None if self.type == "cpu" else getattr(torch, self.type)
+        self.far: torch.Tensor | None = None
+        """The one allocation that far operands take in turn."""
 
     def send(self, tensor: torch.Tensor) -> torch.Tensor:
         """A copy on the device."""
@@ -62,6 +70,35 @@ class Device:
             return None
         return int(self.module.memory_allocated()), int(self.module.mem_get_info()[1])
 
+    def has_room_for(self, size: int) -> bool:
+        """Whether a far allocation of that size takes at most half of what is free. A host commits none."""
+        if self.module is None or self.far_size >= size:
+            return True
+        if not hasattr(self.module, "mem_get_info"):
+            return False
+        return bool(2 * size <= self.module.mem_get_info()[0] + self.far_size)
+
+    @property
+    def far_size(self) -> int:
+        return 0 if self.far is None else len(self.far)
+
+    def far_memory(self, size: int) -> torch.Tensor:
+        if self.far is None or len(self.far) < size:
+            self.release_far_memory()
+            if self.module:
+                self.far = torch.empty(size, dtype=torch.uint8, device=self.name)
+            else:
+                pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+                with suppress(OSError):
+                    pages.madvise(mmap.MADV_NOHUGEPAGE)
+                self.far = torch.frombuffer(pages, dtype=torch.uint8)
+        return self.far
+
+    def release_far_memory(self) -> None:
+        if self.far is not None:
+            self.far = None
+            getattr(self.module, "empty_cache", lambda: None)()
+
     @contextmanager
     def poisoning(self, sizes: Iterable[int]) -> Iterator[None]:
         """Fresh memory holds NaN in here, so that an element left unwritten cannot pass by luck."""
@@ -83,13 +120,53 @@ class Device:
 
         A kernel that launches on the default stream instead is then late for whoever reads its result.
         """
-        if not hasattr(self.module, "Stream") or not hasattr(self.module, "stream"):
+        if not self._has_streams:
             yield
             return
         self.synchronize()
-        busy = torch.zeros(_BUSY_WIDTH, _BUSY_WIDTH, device=self.name)
-        for _ in range(_BUSY_PRODUCTS):
-            busy = busy @ busy
+        self._keep_busy()
         with self.module.stream(self.module.Stream()):
             yield
         self.synchronize()
+
+    def _keep_busy(self) -> None:
+        busy = torch.zeros(_BUSY_WIDTH, _BUSY_WIDTH, device=self.name)
+        for _ in range(_BUSY_PRODUCTS):
+            busy = busy @ busy
+
+    @contextmanager
+    def under_load(self) -> Iterator[None]:
+        """Other work competes with what runs in here, so that the timing of a race changes."""
+        if self._has_streams:
+            with self.module.stream(self.module.Stream()):
+                self._keep_busy()
+            yield
+            self.synchronize()
+            return
+        done, block = threading.Event(), bytes(_BUSY_BYTES)
+
+        def compete() -> None:
+            # Hashing releases the interpreter's lock, and leaves torch's threads and settings alone.
+            while not done.is_set():
+                hashlib.sha256(block)
+
+        with ThreadPoolExecutor(_BUSY_THREADS) as pool:
+            try:
+                for _ in range(_BUSY_THREADS):
+                    pool.submit(compete)
+                yield
+            finally:
+                done.set()
+
+    @property
+    def _has_streams(self) -> bool:
+        return hasattr(self.module, "Stream") and hasattr(self.module, "stream")
+
+    @property
+    def has_graphs(self) -> bool:
+        return hasattr(self.module, "graph") and hasattr(self.module, f"{self.type.upper()}Graph")
+
+    def new_graph(self) -> tuple[Any, AbstractContextManager[Any]]:
+        """A CUDAGraph, NPUGraph or MLUGraph, and the context that captures work into it."""
+        graph = getattr(self.module, f"{self.type.upper()}Graph")()
+        return graph, self.module.graph(graph)

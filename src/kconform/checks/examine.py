@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Collection
 
-from kconform.backend import Kernel, notes
+from kconform.backend import PROMISES, Kernel, notes
 from kconform.checks.capability import MemoryNeeds, refusal, untaken_options
 from kconform.checks.copies import Copies
 from kconform.checks.plan import CallPlan, Repeat, Site
 from kconform.checks.sequence import CallSequence
 from kconform.contract.case import Case
+from kconform.contract.distributions import NAN_ROWS
 from kconform.contract.inputs import CaseInputs
+from kconform.contract.layouts import FAR
 from kconform.contract.op import Op
 from kconform.results.records import Outcome, outcome
 from kconform.verdict.interface import CaseError
@@ -33,8 +36,11 @@ def check_kernel(
     site, inputs = site or Site(), oracle.inputs
     if reason := refusal(kernel, inputs.op, case, inputs.described):
         return outcome("unsupported", reason)
-    plan = dataclasses.replace(plan_calls(kernel, inputs, case), figures=figures, repeat=repeat)
-    memory = MemoryNeeds(inputs, plan.copies, case.backward, site.device)
+    plan = dataclasses.replace(
+        plan_calls(kernel, inputs, case, site.promises), figures=figures, repeat=repeat
+    )
+    far = next((name for name, layout in case.layouts.items() if layout == FAR), None)
+    memory = MemoryNeeds(inputs, plan.copies, case.backward, site.device, far)
     if reason := memory.refusal():
         return outcome("unsupported", reason)
     try:
@@ -59,9 +65,11 @@ def check_kernel(
     return result
 
 
-def plan_calls(kernel: Kernel, inputs: CaseInputs, case: Case) -> CallPlan:
+def plan_calls(kernel: Kernel, inputs: CaseInputs, case: Case, promises: Collection[str] = ()) -> CallPlan:
     op, plan_others = inputs.op, case.after is not None
     is_large = plan_others and case.cost(inputs.footprint) > _LARGE_ELEMENTS
+    promised = tuple(name for name in PROMISES if name in (*promises, *kernel.promises))
+    other = _other_case(kernel, op, case) if plan_others else None
     return CallPlan(
         outputs=op.outputs_for(inputs.described),
         opt_in=op.opt_in,
@@ -70,7 +78,11 @@ def plan_calls(kernel: Kernel, inputs: CaseInputs, case: Case) -> CallPlan:
         overwrites=op.overwrites,
         updates=op.updates,
         differentiable=op.differentiable if inputs.differentiated else (),
-        other=_other_case(kernel, op, case) if plan_others else None,
+        other=other,
+        promises=promised,
+        batch=op.batch_of(case.settings()) if promised or case.values == NAN_ROWS else None,
+        nan_rows=case.values == NAN_ROWS,
+        reseeded=(other or _other_case(kernel, op, case)) if promised else None,
         earlier_calls=_EARLIER_CALLS_IF_LARGE if is_large else _EARLIER_CALLS,
         draws=op.own_judge.draws if op.own_judge else 0,
         tolerance=case.tolerance,

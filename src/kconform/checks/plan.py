@@ -12,6 +12,7 @@ from kconform.checks.copies import Copies
 from kconform.checks.device import Device
 
 if TYPE_CHECKING:
+    from kconform.contract.batch import Batch
     from kconform.contract.case import Case, Tolerance
 
 Repeat = Literal["always", "after a pass", "never"]
@@ -32,6 +33,11 @@ class CallPlan:
     other: Case | None = None
     """The case whose values go into the calls that are not judged."""
     earlier_calls: int = 0
+    promises: tuple[str, ...] = ()
+    nan_rows: bool = False
+    batch: Batch | None = None
+    reseeded: Case | None = None
+    """The case whose values a graph is captured on."""
     draws: int = 0
     tolerance: Tolerance | None = None
     repeat: Repeat = "always"
@@ -53,5 +59,7 @@ class Site:
     printed: Callable[[], str] = str
     """Gives what the process has printed during this case."""
     no_fallback: bool = False
+    promises: tuple[str, ...] = ()
+    """Those that every kernel is held to."""
     too_large: Callable[[BaseException], str | None] = lambda error: None
     """Says why an error is the machine's fault and not the kernel's, if it is."""

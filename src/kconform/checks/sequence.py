@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from typing import cast
 
 import torch
 
@@ -12,8 +13,10 @@ from kconform.backend import Kernel, Unsupported, notes
 from kconform.checks.call import Call
 from kconform.checks.copies import Results
 from kconform.checks.fallback import FallbackWatch, extent, fallback_warnings
+from kconform.checks.isolation import beside_nan_rows
 from kconform.checks.other_calls import OtherCalls
 from kconform.checks.plan import CallPlan, Site
+from kconform.checks.promises import Promises
 from kconform.checks.signature import Finding, mismatches
 from kconform.raw import same_bits
 from kconform.results.records import Check, FailedCheck, Outcome, failure, outcome
@@ -66,11 +69,18 @@ class CallSequence:
         can_repeat = bool(first.parts) and "raised" not in first.checks
         if can_repeat and (plan.repeat == "always" or (plan.repeat == "after a pass" and not first.failed)):
             self._repeat(first)
+        if plan.nan_rows and not first.failed and not first.declined:
+            self._check_isolation(first)
         self._look_for_fallback(first)
+        if plan.promises and not first.failed and not first.declined:
+            self._check_promises(first)
         if first.failed:
             return self._failure(first.failed) | self._recorded
         if first.declined:
-            return outcome("unsupported", first.declined)
+            promises: Outcome = (
+                {"promises": self._recorded["promises"]} if "promises" in self._recorded else {}
+            )
+            return outcome("unsupported", first.declined) | promises
         return outcome("passed") | self._recorded
 
     def _round(self, is_repeat: bool = False) -> _Round:
@@ -172,6 +182,30 @@ class CallSequence:
             warned = f"the work left the device: {warnings[0]}" if warnings else ""
             if objection := warned or self._fallback.objection():
                 first.add([Finding("fallback", objection)])
+
+    def _check_isolation(self, first: _Round) -> None:
+        opening = "with NaN in every third row, from row 1"
+        try:
+            outputs = beside_nan_rows(self._kernel, self._plan, self._site, self._arguments)
+        except Finding as finding:
+            first.add([Finding(finding.check, f"{opening}, {finding.message}")])
+        except Unsupported as error:
+            first.declined = f"{opening}: {error}"
+        else:
+            failed = self._oracle.assess(outputs, (), self._plan.tolerance, False).failed if outputs else ()
+            first.add(
+                Finding("values", f"{opening}, the others are wrong: {each['message']}") for each in failed
+            )
+
+    def _check_promises(self, first: _Round) -> None:
+        promises = Promises(self._kernel, self._plan, self._oracle, self._site)
+        outcomes = self._recorded["promises"] = {}
+        for name in self._plan.promises:
+            outcomes[name], message = promises.check(name, has_backward="forward_only" not in self._recorded)
+            if outcomes[name] == "broken":
+                first.add([Finding(cast(Check, name), message)])
+            elif message:
+                first.declined = message
 
     def _failure(self, failed: list[FailedCheck]) -> Outcome:
         result = failure(failed)

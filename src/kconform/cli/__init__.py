@@ -16,6 +16,7 @@ from kconform.exit_codes import BAD_INPUT
 
 _COMMANDS = (
     "run",
+    "fuzz",
     "list",
     "validate",
     "doctor",

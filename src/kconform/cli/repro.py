@@ -9,7 +9,7 @@ import click
 
 from kconform.cli.options import run_options
 from kconform.errors import InputError
-from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_seconds, read_seed, split_names
+from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_promises, read_seconds, read_seed, split_names
 from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.worker.process import supervisor
@@ -23,7 +23,7 @@ _BUDGET = 120
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=_PATH)
 @click.option("--backend", metavar="NAME", multiple=True, help="The backend, unless CASE_ID ends in [NAME].")
 @click.option("--device", metavar="DEV", help="Device, such as cuda:1; for several ranks, a list.")
-@run_options("--suite", "--timeout", "--seed", "--require-all", "--no-fallback", "--no-cache")
+@run_options("--suite", "--timeout", "--seed", "--require-all", "--no-fallback", "--promise", "--no-cache")
 @click.option(
     "--cases", metavar="PATH", multiple=True, type=_PATH, help="Like PATH, but passed over if it is missing."
 )
@@ -40,6 +40,7 @@ def command(
     seed: str | None,
     require_all: bool,
     no_fallback: bool,
+    promise: tuple[str, ...],
     no_cache: bool,
     cases: tuple[Path, ...],
     shrink: bool,
@@ -57,7 +58,13 @@ def command(
         raise InputError("repro takes one --backend")
     patience = read_seconds("--timeout", timeout, DEFAULT_TIMEOUT)
     options = RunnerOptions(
-        next(iter(devices), None), patience, not no_cache, devices, read_seed(seed), no_fallback
+        next(iter(devices), None),
+        patience,
+        not no_cache,
+        devices,
+        read_seed(seed),
+        no_fallback,
+        read_promises(promise),
     )
     seconds = read_seconds("--budget", budget, _BUDGET)
     # It takes longest to start, so it goes before the imports that bring torch in.

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from kconform.cli.options import run_options
+from kconform.cli.options import WithPytestArguments, run_options
 from kconform.errors import InputError, Place
 from kconform.exit_codes import BAD_INPUT, NO_FINDINGS, NOT_VERIFIED
 from kconform.flags import FLAGS
@@ -21,14 +21,7 @@ _PLUGINS = ("-pkconform.plugin", "-pxdist", "-pmetadata", "-phtml")
 _BRIEF = ("-q", "--tb=no", "-rN")
 
 
-class _WithPytestArguments(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        split = args.index("--") if "--" in args else len(args)
-        ctx.obj = args[split + 1 :]
-        return super().parse_args(ctx, args[:split])
-
-
-@click.command("run", cls=_WithPytestArguments, options_metavar="[OPTIONS] [-- PYTEST_ARGS]")
+@click.command("run", cls=WithPytestArguments, options_metavar="[OPTIONS] [-- PYTEST_ARGS]")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @run_options()
 @click.option(

@@ -1,5 +1,6 @@
 """What a reference file uses to describe an op. See docs/op-api.md."""
 
+from kconform.contract.batch import Batch
 from kconform.contract.fields import Choice, Flag, GradientInto, Integer, Param, Real, Rows, Size
 from kconform.contract.group import GroupOp, Peers
 from kconform.contract.op import Arguments, Axes, CaseSettings, Op
@@ -12,6 +13,7 @@ from kconform.stream import Stream
 __all__ = [
     "Arguments",
     "Axes",
+    "Batch",
     "Built",
     "CaseSettings",
     "Choice",

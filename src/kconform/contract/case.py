@@ -48,6 +48,8 @@ class Case:
     place: Place | None = None
     run_seed: int | None = None
     """From --seed. It draws other values, and leaves the id alone."""
+    final_limits: bool = False
+    """Judge by all noisy runs even where fewer would decide, so that the recorded ratio is the true one."""
 
     @property
     def expanded(self) -> tuple[str, ...]:
@@ -61,7 +63,7 @@ class Case:
         other_axes = [
             (name, self.layouts[name]) for name in self.expanded if self.layouts[name] != "expanded"
         ]
-        return repr((*parts, self.expanded, self.run_seed, *other_axes))
+        return repr((*parts, self.expanded, self.run_seed, *other_axes, *["final"] * self.final_limits))
 
     def settings(self) -> CaseSettings:
         named = {**self.shapes, **self.params}

@@ -11,6 +11,7 @@ import torch
 
 from kconform.stream import Stream
 
+SPARSE, NAN_ROWS = ONLY_BY_NAME = ("sparse", "nan_rows")
 _OUTLIER_SHARE = 1 / 48
 # Integers reach the ends of their range.
 _HUGE_EXPONENTS = {"float16": 11, "int64": 57, "int32": 26, "int8": 3, "uint8": 4}
@@ -28,6 +29,7 @@ class Distribution:
     sign: int = 0
     special_rows: Literal["zero", "flat"] | None = None
     upstream_exponent: int = 0
+    is_sparse: bool = False
 
     def magnitude(self, power: float = 1.0) -> float:
         """The factor on the data's spread."""
@@ -102,10 +104,16 @@ def _distributions(dtype: str) -> dict[str, Distribution]:
         "tiny_grad": Distribution(upstream_exponent=-10 if narrow else -30),
         # As under loss scaling.
         "huge_grad": Distribution(upstream_exponent=7 if narrow else 24),
+        # Every sum of products is exact, so one lost term shows however long the sum is.
+        SPARSE: Distribution(is_sparse=True),
+        # A further call has the NaN, so the reference never meets it.
+        NAN_ROWS: Distribution(),
     }
 
 
-DISTRIBUTIONS = tuple(_distributions("float32"))
+DISTRIBUTIONS = tuple(name for name in _distributions("float32") if name not in ONLY_BY_NAME)
+"""What sweeps and `all` go through."""
+NAMED_DISTRIBUTIONS = (*DISTRIBUTIONS, *ONLY_BY_NAME)
 
 
 def distribution(name: str, dtype: str) -> Distribution:

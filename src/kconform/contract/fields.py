@@ -142,6 +142,8 @@ class Real:
     default: float | None = None
     minimum: float = -1e12
     maximum: float = 1e12
+    farthest: float = math.inf
+    """Where a search stops. Larger magnitudes are fair only in the cases that were made for them."""
     required = False
 
     def read(self, text: str) -> float | None:

@@ -20,6 +20,8 @@ from kconform.stream import Stream
 _FLOAT16_GRADIENT_ROOM = 1024
 # The spread of an integer operand whose float twin has a spread of 1.
 _INTEGER_SPREAD = 8
+# A sum of this many random signs, and each part of it, stays far below the 256 up to which bfloat16 counts.
+_SPARSE_TERMS = 512
 
 
 def operands(op: Op, settings: CaseSettings) -> dict[str, Operand]:
@@ -45,6 +47,16 @@ class CaseInputs:
         """Of a float result, unless the op declares another."""
         self.declared_dtypes = op.output_dtypes(self.settings)
         self._expanded = {name: case.layouts[name] for name in case.expanded}
+
+    @property
+    def has_like_terms(self) -> bool:
+        """Whether expanded operands make sums of equal terms, whose errors add up and do not cancel."""
+        floats = [
+            name for name in self._expanded if name == UPSTREAM or self._is_float(self.described.get(name))
+        ]
+        return len(floats) > 1 or any(
+            name != UPSTREAM and self._expanded[name] != "expanded" for name in floats
+        )
 
     def _is_float(self, value: object) -> bool:
         return value is not None and self.dtype_of_operand(value).is_floating_point
@@ -77,6 +89,8 @@ class CaseInputs:
             values = _as_integers(values, stream, dtype)
         if operand.edit:
             values = operand.edit(values, stream)
+        if self.settings.profile.is_sparse and dtype.is_floating_point and not isinstance(operand, Built):
+            values = _sparse(values, stream) if name == self.op.arguments[0] else _signs(values)
         if values.shape != operand.shape:
             raise ValueError(f"{name} is declared as {operand.shape} but built as {tuple(values.shape)}")
         values = values.to(dtype)
@@ -92,6 +106,8 @@ class CaseInputs:
             growth = distribution.peak() * (rows if expanded else math.sqrt(rows))
             exponent = min(exponent, math.frexp(_FLOAT16_GRADIENT_ROOM / growth)[1] - 1)
         values = self.settings.stream(GRADIENT + name).normal(shape).mul_(2.0**exponent)
+        if distribution.is_sparse:
+            values = _sparse(values, self.settings.stream(f"zeros of {GRADIENT}{name}"))
         if shape and shape[-1] < max(shape):
             # For the sums over rows that make a weight's gradient.
             distribution.weigh_end(values)
@@ -103,6 +119,19 @@ class CaseInputs:
         for axis in expanded_axes(values.shape, self._expanded.get(operand, "contiguous")):
             values = values.narrow(axis, 0, 1).expand_as(values)
         return values
+
+
+def _signs(values: torch.Tensor) -> torch.Tensor:
+    return torch.ones_like(values).copysign(values)
+
+
+def _sparse(values: torch.Tensor, stream: Stream) -> torch.Tensor:
+    """0 and ±1. The ends of the longest axis, which loops lose, have no zeros."""
+    longest = max(values.shape, default=1)
+    kept = stream.chance(min(0.75, _SPARSE_TERMS / max(1, longest)), values.shape)
+    if values.dim() and values.numel():
+        kept.movedim(values.shape.index(longest), 0)[[0, -1]] = True
+    return _signs(values) * kept
 
 
 def _as_integers(values: torch.Tensor, stream: Stream, dtype: torch.dtype) -> torch.Tensor:

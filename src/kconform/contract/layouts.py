@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,9 @@ CHANNELS_LAST = ("channels_last", "channels_last_padded")
 """For images, whose second axis holds the channels. Only a case that names one gets it."""
 EXPANDED = ("expanded", "expanded_last", "expanded_all")
 """Stride 0 on the first axis that is longer than 1, on the last such axis, or on every one."""
-ONLY_BY_NAME = (*CHANNELS_LAST, *EXPANDED[1:])
+FAR = "far"
+"""Rows so far apart that the last lies beyond 2^32 elements."""
+ONLY_BY_NAME = (FAR, *CHANNELS_LAST, *EXPANDED[1:], "transposed_padded", "unit_strides_0")
 NAMED_LAYOUTS = (*LAYOUTS, *ONLY_BY_NAME)
 UPSTREAM = "grad"
 """The name of the upstream gradient, wherever operands are named."""
@@ -22,6 +25,8 @@ GRADIENT = "grad "
 GUARD = 256
 # Rows stay aligned for 16-byte loads, so that a kernel's fast path is the one that meets the gaps.
 _ROW_PADDING = 8
+# Each far row touches several pages of its own.
+_MOST_FAR_ROWS, _MOST_FAR_ELEMENTS = 1 << 12, 1 << 22
 
 
 @dataclass(frozen=True)
@@ -35,13 +40,28 @@ class Geometry:
 
 def applies(layout: str, shape: Sequence[int]) -> bool:
     """Whether a tensor of this shape can differ from a contiguous one in that way."""
-    if layout == "transposed":
+    if layout in ("transposed", "transposed_padded"):
         return len(shape) >= 2
     if layout == "permuted" or layout in CHANNELS_LAST:
         return len(shape) >= 3
     if layout == "padded":
         return len(shape) >= 2
+    if layout == FAR:
+        axis = rows_axis(shape)
+        return (
+            axis < len(shape) - 1
+            and 0 not in shape
+            and shape[axis] <= _MOST_FAR_ROWS
+            and math.prod(shape) <= _MOST_FAR_ELEMENTS
+        )
+    if layout == "unit_strides_0":
+        return 1 in shape
     return layout not in EXPANDED or bool(expanded_axes(shape, layout))
+
+
+def rows_axis(shape: Sequence[int]) -> int:
+    """The first that is longer than 1."""
+    return next((axis for axis, size in enumerate(shape) if size > 1), len(shape))
 
 
 def expanded_axes(shape: Sequence[int], layout: str) -> list[int]:
@@ -54,6 +74,10 @@ def geometry(shape: Sequence[int], layout: str) -> Geometry:
     room = [max(size, 1) for size in shape]
     if layout == "transposed" and applies(layout, shape):
         order[-2:] = order[-1], order[-2]
+    elif layout == "transposed_padded" and applies(layout, shape):
+        # Some columns of a wider matrix. Unlike a transposed one, a single row of it is not dense.
+        order[-2:] = order[-1], order[-2]
+        room[-2] += _ROW_PADDING
     elif layout == "permuted" and applies(layout, shape):
         order[-3:-1] = order[-2], order[-3]
     elif layout == "padded" and applies(layout, shape):
@@ -64,6 +88,9 @@ def geometry(shape: Sequence[int], layout: str) -> Geometry:
         if layout == "channels_last_padded":
             room[1] += _ROW_PADDING
     shared = expanded_axes(shape, layout)
+    if layout == "unit_strides_0":
+        # Still dense, but a kernel that tells layouts by their strides may take it for another.
+        shared = [axis for axis, size in enumerate(shape) if size == 1]
 
     strides = [0] * len(shape)
     step = 2 if layout == "stepped" else 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from kconform.contract.batch import Batch
 from kconform.contract.distributions import Distribution, distribution
 from kconform.contract.fields import Param, Scalar, Size
 from kconform.dtypes import DTYPES, dtype_names
@@ -90,6 +92,8 @@ class Op:
         family: str = "",
         optional_outputs: Mapping[str, str] | None = None,
         has_backward: Callable[[CaseSettings], bool] = lambda case: True,
+        sums_products: bool = False,
+        batch: Batch | Callable[[CaseSettings], Batch | None] | None = None,
     ) -> None:
         self.name = name
         self.family = family
@@ -101,8 +105,11 @@ class Op:
         self.overwrites = (*overwrites, *updates)
         self.output_dtypes = output_dtypes
         self.exact = exact
+        self.sums_products = sums_products
+        """Whether it only adds up products of its first operand with the others, and so can be exact."""
         self.scratch = scratch
         self.rowwise = tuple(rowwise)
+        self._batch = batch
         self.dtypes = dtype_names(dtypes)
         self.ids = self._among_outputs("ids", ids)
         self.updates = self._among_outputs("updates", updates)
@@ -136,6 +143,19 @@ class Op:
         """The outputs of a call with these arguments."""
         asking = self.optional_outputs
         return tuple(name for name in self.outputs if name not in asking or arguments.get(asking[name]))
+
+    def batch_of(self, case: CaseSettings) -> Batch | None:
+        """None if the case has no entries that are independent of each other."""
+        if self._batch is not None:
+            return self._batch if isinstance(self._batch, Batch) else self._batch(case)
+        twice = copy.copy(case)
+        twice.copies = 2
+        is_random = self.own_judge and self.own_judge.draws
+        return (
+            Batch((*self.rowwise, *self.outputs))
+            if self.rowwise and not is_random and not self.objection(twice)
+            else None
+        )
 
     def inputs(self, function: Function) -> Function:
         """Register `function(case)`, which gives the arguments, with an `Operand` for each tensor."""

@@ -35,15 +35,18 @@ def _dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
 class Draws:
     """The random numbers of one noisy run."""
 
-    def __init__(self, seed: int) -> None:
-        self._position = seed * 7919
+    def __init__(self, seed: int, in_step: bool = False) -> None:
+        """With `in_step`, all elements of a result get the same number, as equal values round alike."""
+        self._position, self._in_step = seed * 7919, in_step
 
     def next(self, unit: float | None, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
         """Random values from `_pool`, and the tensors that they go with. Large ones come in pieces."""
         like = tensors[0]
         pool, count = _pool(like.dtype, unit), like.numel()
         self._position = start = (self._position * 48271 + 11) % POOL
-        if count <= POOL:
+        if self._in_step:
+            yield pool[start], *tensors
+        elif count <= POOL:
             yield pool.as_strided(like.shape, _dense_strides(like.shape), start), *tensors
         elif all(each.is_contiguous() for each in tensors):
             for pieces in zip(*(each.view(-1).split(POOL) for each in tensors), strict=True):

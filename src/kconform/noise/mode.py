@@ -29,11 +29,12 @@ class Disturbance(TorchDispatchMode):
         amplitude: float = 1.0,
         snap: bool = False,
         reduced: frozenset[str] = frozenset(),
+        in_step: bool = False,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         storage = PRECISIONS[dtype]
         wide = min(FLOAT32, storage, key=lambda precision: precision.unit)
-        self._draws = Draws(seed)
+        self._draws = Draws(seed, in_step)
         self._wide = Noise(self._draws, amplitude, wide, wide.unit, None, reduced)
         grid = dtype if snap and storage is not wide else None
         self._storage = Noise(self._draws, amplitude, storage, wide.unit, grid, reduced)

@@ -13,6 +13,7 @@ from kconform.flags import (
     DEFAULT_TIMEOUT,
     FLAGS,
     read_devices,
+    read_promises,
     read_seconds,
     read_seed,
     read_shard,
@@ -92,6 +93,7 @@ def read_invocation(config: pytest.Config) -> Invocation | None:
         cache=not option.kconform_no_cache,
         seed=read_seed(option.kconform_seed),
         no_fallback=option.kconform_no_fallback,
+        promises=read_promises(option.kconform_promise),
     )
     request = Request(
         suites,

@@ -15,7 +15,7 @@ from kconform.plugin.collection import CaseItem, Collection, split_node_id
 from kconform.plugin.interrupts import Interrupts
 from kconform.plugin.options import Invocation
 from kconform.plugin.terminal import Terminal
-from kconform.reports import write_reports
+from kconform.reports import write_folder_reports
 from kconform.results.records import Result, outcome
 from kconform.run.execution import result_line
 from kconform.run.recorder import CannotGoOn, Recorder
@@ -123,18 +123,7 @@ class Recording:
         return exit_code
 
     def _write_reports(self) -> None:
-        out, notes = self._recorder.out, self._terminal.notes
-        assert out is not None
-        try:
-            try:
-                # Runs with other labels may share the folder, and stay in its reports.
-                self._terminal.report = write_reports(sorted(out.glob("*.jsonl")), out)
-            except InputError as error:
-                notes.append(f"Left out of the report: {error}")
-                self._terminal.report = write_reports(
-                    [each.path for each in self._recorder.writers.values()], out
-                )
-        except (InputError, OSError) as error:
-            notes.append(f"The results are in {out}, but no report could be written: {error}")
-        except KeyboardInterrupt:
-            notes.append(f"The results are in {out}; `kconform report` makes the reports.")
+        assert self._recorder.out is not None
+        own = [each.path for each in self._recorder.writers.values()]
+        self._terminal.report, notes = write_folder_reports(self._recorder.out, own)
+        self._terminal.notes += notes

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from kconform.errors import InputError
+
 
 def preload() -> None:
     """Do the slow imports now, so that `write_reports` is quick later."""
@@ -18,3 +20,20 @@ def write_reports(results_files: Sequence[Path], out: Path) -> Path:
     from kconform.reports import build, merge
 
     return build.write_all(merge.merge(results_files), out)
+
+
+def write_folder_reports(out: Path, own: Sequence[Path]) -> tuple[Path | None, list[str]]:
+    """At the end of a run, whose results files are `own`. Gives index.html's path, and notes for the user."""
+    notes = []
+    try:
+        try:
+            # Runs with other labels may share the folder, and stay in its reports.
+            return write_reports(sorted(out.glob("*.jsonl")), out), []
+        except InputError as error:
+            notes.append(f"Left out of the report: {error}")
+            return write_reports(own, out), notes
+    except (InputError, OSError) as error:
+        notes.append(f"The results are in {out}, but no report could be written: {error}")
+    except KeyboardInterrupt:
+        notes.append(f"The results are in {out}; `kconform report` makes the reports.")
+    return None, notes

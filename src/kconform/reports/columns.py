@@ -45,6 +45,7 @@ class Column:
     def tally(self, rows: Iterable[Row], require_all: bool) -> None:
         required = require_all or "require_all" in self.first.options
         scope = self.scope = Scope(required, sorted(self.replaced_references), bool(self.unavailable))
+        scope.triples = max((source.triples for source in self.sources if source.triples), default=None)
         for row in rows:
             scope.add(row.as_result())
             self.flags.update(row.flags.split())

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from kconform.backend import PROMISES
 from kconform.dtypes import DTYPES
 from kconform.families import by_family
 from kconform.reports.failure_groups import gist
@@ -24,6 +25,7 @@ LEGEND = [
     BADGES["unsupported"],
     ABSENT,
 ]
+_PROMISE_STATUSES = {"kept": "passed", "broken": "failed", "unsupported": "unsupported"}
 _REQUIRED = {"unsupported": "is unsupported", "xfailed": "has a known failure", "passed": "ran forward only"}
 
 
@@ -73,6 +75,17 @@ class Matrix:
             tile = self._tiles[op, device, dtype] = self.tile(op, device, dtype)
             tile.counts[status] += size
             tile.forward_only += size if "forward_only" in flags else 0
+        self._promises: dict[tuple[str, int, str], Counter[str]] = defaultdict(Counter)
+        for row in merged.rows:
+            for name, said in row.promises:
+                if status := _PROMISE_STATUSES.get(said):
+                    is_known = (status, row.status) == ("failed", "xfailed")
+                    self._promises[row.op, row.device, name][row.status if is_known else status] += 1
+        self.promises = [name for name in PROMISES if any(key[2] == name for key in self._promises)]
+
+    def promise_tile(self, op: str, device: int, promise: str) -> Tile:
+        counts = self._promises.get((op, device, promise), Counter())
+        return Tile(counts.total(), counts)
 
     def tile(self, op: str, device: int, dtype: str) -> Tile:
         return self._tiles.get((op, device, dtype)) or Tile(self._cases[op, dtype])

@@ -43,6 +43,12 @@ class ResultsFile:
             # Unlike a flag that is off, a seed of 0 is a choice.
             given = [key for key in _OPTIONS if run.get(key) is not None and run[key] is not False]
             self.options = mapping({key: run[key] for key in given})
+            self.options |= {"promises": " ".join(texts_of(run["promises"]))} if run.get("promises") else {}
+            ops = (run.get("search") or {}).get("ops", {}).values()
+            self.triples = (
+                tuple(sum(int(op[key]) for op in ops) for key in ("covered", "triples")) if ops else None
+            )
+            """Those that a search covered, and all."""
             self.replaced_references = mapping(run.get("replaced_references"))
             self.families = mapping(run.get("families"))
             self.versions = mapping(run.get("versions"))
@@ -55,7 +61,7 @@ class ResultsFile:
             self.shard, self.shards = map(int, run.get("shard") or (1, 1))
             if not 1 <= self.shard <= self.shards <= MAX_SHARDS:
                 raise ValueError(f"there is no shard {self.shard}/{self.shards}")
-        except (TypeError, ValueError, AttributeError, OverflowError) as error:
+        except (TypeError, ValueError, AttributeError, KeyError, OverflowError) as error:
             raise InputError(f'the "run" line is malformed: {error}', Place(path, 1)) from None
 
     @property

@@ -79,6 +79,8 @@ class Row(NamedTuple):
     also_failed: tuple[tuple[str, str], ...]
     """Each further check that failed, with its message."""
     warnings: tuple[str, ...]
+    promises: tuple[tuple[str, str], ...]
+    """Each promise that was checked, with its outcome."""
     flags: str
     """Names from FLAGS, with spaces between."""
     seconds: float
@@ -115,6 +117,7 @@ class Row(NamedTuple):
             *([("Known failure", self.reason)] if self.reason else ()),
             *(("Also failed", f"{check}: {message}") for check, message in self.also_failed),
             *([("Backward declined", self.backward_declined)] if self.backward_declined else ()),
+            *(("Promise", f"{name}: {said.replace('_', ' ')}") for name, said in self.promises),
             *(("Warning", warning) for warning in self.warnings),
         ]
 
@@ -165,8 +168,9 @@ def row_of(result: Mapping[str, Any], device: int, source: int) -> Row:
         (_shared(each["check"]), clean(each.get("message"))) for each in result.get("also_failed") or ()
     )
     warnings = tuple(texts_of(result.get("warnings")))
+    promises = tuple((name, str(said)) for name, said in mapping(result.get("promises")).items())
     seconds = float(result.get("seconds") or 0)
-    texts = *map(_shared, map(result.get, _TEXTS)), also, warnings, flags
+    texts = *map(_shared, map(result.get, _TEXTS)), also, warnings, promises, flags
     return Row._make(
         (device, source, *texts, seconds if 0 < seconds < 1e9 else 0.0, *_worst(tensors), packed)
     )

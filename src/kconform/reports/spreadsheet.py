@@ -8,6 +8,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import TextIO
 
+from kconform.backend import PROMISES
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import FIGURES, pairs
 from kconform.text import inert_cell
@@ -21,7 +22,7 @@ _REMARKS = ("also_failed", "warnings", "backward_declined", "fallback_check")
 def write(merged: MergedRuns, file: TextIO) -> None:
     # Quoted, so that a spreadsheet that splits on semicolons or tabs starts no cell inside a message.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["label", "backend", *_TEXTS, *_NUMBERS, *_CASE, "finding", *_REMARKS])
+    writer.writerow(["label", "backend", *_TEXTS, *_NUMBERS, *_CASE, "finding", *_REMARKS, *PROMISES])
     texts, numbers = attrgetter(*_TEXTS), attrgetter(*_NUMBERS)
     cell = lru_cache(4096)(inert_cell)
     described = {
@@ -38,5 +39,6 @@ def write(merged: MergedRuns, file: TextIO) -> None:
                 *described[row.case],
                 int(merged.is_finding(row)),
                 *map(cell, (also_failed, "\n".join(row.warnings), row.backward_declined, row.fallback_check)),
+                *(cell(dict(row.promises).get(name, "")) for name in PROMISES),
             ]
         )

@@ -33,7 +33,11 @@ def environment(request: Request, case: Case, info: Mapping[str, Any]) -> list[t
 
 def verdict_flags(options: RunnerOptions) -> str:
     """Those that change a result, and that neither an id nor a case file holds."""
-    return " ".join(RunnerOptions(seed=options.seed, no_fallback=options.no_fallback).as_flags())
+    return " ".join(
+        RunnerOptions(
+            seed=options.seed, no_fallback=options.no_fallback, promises=options.promises
+        ).as_flags()
+    )
 
 
 def arguments(op: Op, case: Case, overwrites: Sequence[str] = ()) -> list[str]:

@@ -20,7 +20,9 @@ from kconform.verdict.oracle import LocalOracle
 from kconform.worker.oracle_process import RemoteOracle
 
 
-def record(kernel: Kernel, op: Op, case: Case, rank: int, oracle: RemoteOracle) -> Recording:
+def record(
+    kernel: Kernel, op: Op, case: Case, rank: int, oracle: RemoteOracle, promises: Collection[str] = ()
+) -> Recording:
     """What one process needs. All its numbers come from the oracle's process."""
     share, share_case = shares(op, case)[rank]
     needs_reference = share.has_own_functions
@@ -32,18 +34,25 @@ def record(kernel: Kernel, op: Op, case: Case, rank: int, oracle: RemoteOracle) 
         recording["group"] = {"outputs": op.outputs, "received": cast(GroupOp, op).received}
         kernel = all_steps(kernel, rank, recording)
     # The reproducer reads these two from the adapter, so that edits to them take effect.
-    plan = plan_calls(replace(kernel, backward=True, overwrites=()), oracle.inputs, share_case)
+    plan = plan_calls(
+        replace(kernel, backward=True, overwrites=()),
+        oracle.inputs,
+        share_case,
+        () if "group" in recording else promises,
+    )
     recording["plan"] = vars(plan) | {
         "opt_in": sorted(plan.opt_in),
         "copies": vars(plan.copies),
         "other": plan.other is not None or None,
+        "reseeded": plan.reseeded is not None or None,
+        "batch": plan.batch and asdict(plan.batch),
         "tolerance": plan.tolerance and asdict(plan.tolerance),
         "figures": False,
         "repeat": "after a pass" if "group" in recording else plan.repeat,
     }
     # An op's own functions get every argument, also those that the kernel does not take.
     names = [name for name in oracle.inputs.described if needs_reference or kernel.takes(name, plan.opt_in)]
-    return recording | dict(oracle.ask(_numbers, names, plan.other, bool(plan.tolerance)))
+    return recording | dict(oracle.ask(_numbers, names, plan.other or plan.reseeded, bool(plan.tolerance)))
 
 
 def _numbers(oracle: LocalOracle, names: Collection[str], other: Case | None, has_tolerance: bool) -> Any:
@@ -61,6 +70,7 @@ def _numbers(oracle: LocalOracle, names: Collection[str], other: Case | None, ha
     inputs = {
         "arguments": arguments(None),
         "other_arguments": other and arguments(other),
+        "judged": oracle.judged() if other else {},
         "expectation": vars(expectation) | {"signatures": signatures},
     }
     bounds = {name: limits(name) for name in expected}

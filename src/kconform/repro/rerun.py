@@ -121,6 +121,7 @@ class Rerun:
             "suites": [str(root) for root in self._suites.private],
             "case": replace(case, run_seed=options.seed).to_wire(),
             "cache": options.cache,
+            "promises": list(options.promises),
             "sources": info["sources"],
             "opening": [title, "", *summary(result), *self._mattered],
             "seen_with": table([*self._environment, ("case", case.id)]),

@@ -80,7 +80,8 @@ class ScriptWriter:
         write_phase(self._phase_file, "preparing")
         try:
             recordings = [
-                record(kernel, op, case, at, each.oracle(case, at)) for at, each in enumerate(oracles)
+                record(kernel, op, case, at, each.oracle(case, at), request["promises"])
+                for at, each in enumerate(oracles)
             ]
         except CaseError as error:
             raise InputError(str(error)) from None

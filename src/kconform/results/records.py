@@ -15,7 +15,20 @@ _MOST_MESSAGES = 3
 Status = Literal[
     "passed", "failed", "unsupported", "crashed", "timeout", "xfailed", "xpassed", "error", "not_run"
 ]
-Check = Literal["raised", "signature", "values", "gradients", "intact", "bounds", "repeat", "fallback"]
+Check = Literal[
+    "raised",
+    "signature",
+    "values",
+    "gradients",
+    "intact",
+    "bounds",
+    "repeat",
+    "fallback",
+    "deterministic",
+    "batch_invariant",
+    "graph_safe",
+]
+PromiseOutcome = Literal["kept", "broken", "unsupported", "not_applicable"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 CHECKS: tuple[Check, ...] = get_args(Check)
 FINDINGS = frozenset({"failed", "crashed", "timeout", "error", "xpassed", "not_run"})
@@ -93,6 +106,8 @@ class Outcome(TypedDict, total=False):
     """The reason that the backward gave when it raised `Unsupported`."""
     fallback_check: Literal["full", "device"]
     """Under --no-fallback. "device" means that only work that leaves the device was looked for."""
+    promises: dict[str, PromiseOutcome]
+    """Those that were checked, which they are once the other checks have passed."""
     repeat_identical: bool
     repeat_check: Check | None
     """Where `repeat` failed, the check that the second call failed."""
@@ -152,12 +167,30 @@ class Result(Outcome, total=False):
     seed: int
     tags: list[str]
     after: dict[str, Any]
+    backward: bool
+    """Only in a search."""
     copies: int
     tolerance: dict[str, float]
     device: str
     """Where the run has several devices, the one that ran this case."""
     reason: str
     """The known failure's reason, for `xfailed` and `xpassed`."""
+
+
+class OpCoverage(TypedDict):
+    cases: int
+    """Those that the kernel took."""
+    discarded: int
+    triples: int
+    """Those that are not known to be impossible, too large or declined."""
+    covered: int
+    set_aside: int
+
+
+class Search(TypedDict):
+    seed: int
+    seconds: float
+    ops: dict[str, OpCoverage]
 
 
 class Run(TypedDict, total=False):
@@ -193,6 +226,10 @@ class Run(TypedDict, total=False):
     """From --seed."""
     require_all: bool
     no_fallback: bool
+    promises: list[str]
+    """From --promise."""
+    search: Search
+    """Only in the results of `kconform fuzz`."""
     replaced_references: dict[str, str]
     """Each standard op of the run whose reference a private suite replaced, with that file."""
     families: dict[str, str]

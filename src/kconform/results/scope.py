@@ -44,6 +44,8 @@ class Scope:
     weak_passes: int = 0
     warned: int = 0
     reduced: Counter[str] = field(default_factory=Counter)
+    triples: tuple[int, ...] | None = None
+    """Those that a search covered, and all."""
 
     @classmethod
     def of(cls, run: Run, results: Iterable[Result] = ()) -> Scope:
@@ -99,6 +101,12 @@ class Scope:
         tally = ", ".join(f"{self.statuses[each]:,} {each}" for each in STATUSES if self.statuses[each])
         ops = f"{len(self.judged_ops)} of {count(len(self.ops), 'op')}"
         said = [f"Judged {judged:,} of {count(cases, 'case')}, in {ops}: {tally or 'no results'}."]
+        if self.triples:
+            said.append(
+                "A search drew these cases. They cover {:,} of {:,} triples of features.".format(
+                    *self.triples
+                )
+            )
         if self.results_missing:
             said.append("The results do not add up to a whole run.")
         if self.forward_only:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import fcntl
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from kconform.errors import InputError, Place
 from kconform.results.records import Result, Run
@@ -26,6 +28,7 @@ _SAME_ON_RESUME = {
     "seed": "--seed",
     "require_all": "--require-all",
     "no_fallback": "--no-fallback",
+    "promises": "--promise",
     "level": "the level",
     "shard": "the shard",
     "selection_hash": "the selection of cases",
@@ -79,6 +82,15 @@ class ResultsWriter:
             self._append(encode(result))
             self._count(result)
 
+    def restate(self, run: Run) -> None:
+        """Puts another first line in."""
+        try:
+            with self.path.open("rb") as lines, self._rewritten(run) as file:
+                lines.readline()
+                shutil.copyfileobj(lines, file)
+        except OSError as error:
+            raise InputError(f"cannot be rewritten: {error.strerror}", Place(self.path)) from None
+
     def close(self) -> None:
         self._file.close()
 
@@ -110,13 +122,18 @@ class ResultsWriter:
             earlier = run
         elif "unavailable" not in run:
             _refuse_if_changed(earlier, run, self.path)
-        draft = self.path.with_name(f".{self.path.name}.resumed")
-        with draft.open("wb") as file:
-            file.write(encode(earlier))
+        with self._rewritten(earlier) as file:
             for result in read_results(self.path):
                 if result["status"] != "not_run" and result["case"] not in self.written:
                     file.write(encode(result))
                     self._count(result)
+
+    @contextmanager
+    def _rewritten(self, run: Run) -> Iterator[BinaryIO]:
+        draft = self.path.with_name(f".{self.path.name}.resumed")
+        with draft.open("wb") as file:
+            file.write(encode(run))
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self.path)

@@ -177,6 +177,8 @@ class BackendRun:
             run["require_all"] = True
         if request.options.no_fallback:
             run["no_fallback"] = True
+        if request.options.promises:
+            run["promises"] = list(request.options.promises)
         if "unavailable" in info:
             run["unavailable"] = info["unavailable"]
         return run

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import cache
 
+from kconform.backend import PROMISES
 from kconform.contract.case import Case
 from kconform.results.records import Result, Run
 from kconform.suite.discovery import Suites
@@ -40,12 +41,16 @@ class KnownFailures:
     ) -> list[str]:
         """A note on each of the backend's own entries that no failure in a whole run has called for."""
         ops = {case.op for case in cases.values()}
+        unasked = {*PROMISES, "fallback"} - {
+            *run.get("promises", ()),
+            *["fallback"] * bool(run.get("no_fallback")),
+        }
         entries = [
             entry
             for entry in self._own
             if entry.applies_to(run)
             and (all_ops or {glob.partition("-")[0] for glob in entry.patterns} <= ops)
-            and (run.get("no_fallback") or list(entry.checks) != ["fallback"])
+            and not set(entry.checks) <= unasked
         ]
         for result in results if entries else ():
             if result["status"] in ("xfailed", "xpassed", "not_run") or "also_failed" in result:

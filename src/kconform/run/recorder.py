@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from kconform.results.store import read_results, selection_hash
 from kconform.results.writer import ResultsWriter, already_there, finished_ids, results_path
 from kconform.run.execution import BackendRun, result_line
 from kconform.run.request import Request
+from kconform.suite.discovery import Suites
 from kconform.text import slug
 
 
@@ -68,12 +69,7 @@ class Recorder:
             header["whole_selection_hash"] = selection_hash(
                 [*(case.id for case in self._selected), *self._request.filters]
             )
-        ops, replaced = {case.op for case in self._selected}, self._request.suites.replaced_references()
-        if in_use := {op: str(path) for op, path in replaced.items() if op in ops}:
-            header["replaced_references"] = in_use
-        families = {op: self._request.suites.op(op).family for op in sorted(ops)}
-        header["families"] = {op: family for op, family in families.items() if family}
-        return header
+        return header | facts_of_ops(self._request.suites, {case.op for case in self._selected})
 
     def open(self, header: Run) -> None:
         backend = header["backend"]
@@ -121,11 +117,20 @@ class Recorder:
 
     def _path(self, backend: str) -> Path:
         if self.out is None:
-            self.out = _new_folder()
+            self.out = new_folder()
         return results_path(self.out, slug(self._runs[backend].label), self._request.shard)
 
 
-def _new_folder() -> Path:
+def facts_of_ops(suites: Suites, ops: Collection[str]) -> Run:
+    """The keys of a run's first line that describe its ops."""
+    families = {op: suites.op(op).family for op in sorted(ops)}
+    facts: Run = {"families": {op: family for op, family in families.items() if family}}
+    if replaced := {op: str(path) for op, path in suites.replaced_references().items() if op in ops}:
+        facts["replaced_references"] = replaced
+    return facts
+
+
+def new_folder() -> Path:
     stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
     for attempt in itertools.count(1):
         folder = Path("reports", stamp if attempt == 1 else f"{stamp}-{attempt}")

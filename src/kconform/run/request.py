@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kconform.flags import DEFAULT_TIMEOUT
@@ -20,17 +20,19 @@ class RunnerOptions:
     """Every device that the run lists. Groups of ranks keep to these."""
     seed: int | None = None
     no_fallback: bool = False
+    promises: Sequence[str] = ()
 
     def as_flags(self) -> list[str]:
         """Those that a case needs to run in the same way again."""
         flags = []
         if self.devices:
             # This process's device first. A case across ranks takes the others too.
-            flags += ["--device", ",".join(dict.fromkeys([self.device or "", *self.devices]))]
+            flags += ["--device", ",".join(dict.fromkeys(filter(None, [self.device, *self.devices])))]
         if self.timeout != DEFAULT_TIMEOUT:
             flags += ["--timeout", f"{self.timeout:g}"]
         if self.seed is not None:
             flags += ["--seed", str(self.seed)]
+        flags += [word for promise in self.promises for word in ("--promise", promise)]
         return flags + ["--no-fallback"] * self.no_fallback
 
 
@@ -48,6 +50,11 @@ class Request:
     require_all: bool = False
     filters: Sequence[str] = ()
     """How the front end narrows a shard further. Shards that are narrowed otherwise do not add up."""
+
+    def flags(self) -> list[str]:
+        """Those with which `kconform run` runs other cases in the same way, on one device."""
+        suites = [word for suite in self.suites.given for word in ("--suite", str(suite))]
+        return suites + replace(self.options, devices=self.options.devices[:1]).as_flags()
 
     def rerun_command(self, backend: str) -> list[str]:
         """The command that reruns a case, less the case's id."""

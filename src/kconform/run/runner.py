@@ -46,6 +46,7 @@ class BackendRunner:
             "server": server,
             "cache": options.cache,
             "no_fallback": options.no_fallback,
+            "promises": list(options.promises),
         }
         self._worker: Worker | Group | None = None
         self._previous: Case | None = None

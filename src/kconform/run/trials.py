@@ -5,12 +5,15 @@ from __future__ import annotations
 import dataclasses
 import re
 import time
+from collections.abc import Sequence
 
 from kconform.contract.case import Case
 from kconform.results.records import Outcome
+from kconform.run.execution import result_line
 from kconform.run.request import RunnerOptions
 from kconform.run.runner import BackendRunner
 from kconform.suite.discovery import Suites
+from kconform.suite.expectations import KnownFailure, apply_known_failures
 
 FAULTS = ("failed", "crashed", "timeout")
 # The seconds that a variant's kernel may take, unless --timeout is less. A first call may compile.
@@ -32,9 +35,16 @@ def fault(result: Outcome) -> tuple[str, ...]:
 
 class Trials:
     def __init__(
-        self, suites: Suites, backend: str, options: RunnerOptions, failure: Outcome, budget: float
+        self,
+        suites: Suites,
+        backend: str,
+        options: RunnerOptions,
+        failure: Outcome,
+        budget: float,
+        known: Sequence[KnownFailure] = (),
     ) -> None:
         self._suites, self._backend, self._options = suites, backend, options
+        self._known = known
         self.fault = fault(failure)
         hung = failure["status"] == "timeout"
         patience = _PATIENCE_WITH_HANGS if hung else max(_PATIENCE, 2 * failure.get("seconds", 0))
@@ -80,4 +90,9 @@ class Trials:
             options = dataclasses.replace(self._options, timeout=timeout, cache=False)
             self._runner = BackendRunner(self._suites, self._backend, options)
         self.count += 1
-        return self._runner.run(case)
+        result = result_line(self._backend, case, self._runner.run(case))
+        # A variant must not slip from a new fault into a listed one.
+        apply_known_failures(self._known, case, result)
+        if result["status"] == "xpassed":
+            result["status"] = "passed"
+        return result

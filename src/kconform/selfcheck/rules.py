@@ -86,6 +86,9 @@ class ObservedOracle:
     def expectation(self) -> Expectation:
         return self._oracle.expectation()
 
+    def judged(self) -> Tensors:
+        return self._oracle.judged()
+
     def assess(
         self,
         results: Mapping[str, torch.Tensor | None],

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from kconform.contract.case import Tolerance
-from kconform.contract.distributions import DISTRIBUTIONS
+from kconform.contract.distributions import DISTRIBUTIONS, NAMED_DISTRIBUTIONS, NAN_ROWS, SPARSE
 from kconform.contract.fields import Scalar, read_choice, read_flag, read_integer
 from kconform.contract.layouts import LAYOUTS, ONLY_BY_NAME, UPSTREAM
 from kconform.contract.op import Op
@@ -18,6 +18,7 @@ from kconform.errors import InputError, Place, unknown
 from kconform.flags import LEVELS, split_names
 from kconform.suite.discovery import Suites
 from kconform.suite.sizes import MAX_ELEMENTS
+from kconform.suite.spread_sweeps import SPREAD_SWEEPS
 from kconform.suite.sweeps import EVERY_OPERAND, SWEEPS
 from kconform.suite.tolerances import read_tolerances
 from kconform.suite.yaml_tree import MAX_NODES, Node, load_documents, too_many_values
@@ -60,6 +61,10 @@ class Entry:
     exclude: list[dict[str, frozenset[Scalar]]]
     pairwise: bool
     sweeps: list[str]
+
+    @property
+    def is_spread(self) -> bool:
+        return any(name in SPREAD_SWEEPS for name in self.sweeps)
 
 
 def read_entries(path: Path, suites: Suites) -> Iterator[Entry]:
@@ -146,7 +151,11 @@ def _read_entry(op: Op, entry: Node, fields: dict[str, Node]) -> Entry:
         return fields[key].read_all(key, convert) if key in fields else default
 
     layouts, single_layouts = _layouts(op, fields["layouts"]) if "layouts" in fields else ({}, [])
-    sweeps = _names(fields["sweep"], "sweep", tuple(SWEEPS)) if "sweep" in fields else []
+    sweeps = (
+        _names(fields["sweep"], "sweep", tuple(SWEEPS), tuple(SPREAD_SWEEPS)) if "sweep" in fields else []
+    )
+    if len({name in SPREAD_SWEEPS for name in sweeps}) > 1:
+        raise fields["sweep"].error(f"{' and '.join(SPREAD_SWEEPS)} need an entry without other sweeps")
     expand = one("expand", _read_way, "pairwise" if sweeps else "product")
     return Entry(
         op=op,
@@ -162,7 +171,7 @@ def _read_entry(op: Op, entry: Node, fields: dict[str, Node]) -> Entry:
             [each for each in DEFAULT_DTYPES if each in op.dtypes] or [*op.dtypes],
         ),
         params=_params(op, fields.get("params", nothing)),
-        values=_names(fields["values"], "value distribution", DISTRIBUTIONS)
+        values=_names(fields["values"], "value distribution", DISTRIBUTIONS, (SPARSE, NAN_ROWS))
         if "values" in fields
         else ["normal"],
         layouts=layouts,
@@ -254,7 +263,7 @@ def _rules(op: Op, node: Node) -> list[dict[str, frozenset[Scalar]]]:
 def _rule(op: Op, node: Node) -> dict[str, frozenset[Scalar]]:
     readers: dict[str, Callable[[str], Scalar]] = {
         "dtype": read_dtype,
-        "values": partial(read_choice, "value distribution", choices=DISTRIBUTIONS),
+        "values": partial(read_choice, "value distribution", choices=NAMED_DISTRIBUTIONS),
         "backward": read_flag,
         "seed": read_integer,
         **dict.fromkeys(op.shapes, read_integer),

@@ -10,8 +10,8 @@ from functools import lru_cache
 from typing import Any
 
 from kconform.contract.case import Case
-from kconform.contract.inputs import operands
-from kconform.contract.layouts import EXPANDED, UPSTREAM, applies
+from kconform.contract.inputs import CaseInputs, operands
+from kconform.contract.layouts import EXPANDED, FAR, UPSTREAM, applies
 from kconform.contract.op import Op
 from kconform.contract.operands import Operand
 from kconform.dtypes import DTYPES
@@ -19,6 +19,7 @@ from kconform.errors import InputError
 from kconform.suite.entry import Entry
 from kconform.suite.pairwise import Row, pairwise_rows
 from kconform.suite.sizes import MAX_ELEMENTS, Sizes, broken_constraint, completed
+from kconform.suite.spread_sweeps import SPREAD_SWEEPS
 from kconform.suite.sweeps import EVERY_OPERAND, SWEEPS, Base, Variation, single_layouts
 
 MAX_CASES = 1_000_000
@@ -78,16 +79,18 @@ def too_many_cases(entry: Entry) -> InputError:
 def _shared_axes(entry: Entry) -> dict[tuple[str, str], Sequence[Any]]:
     # The dtype changes fastest, so that a fault in one dtype does not fill the start of a run.
     # Opt-in options come after it, since the rows that cover pairs depend on each axis's place.
-    params = {("params", name): values for name, values in entry.params.items()}
+    # A sweep that chooses whole cases goes through these lists by itself.
+    taken = slice(1 if entry.is_spread else None)
+    params = {("params", name): values[taken] for name, values in entry.params.items()}
     added = {axis: params.pop(axis) for axis in list(params) if axis[1] in entry.op.opt_in}
     return {
         **params,
-        ("case", "values"): entry.values,
+        ("case", "values"): entry.values[taken],
         ("case", "seed"): entry.seeds,
         ("case", "backward"): entry.backward,
         ("case", "after"): entry.after,
         **{("layouts", name): layouts for name, layouts in entry.layouts.items()},
-        ("case", "dtype"): entry.dtypes,
+        ("case", "dtype"): entry.dtypes[taken],
         **added,
     }
 
@@ -107,8 +110,8 @@ def _grids(entry: Entry, shapes: Mapping[str, Sequence[int]]) -> Iterator[_Grid]
 # Counting an entry's cases and making them both need these.
 @lru_cache(maxsize=1024)
 def _variations(entry: Entry, sizes: tuple[tuple[str, int], ...]) -> list[Variation]:
-    base = Base(entry.op, dict(sizes), entry.params, entry.level)
-    swept = [variation for sweep in entry.sweeps for variation in SWEEPS[sweep](base)]
+    base = Base(entry.op, dict(sizes), entry.params, entry.level, entry.dtypes, entry.values)
+    swept = [variation for sweep in entry.sweeps for variation in (SWEEPS | SPREAD_SWEEPS)[sweep](base)]
     return [*single_layouts(base, entry.single_layouts), *swept]
 
 
@@ -166,7 +169,8 @@ class _Grid:
             picked[group][name] = values[index]
         fields, params = picked["case"], picked["params"]
         variation: Variation = fields.pop("variation")
-        for name in ("values", "backward", "after"):
+        params.update(variation.params)
+        for name in ("values", "backward", "after", "dtype"):
             if getattr(variation, name) is not None:
                 fields[name] = getattr(variation, name)
         fields["backward"] &= fields["dtype"] in DTYPES
@@ -204,13 +208,22 @@ class _Grid:
         if largest > MAX_ELEMENTS:
             cause = f"these sizes need a tensor of {largest:,} elements, beyond the limit of {MAX_ELEMENTS:,}"
             raise InputError(cause, entry.shapes_place)
-        layouts = _layouts(op, case, tensors, {**picked["layouts"], **variation.layouts})
+        layouts = possible_layouts(op, case, tensors, {**picked["layouts"], **variation.layouts})
+        if list(layouts.values()).count(FAR) > 1:
+            raise InputError(
+                "layouts: only one operand at a time can be far; `layouts: [far]` takes each in turn",
+                entry.place,
+            )
         if any(name not in layouts for name in variation.layouts if name != EVERY_OPERAND):
             return None
-        return case.changed(op, layouts=layouts) if layouts else case.changed(op)
+        case = case.changed(op, layouts=layouts) if layouts else case.changed(op)
+        # Their limits are wide, so a sweep that may choose does not spend cases on them.
+        return None if variation.dtype and case.expanded and CaseInputs(op, case).has_like_terms else case
 
 
-def _layouts(op: Op, case: Case, tensors: Mapping[str, Operand], wanted: Mapping[str, str]) -> dict[str, str]:
+def possible_layouts(
+    op: Op, case: Case, tensors: Mapping[str, Operand], wanted: Mapping[str, str]
+) -> dict[str, str]:
     """The wanted layouts that the case's operands can take."""
     layouts = {}
     for name in (*tensors, *([UPSTREAM] if case.backward else [])) if wanted else ():

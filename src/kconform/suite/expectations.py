@@ -15,8 +15,9 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from kconform.backend import PROMISES
 from kconform.contract.case import Case
-from kconform.contract.distributions import DISTRIBUTIONS
+from kconform.contract.distributions import NAMED_DISTRIBUTIONS
 from kconform.contract.fields import means_nothing, read_choice, read_flag, read_real
 from kconform.contract.layouts import UPSTREAM
 from kconform.contract.op import Op
@@ -183,7 +184,7 @@ def _read_condition(name: str, ops: Sequence[Op], text: str) -> Condition:
     if name == "dtype":
         operand = read_dtype(operand)
     elif name == "values":
-        operand = read_choice("value distribution", operand, DISTRIBUTIONS)
+        operand = read_choice("value distribution", operand, NAMED_DISTRIBUTIONS)
     elif "*" in name and not (match and any(operand in op.shapes for op in ops)):
         read_real(operand)
     elif match and "*" in operand:
@@ -238,6 +239,7 @@ def _must_show(entry: KnownFailure, case: Case, result: Result) -> bool:
     made = {
         "gradients": case.backward and not result.get("forward_only"),
         "fallback": "fallback_check" in result,
+        **{name: result.get("promises", {}).get(name) == "kept" for name in PROMISES},
     }
     return (
         not entry.sometimes and any(made.get(check, True) for check in entry.checks) and entry.matches(case)

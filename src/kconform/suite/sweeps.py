@@ -50,6 +50,9 @@ class Variation:
     layouts: Mapping[str, str] = field(default_factory=dict)
     backward: bool | None = None
     after: Mapping[str, Scalar] | None = None
+    dtype: str | None = None
+    """A sweep that sets it chooses whole cases, with their `params`."""
+    params: Mapping[str, Scalar] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class Base:
     sizes: Sizes
     params: Mapping[str, Sequence[Scalar]]
     level: str
+    dtypes: Sequence[str] = ()
+    values: Sequence[str] = ()
 
     def axes(self, sizes: Sizes, choice: int = -1) -> CaseSettings:
         return CaseSettings(

@@ -72,7 +72,8 @@ class Estimator:
 
     def _run(self, run: NoisyRun, seed: int, dtype: torch.dtype) -> Tensors:
         inputs = self._inputs
-        disturbance = Disturbance(inputs.float_dtype, seed, run.amplitude, run.snap, self._reduced)
+        in_step = seed > FINAL and seed % 3 == 0 and inputs.has_like_terms
+        disturbance = Disturbance(inputs.float_dtype, seed, run.amplitude, run.snap, self._reduced, in_step)
         evaluation = Evaluation(inputs.op, self._arguments, inputs.differentiated, dtype, disturbance)
         results = evaluation.results(self._upstream)
         self._unmodelled |= disturbance.unmodelled

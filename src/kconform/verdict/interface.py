@@ -57,6 +57,9 @@ class Oracle(Protocol):
 
     def expectation(self) -> Expectation: ...
 
+    def judged(self) -> Tensors:
+        """A mask for each result of which only a part is judged."""
+
     def assess(
         self,
         results: Mapping[str, torch.Tensor | None],

@@ -18,7 +18,7 @@ from kconform.verdict.compare import FINAL, Limits, Spread
 from kconform.verdict.estimation import Estimator
 from kconform.verdict.interface import Assessment, Expectation, Oracle, Tensors
 from kconform.verdict.interface import CaseError as CaseError
-from kconform.verdict.op_functions import ask, assess_call
+from kconform.verdict.op_functions import ask, assess_call, judged_masks
 from kconform.verdict.spread import own_rounding
 from kconform.verdict.truth import Truth, compute_truth, is_exact, upstream_for
 
@@ -62,6 +62,9 @@ class LocalOracle:
         return Expectation(
             self.truth.signatures, self.upstream, self.inputs.differentiated, self._inputs_hash
         )
+
+    def judged(self) -> Tensors:
+        return dict(judged_masks(self.inputs.op, self.arguments(), gradients=True))
 
     def assess(
         self,
@@ -122,6 +125,7 @@ class LocalOracle:
             self.truth.judged_shares.get(name, 1.0),
             partial(own_rounding, width=width, dtype=dtype),
         )
+        stage = FINAL if self._case.final_limits else stage
         return Limits(dtype, self.spreads(stage).get(name), at_stage_0, True, width, share)
 
     def spreads(self, stage: int) -> dict[str, Spread]:

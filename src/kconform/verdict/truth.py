@@ -69,7 +69,19 @@ def is_exact(inputs: CaseInputs, name: str, expected: torch.Tensor) -> bool:
     """Data movement, integers and quantised codes have no noise."""
     dtype = inputs.dtype_of_result(name)
     is_float = expected.is_floating_point() and dtype.is_floating_point
-    return not is_float or dtype.itemsize == 1 or _is_only_moved(inputs, name)
+    return (
+        not is_float
+        or dtype.itemsize == 1
+        or _is_only_moved(inputs, name)
+        or _counts(inputs, expected, dtype)
+    )
+
+
+def _counts(inputs: CaseInputs, expected: torch.Tensor, dtype: torch.dtype) -> bool:
+    """Whether it is made of sums of small whole numbers, which every order of adding gets exactly."""
+    if not (inputs.op.sums_products and inputs.settings.profile.is_sparse and expected.numel()):
+        return False
+    return float(expected.abs().max()) <= 1 / torch.finfo(dtype).eps
 
 
 def _is_only_moved(inputs: CaseInputs, name: str) -> bool:

@@ -84,6 +84,10 @@ class RemoteOracle:
         expectation: Expectation = self.ask(LocalOracle.expectation)
         return expectation
 
+    def judged(self) -> Tensors:
+        masks: Tensors = self.ask(LocalOracle.judged)
+        return masks
+
     def assess(
         self,
         results: Mapping[str, torch.Tensor | None],

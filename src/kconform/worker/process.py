@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -67,7 +68,7 @@ class Supervisor:
                 # Threads that spin while they wait are many times slower on cores that are shared.
                 env={"GLIBC_TUNABLES": MALLOC_TUNING, "OMP_WAIT_POLICY": "passive", **os.environ},
             )
-        self._asked = False
+        self._asked, self._asking = False, threading.Lock()
         atexit.register(self.close)
 
     @property
@@ -77,8 +78,9 @@ class Supervisor:
     def ask(self, action: str, pid: int = 0, descriptors: Sequence[int] = ()) -> Any:
         self._asked = True
         try:
-            socket.send_fds(self._socket, [json.dumps([action, pid]).encode()], descriptors)
-            return json.loads(self._socket.recv(4096))
+            with self._asking:
+                socket.send_fds(self._socket, [json.dumps([action, pid]).encode()], descriptors)
+                return json.loads(self._socket.recv(4096))
         except BaseException:
             # After an interrupt, a late reply would be taken for the next question's.
             self.close()

@@ -71,7 +71,12 @@ class Server:
         self._backend = loading.load_backend(self._suites, request["backend"])
         loading.check_declarations(self._suites, self._backend)
         kernels = {
-            op: {"backend": kernel.backend, "dtypes": kernel.dtypes, "backward": kernel.backward}
+            op: {
+                "backend": kernel.backend,
+                "dtypes": kernel.dtypes,
+                "backward": kernel.backward,
+                "takes": self._taken(kernel),
+            }
             for op, kernel in self._backend.kernels.items()
         }
         return {"description": self._backend.description, "device": self._backend.device, "kernels": kernels}
@@ -91,7 +96,9 @@ class Server:
             loading.start_backend(self._backend, self._session)
         self._defaults = KernelDefaults()
         device = Device(self._session.device)
-        self._site = Site(device, self._watch, self._printed, request["no_fallback"])
+        # Ranks would have to make the further calls in step.
+        promises = () if seat else tuple(request["promises"])
+        self._site = Site(device, self._watch, self._printed, request["no_fallback"], promises)
         print_every_fallback_warning()
         if fault := device.fault():
             raise Unavailable(f"{device.name} {fault}")
@@ -126,6 +133,10 @@ class Server:
         spent = broken or warned or grown > _MOST_GROWTH or self._oracles.lost or beyond_repair()
         write_phase(self._phase_file, "idle")
         return {"outcome": result, "poisoned": poisoned, "spent": spent}
+
+    def _taken(self, kernel: Kernel) -> list[str]:
+        op = self._suites.op(kernel.op)
+        return [name for name in op.arguments if kernel.takes(name, op.opt_in)]
 
     def _kernel(self, case: Case) -> Kernel:
         return self._backend.kernels[case.op]
@@ -177,4 +188,4 @@ class Server:
             on_device = self._site.device.memory()
         except RuntimeError:
             on_device = None
-        return self._process.memory_info().rss, on_device[0] if on_device else 0
+        return self._process.memory_info().rss, on_device[0] - self._site.device.far_size if on_device else 0

@@ -61,6 +61,9 @@ class RecordedOracle:
         signatures = {name: Signature(**each) for name, each in fields["signatures"].items()}
         return Expectation(**fields | {"signatures": signatures})
 
+    def judged(self) -> Tensors:
+        return dict(self._inputs["judged"])
+
     def assess(
         self,
         results: Mapping[str, torch.Tensor | None],

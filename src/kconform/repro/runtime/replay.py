@@ -19,6 +19,7 @@ from kconform.checks.plan import CallPlan, Site
 from kconform.checks.sequence import CallSequence
 from kconform.checks.settings import KernelDefaults
 from kconform.checks.signature import Finding
+from kconform.contract.batch import Batch
 from kconform.errors import InputError
 from kconform.repro.runtime.recorded_oracle import RecordedOracle, Recording
 from kconform.results.records import Outcome, outcome
@@ -72,6 +73,7 @@ def replay(
     fields = dict(recording["plan"])
     fields["copies"] = Copies(**fields["copies"])
     fields["tolerance"] = fields["tolerance"] and SimpleNamespace(**fields["tolerance"])
+    fields["batch"] = fields["batch"] and Batch(**fields["batch"])
     plan = CallPlan(**fields).as_declared_by(kernel)
     no_fallback = settings["no_fallback"]
     with _output_to(home / f"{rank}.log") if no_fallback else nullcontext(str) as printed:

@@ -54,7 +54,11 @@ class Steps:
             return self._run(calls_of(self._rank, arguments))
 
         fields = {each.name: getattr(self._kernel, each.name) for each in dataclasses.fields(Kernel)}
-        fields |= {"function": function, "overwrites": tuple(everywhere(self._kernel.overwrites, case))}
+        fields |= {
+            "function": function,
+            "promises": (),
+            "overwrites": tuple(everywhere(self._kernel.overwrites, case)),
+        }
         return _RankKernel(**fields, rank=self._rank)
 
     def _run(self, calls: list[Arguments]) -> Any:

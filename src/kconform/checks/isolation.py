@@ -1,0 +1,46 @@
+"""NaN in some rows of a batch must reach no other row."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from kconform.backend import Kernel
+from kconform.checks.call import Call
+from kconform.checks.copies import Copies
+from kconform.checks.plan import CallPlan, Site
+from kconform.contract.layouts import EXPANDED
+from kconform.verdict.interface import Tensors
+
+
+def beside_nan_rows(
+    kernel: Kernel, plan: CallPlan, site: Site, arguments: Mapping[str, Any]
+) -> Tensors | None:
+    """The outputs with NaN in every third row of the first float operand. None if the case has no such rows.
+
+    Those rows' own results, and all that belong to no row, are from a call without NaN.
+    """
+    batch = plan.batch
+    tensors = {name: arguments.get(name) for name in (batch.rows if batch and not batch.packed else ())}
+    floats = [name for name, each in tensors.items() if each is not None and each.is_floating_point()]
+    if not (batch and floats) or (count := batch.count(arguments)) < 2:
+        return None
+    layouts = {name: each for name, each in plan.layouts.items() if each not in EXPANDED}
+    call = Call(kernel, dataclasses.replace(plan, differentiable=(), copies=Copies(), layouts=layouts), site)
+    call.load(arguments).forward()
+    outputs, is_spoilt = call.outputs(), torch.arange(count) % 3 == 1
+
+    values = arguments[floats[0]]
+    # By way of float64, since torch cannot index float8.
+    spoilt = values.to(torch.float64, copy=True)
+    spoilt.movedim(batch.axis, 0)[is_spoilt] = math.nan
+    call.load({**arguments, floats[0]: spoilt.to(values.dtype)}).forward()
+    for name, each in call.outputs().items():
+        if name in batch.rows:
+            for row in (~is_spoilt).nonzero()[:, 0].tolist():
+                outputs[name].select(batch.axis, row).copy_(each.select(batch.axis, row))
+    return outputs

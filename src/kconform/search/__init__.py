@@ -1,0 +1,1 @@
+"""Searching for inputs on which a kernel fails."""

@@ -1,0 +1,91 @@
+"""What a search shows while it runs, and at its end."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import Counter
+
+import click
+from rich import progress
+from rich.console import Console
+
+from kconform.results.scope import Scope
+from kconform.search.backend_search import BackendSearch
+from kconform.search.causes import Cause
+from kconform.text import clean, count
+
+# Between two updates of the bar, and between two lines of a log.
+_BAR_SECONDS, _LOG_SECONDS = 0.2, 30.0
+_REASONS_SHOWN = 3
+
+
+def say(text: str, colour: str | None = None) -> None:
+    # A kernel's words must not drive the terminal.
+    click.secho(clean(text, len(text)), fg=colour, file=sys.stdout)
+
+
+class Terminal:
+    def __init__(self, search: BackendSearch) -> None:
+        self._search, self._shown = search, time.monotonic()
+        columns = (progress.BarColumn(), progress.TextColumn("{task.description}", markup=False))
+        self._bar = progress.Progress(
+            *columns, console=Console(), auto_refresh=False, transient=True, disable=not sys.stdout.isatty()
+        )
+        self._task = self._bar.add_task("", total=1)
+
+    def __enter__(self) -> Terminal:
+        header = self._search.header
+        if "unavailable" not in header:
+            ops = count(len(self._search.searches), "op")
+            say(
+                f"backend {header['backend']}: searching {ops} on {header['device']}, {header['device_name']}"
+            )
+        if not self._bar.disable:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def tick(self) -> None:
+        search, now = self._search, time.monotonic()
+        if now - self._shown < (_LOG_SECONDS if self._bar.disable else _BAR_SECONDS):
+            return
+        self._shown, findings = now, count(search.record.writer.scope.findings, "finding")
+        text = f"{search.seconds:,.0f} s, {count(search.cases, 'case')}, {findings}"
+        if self._bar.disable:
+            say(text)
+        else:
+            self._bar.update(self._task, completed=search.share_done, description=text, refresh=True)
+
+    def found(self, cause: Cause) -> None:
+        say(cause.shrunk.case.id, "red")
+        for line in cause.lines():
+            say(f"  {line}")
+
+    def summarise(self, scope: Scope) -> None:
+        search = self._search
+        if "unavailable" in search.header:
+            return say(f"{search.backend} cannot start: {search.header['unavailable']}", "red")
+        width = max(map(len, search.searches), default=0)
+        for op, each in search.coverage().items():
+            share = f"{each['covered'] / max(1, each['triples']):.0%} of {each['triples']:,} triples"
+            given_up = "; given up, as no more cases were taken" * search.searches[op].is_hopeless
+            say(f"  {op:{width}} {each['cases']:9,} cases, {share}{given_up}")
+        say(f"{search.label}: {scope.headline}", "green" if scope.is_clean else "red")
+        for sentence in scope.sentences:
+            say(f"  {sentence}")
+        discarded = Counter(
+            {
+                f"{op}: {why}": times
+                for op, each in search.searches.items()
+                for why, times in each.discarded.items()
+            }
+        )
+        if discarded:
+            say(f"  Discarded {count(discarded.total(), 'draw')} that could not be judged, such as:")
+        for why, _ in discarded.most_common(_REASONS_SHOWN):
+            say(f"    {why[:200]}")
+        return None
