@@ -45,7 +45,7 @@ known_failures:
 
   - &row_sums
     case: embedding-*
-    where: {dtype: *half, backward: true, d0*d1: "> 64", picks: [skewed, first, last]}
+    where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 64", picks: [skewed, first, last]}
     check: gradients
     devices: cpu
     sometimes: true
@@ -53,7 +53,9 @@ known_failures:
       torch's CPU kernel adds up the gradients of a repeated id in 16 bits. In bfloat16, a sum of ones stops
       at 256.
   - <<: *row_sums
-    where: {dtype: *half, backward: true, d0*d1: "> 1000", vocab: "<= 1000"}
+    where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 1000", vocab: "<= 1000"}
+  - <<: *row_sums
+    where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 16", vocab: "<= 16"}
 
   - &index_sums
     case: index_add-*

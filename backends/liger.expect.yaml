@@ -49,7 +49,7 @@ known_failures:
     where: {padding_idx: ">= 0"}
     check: values
     message: got 0
-    versions: *tested
+    versions: &tested {liger-kernel: 0.8.7}
     sometimes: true
     reason: LigerEmbedding gives zeros for padding_idx, where nn.Embedding gives that row of the table.
   - <<: *padding_row

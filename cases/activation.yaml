@@ -158,6 +158,30 @@ cases:
   # Nemotron-H 8B
   - {name: squared_models, tags: models, shapes: {batch: 1, seq: 2, hidden: 21504}, params: *relu2}
 
+  - name: spread
+    shapes: &spread {batch: 3, seq: 5, hidden: 48}
+    params:
+      kind: [silu, relu, gelu, gelu_tanh]
+      gated: [false, true]
+      rank: [3, 2, 4]
+      limit: [none, 7, 10]
+      alpha: [none, 1.702, 0.6]
+      offset: [0, 1, -0.4]
+      squared: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {kind: silu}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params: {kind: [silu, relu, gelu, gelu_tanh]}
+    values: nan_rows
+    backward: false
+
   - name: general_full
     level: full
     shapes: {batch: 4, seq: 67, hidden: 1024}

@@ -83,6 +83,23 @@ cases:
     params: *silu
     expand: pairwise
 
+  - name: spread
+    shapes: &spread {batch: 3, seq: 5, hidden: 48}
+    params: {kind: [silu, relu, gelu, gelu_tanh], to: [int8, float8_e4m3fn], rank: [3, 2, 4]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {kind: silu, to: int8}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params: {kind: [silu, relu, gelu, gelu_tanh], to: [int8, float8_e4m3fn]}
+    values: nan_rows
+    expand: pairwise
+
   - name: general_full
     level: full
     shapes: {batch: 4, seq: 67, hidden: 1024}

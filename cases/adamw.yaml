@@ -129,6 +129,20 @@ cases:
     shapes: [{rows: 1, columns: 8192}, {rows: 2, columns: 14336}]
     params: {step: 2000, lr: 3e-4, beta2: 0.95, eps: 1e-5, weight_decay: 0.1}
 
+  - name: spread
+    shapes: &spread {rows: 11, columns: 48}
+    params: {step: [3, 1, 40], weight_decay: [0.01, 0.3, 0], fresh: [false, true], rank: [2, 1, 4]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: general_full
     level: full
     shapes: {rows: 67, columns: 1024}

@@ -77,6 +77,22 @@ cases:
     params: {<<: *formats, eps: 1e-5}
     expand: pairwise
 
+  - name: spread
+    shapes: &spread {batch: 3, seq: 5, hidden: 48}
+    params: {eps: [1e-6, 0.5, 1e-5], to: [int8, float8_e4m3fn], rank: [3, 2, 4]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {to: int8}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params: {to: [int8, float8_e4m3fn]}
+    values: nan_rows
+
   - name: general_full
     level: full
     shapes: {batch: 4, seq: 67, hidden: 1024}

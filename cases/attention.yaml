@@ -255,6 +255,33 @@ cases:
       - {batch: 1, heads: 12, seq_q: 40, head_dim: 64} # GPT-2
     params: {causal: true}
 
+  - name: spread
+    shapes: &spread {batch: 3, heads: 4, kv_heads: 2, seq_q: 13, seq_k: 21, head_dim: 16}
+    params:
+      causal: [false, true]
+      scale: [none, 0.37, 0.11]
+      window_left: [none, 5, 7]
+      window_right: [none, -1, 0]
+      alibi: [false, true]
+      softcap: [none, 2.5, 1.5]
+      mask: [none, full, per_batch, per_head, shared, keys, row]
+      empty_rows: [false, true]
+      bias: [none, full, per_batch, per_head, shared, keys, row]
+      sinks: [none, near, far]
+      return_lse: [false, true]
+      v_dim: [none, 32, 128]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: models_full
     level: full
     tags: models

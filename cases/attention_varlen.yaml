@@ -138,6 +138,26 @@ cases:
       - {sequences: 2, heads: 28, kv_heads: 4, seq_q: 11, head_dim: 128} # Qwen2.5 7B
     params: {causal: true}
 
+  - name: spread
+    shapes: &spread {sequences: 5, heads: 4, kv_heads: 2, seq_q: 13, seq_k: 21, head_dim: 16}
+    params:
+      causal: [false, true]
+      scale: [none, 0.37]
+      window_left: [none, 7, 5]
+      window_right: [none, 3, -1]
+      alibi: [false, true]
+      softcap: [none, 1.5, 2.5]
+      lengths: [ragged, unrelated, rotated, equal, no_queries, no_keys, empty]
+      sinks: [none, near, far]
+      return_lse: [false, true]
+      v_dim: [none, 32, 24]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: models_full
     level: full
     tags: models

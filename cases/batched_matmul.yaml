@@ -166,6 +166,32 @@ cases:
     layouts: {b: transposed}
     backward: false
 
+  - name: spread
+    shapes: &spread {batch: 3, rows: 5, inner: 24, columns: 10}
+    params:
+      a_rank: [3, 4, 1]
+      b_rank: [3, 2, 4]
+      broadcast_outer: [none, a, b]
+      broadcast_middle: [none, a, b, both]
+      broadcast_batch: [none, a, b, both]
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: [all, sparse]
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
+  # These sums are exact, so one lost term shows, even in 16 bits.
+  - name: exact_sums
+    shapes: {batch: 3, rows: 3, inner: [1031, 4099, 8192, 32771], columns: 3}
+    values: sparse
+
   - name: models_full
     level: full
     tags: models

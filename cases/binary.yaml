@@ -250,6 +250,30 @@ cases:
     after: [{}, {fn: add}, {b_along: d0}]
     backward: [true, false]
 
+  - name: spread
+    shapes: &spread {d0: 4, d1: 6, d2: 8}
+    params:
+      fn: [add, sub, mul, div, pow, maximum, minimum, remainder, floor_divide, eq, lt]
+      a_along: [all, d0, d1_d2, one]
+      b_along: [all, last, d0, d0_d2, scalar]
+      trimmed: [false, true]
+      numbers: [data, whole, wide, close, special]
+      rank: [none, 3]
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {fn: add}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params: {fn: [add, sub, mul, div, pow, maximum, minimum, remainder, floor_divide, eq, lt]}
+    values: nan_rows
+    backward: false
+
   - name: general_full
     level: full
     shapes: {d0: 5, d1: 33, d2: 130}

@@ -118,6 +118,22 @@ cases:
     dtypes: bfloat16
     params: {format: *narrow}
 
+  - name: spread
+    shapes: &spread {tokens: 7, hidden: 256}
+    params:
+      format: [fp8, mxfp8, mxfp4, nvfp4]
+      square: [false, true]
+      round_up: [false, true]
+      global_scale: [none, 0.002, 0.0001]
+      blocks: [uneven, ties, edges, extreme]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {format: fp8}
+    layouts: [far]
+
   - name: general_full
     level: full
     shapes: {tokens: 133, hidden: 1024}

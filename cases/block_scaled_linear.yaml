@@ -154,6 +154,23 @@ cases:
     dtypes: bfloat16
     params: {format: *narrow, bias: true}
 
+  - name: spread
+    shapes: &spread {tokens: 7, in_features: 256, out_features: 16}
+    params:
+      format: [fp8, mxfp8, mxfp4, nvfp4]
+      bias: [false, true]
+      global_scale: [false, true]
+      pow2_scales: [false, true]
+      scales: [uneven, zero_blocks, extreme, least]
+      codes: [normal, every, subnormal]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {format: fp8}
+    layouts: [far]
+
   - name: general_full
     level: full
     shapes: {tokens: 133, in_features: 640, out_features: 272}

@@ -92,6 +92,26 @@ cases:
     params: {to: [float32, float16]}
     after: [{}, {to: int32}]
 
+  - name: spread
+    shapes: &spread {d0: 4, d1: 6, d2: 8}
+    params:
+      to: [float32, float16, bfloat16, float64, int64, int32, int8, uint8, bool, float8_e4m3fn]
+      numbers: [data, range, ties]
+      rank: [none, 3]
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {to: float32}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params: {to: [float32, float16, bfloat16, float64, int64, int32, int8, uint8, bool, float8_e4m3fn]}
+    values: nan_rows
+
   - name: general_full
     level: full
     shapes: {d0: 5, d1: 33, d2: 130}

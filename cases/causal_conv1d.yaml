@@ -136,6 +136,21 @@ cases:
       - {sequences: 2, seq: 9, channels: 2048, width: 3} # LFM2
     params: *all_on
 
+  - name: spread
+    shapes: &spread {sequences: 5, seq: 21, channels: 16}
+    params:
+      bias: [false, true]
+      silu: [false, true]
+      lengths: [ragged, equal, empty, edges, short]
+      initial_state: [false, true]
+      final_state_grad: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: general_full
     level: full
     shapes: {sequences: 5, seq: 150, channels: 96}

@@ -97,6 +97,24 @@ cases:
       - {batch: 3, channels: 2048, width: 3} # LFM2
     params: {bias: true, silu: true}
 
+  - name: spread
+    shapes: &spread {batch: 7, channels: 16}
+    params:
+      bias: [false, true]
+      silu: [false, true]
+      padding: [none, scattered, tail, all]
+      unused_nan: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: general_full
     level: full
     shapes: {batch: 37, channels: 328}

@@ -294,6 +294,30 @@ cases:
     shapes: {batch: 1, in_per_group: 3, out_per_group: 64, height: 16, width: 18, kernel_h: 7, kernel_w: 7}
     params: {stride_h: 2, stride_w: 2, padding_h: 3, padding_w: 3}
 
+  - name: spread
+    shapes: &spread {batch: 2, in_per_group: 4, out_per_group: 6, height: 6, width: 7, kernel_h: 3, kernel_w: 3, groups: 2}
+    params:
+      axes: [2, 1, 3]
+      stride_h: [1, 2, 3]
+      stride_w: [1, 2, 3]
+      padding_h: [0, 1, 2]
+      padding_w: [0, 1, 3]
+      dilation_h: [1, 2, 3]
+      dilation_w: [1, 2, 4]
+      bias: [false, true]
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: patches_full
     level: full
     tags: models

@@ -51,6 +51,25 @@ cases:
     params: {label_smoothing: [0, 0.1]}
     expand: pairwise
 
+  - name: spread
+    shapes: &spread {tokens: 11, vocab: 48}
+    params:
+      ignored: [none, some, all]
+      ignore_index: [-100, 0, -1]
+      label_smoothing: [0, 0.1, 0.3]
+      infinities: [none, scattered, leading]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: models_full
     level: full
     tags: models

@@ -123,6 +123,22 @@ cases:
     after: [{}, {dim: 0}]
     backward: [true, false]
 
+  - name: spread
+    shapes: &spread {d0: 4, d1: 6, d2: 8}
+    params: {dim: [-1, 0, 1], numbers: [data, peaks, close, lowest, infinities], rank: [none, 3]}
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: general_full
     level: full
     shapes: {d0: 5, d1: 33, d2: 130}

@@ -50,6 +50,16 @@ cases:
     shapes: {d0: 66000, d1: 3}
     params: {p: 0.25}
 
+  - name: spread
+    shapes: &spread {d0: 3, d1: 8, d2: 4, d3: 12}
+    params: {p: [0.1, 0.5, 0.3], rank: [none, 4]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: general_full
     level: full
     shapes: {d0: 3, d1: 33, d2: 130}

@@ -129,6 +129,21 @@ cases:
     shapes: [{d0: 1, vocab: 151936, hidden: 1}, {d0: 2, d1: 4, vocab: 12, hidden: [768, 2880, 4096]}]
     backward: false
 
+  - name: spread
+    shapes: &spread {d0: 4, d1: 6, vocab: 29, hidden: 24}
+    params:
+      rank: [none, 2]
+      padding_idx: [none, 0, -1]
+      picks: [random, distinct, in_order, sorted, skewed, first, last]
+      extremes: [false, true]
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: models_full
     level: full
     tags: models

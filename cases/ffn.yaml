@@ -97,6 +97,28 @@ cases:
     params: {activation: silu, gated: true}
     backward: false
 
+  - name: spread
+    shapes: &spread {batch: 2, seq: 7, hidden: 32, inter: 48}
+    params:
+      activation: [silu, relu, gelu, gelu_tanh]
+      gated: [false, true]
+      up_bias: [false, true]
+      gate_bias: [false, true]
+      down_bias: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {activation: silu}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params: {activation: [silu, relu, gelu, gelu_tanh]}
+    values: nan_rows
+    backward: false
+
   - name: models_full
     level: full
     tags: models

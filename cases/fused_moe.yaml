@@ -241,6 +241,34 @@ cases:
     params: {activation: silu}
     backward: false
 
+  - name: spread
+    shapes: &spread {tokens: 13, hidden: 32, inter: 24, experts: 5, k: 2}
+    params:
+      activation: [silu, relu, gelu, gelu_tanh]
+      gate_up_bias: [false, true]
+      down_bias: [false, true]
+      limit: [none, 1.5, 7]
+      alpha: [none, 1.702, 0.5]
+      offset: [0, 1, -0.5]
+      weights_on_input: [false, true]
+      load: [random, even, crowded, same, some_idle]
+      weights: [scores, normalized, signed]
+      dropped: [none, some, most, last_slot, last_tokens, all]
+      nan_padding: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {activation: silu}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params: {activation: [silu, relu, gelu, gelu_tanh]}
+    values: nan_rows
+    backward: false
+
   - name: models_full
     level: full
     tags: models

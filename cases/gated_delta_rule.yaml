@@ -204,6 +204,25 @@ cases:
     params: {initial_state: true, normalize_qk: true}
     backward: false
 
+  - name: spread
+    shapes: &spread {sequences: 3, seq: 11, heads: 4, key_heads: 2, key_dim: 16, value_dim: 24}
+    params:
+      scale: [none, 0.37]
+      normalize_qk: [false, true]
+      per_channel: [false, true]
+      decay: [mixed, none, weak, strong, resets]
+      strength: [mixed, faint, full]
+      repeated_keys: [false, true]
+      lengths: [ragged, equal, empty, edges, short, padded]
+      initial_state: [false, true]
+      final_state_grad: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: models_full
     level: full
     tags: models

@@ -87,6 +87,27 @@ cases:
     dtypes: bfloat16
     params: {normalize_qk: true}
 
+  - name: spread
+    shapes: &spread {batch: 5, heads: 4, key_heads: 2, key_dim: 16, value_dim: 24}
+    params:
+      scale: [none, 0.37]
+      normalize_qk: [false, true]
+      per_channel: [false, true]
+      decay: [mixed, none, weak, strong, resets]
+      strength: [mixed, faint, full]
+      padding: [none, scattered, tail, all]
+      unused_nan: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: models_full
     level: full
     tags: models

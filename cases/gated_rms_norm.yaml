@@ -154,6 +154,21 @@ cases:
     shapes: {batch: 1, seq: 3, hidden: 7168}
     params: {gate_first: true, group_size: 3584, eps: 1e-5}
 
+  - name: spread
+    shapes: &spread {batch: 3, seq: 5, hidden: 48}
+    params: {eps: [1e-6, 1e-5, 0.1], gate_first: [false, true], group_size: [none, 32, 12], rank: [3, 2, 4]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: general_full
     level: full
     shapes: {batch: 4, seq: 67, hidden: 1024}

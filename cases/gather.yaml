@@ -148,6 +148,27 @@ cases:
     after: {dim: 0}
     backward: [true, false]
 
+  - name: spread
+    shapes: &spread {d0: 4, d1: 6, d2: 8, count: 5}
+    params:
+      rank: [none, 3]
+      dim: [-1, 0, 1]
+      shorter: [none, first, last, all, to_one]
+      picks: [random, distinct, in_order, sorted, skewed, first, last]
+      extremes: [false, true]
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: log_probabilities_full
     level: full
     tags: models

@@ -116,6 +116,21 @@ cases:
     shapes: {batch: 1, groups: 32, per_group: 10, height: 8, width: 8}
     layouts: {all: *formats}
 
+  - name: spread
+    shapes: &spread {batch: 2, groups: 3, per_group: 4, height: 5, width: 6}
+    params: {axes: [2, 1, 0], eps: [1e-5, 1e-6, 0.1]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: models_full
     level: full
     tags: models

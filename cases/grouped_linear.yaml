@@ -24,6 +24,26 @@ cases:
     shapes: {tokens: 6, experts: 2, in_features: 2048, out_features: 768} # two experts of Qwen3 30B-A3B
     backward: false
 
+  - name: spread
+    shapes: &spread {tokens: 29, experts: 6, in_features: 32, out_features: 16}
+    params: {groups: [ragged, even, some_empty, one]}
+    values: [all, sparse]
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
+  # These sums are exact, so one lost term shows, even in 16 bits.
+  - name: exact_sums
+    shapes: {tokens: 3, experts: 3, in_features: [1031, 4099, 8192, 32771], out_features: 3}
+    values: sparse
+
   - name: models_full
     level: full
     tags: models

@@ -149,6 +149,25 @@ cases:
     after: {dim: 0}
     backward: [true, false]
 
+  - name: spread
+    shapes: &spread {d0: 4, d1: 6, d2: 8, count: 9}
+    params:
+      rank: [none, 3]
+      dim: [-1, 0, 1]
+      picks: [random, distinct, in_order, sorted, skewed, first, last]
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   # A mixture of experts adds each expert's rows back to their tokens.
   - name: models_full
     level: full

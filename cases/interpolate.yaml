@@ -168,6 +168,27 @@ cases:
     params: {mode: bilinear, antialias: true}
     layouts: {x: channels_last}
 
+  - name: spread
+    shapes: &spread {batch: 2, channels: 3, height: 5, width: 11, out_height: 8, out_width: 7}
+    params:
+      mode: [nearest, bilinear, bicubic]
+      align_corners: [false, true]
+      antialias: [false, true]
+      axes: [2, 1, 3]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {mode: nearest}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params: {mode: [nearest, bilinear, bicubic]}
+    values: nan_rows
+    backward: false
+
   - name: models_full
     level: full
     tags: models

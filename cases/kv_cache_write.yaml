@@ -26,6 +26,16 @@ cases:
     tags: models
     shapes: {tokens: [1, 70], kv_heads: 8, head_dim: 128} # Llama 3 8B
 
+  - name: spread
+    shapes: &spread {tokens: 21, kv_heads: 3, head_dim: 32}
+    params: {skipped: [false, true], k_scale: [none, 0.005, 0.011], v_scale: [none, 0.006, 0.017]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: models_full
     level: full
     tags: models

@@ -41,6 +41,21 @@ cases:
     # GPT-2, Qwen2.5 0.5B, Gemma 2 2B, Qwen2.5 7B, Llama 3 8B, Llama 2 13B, DeepSeek-V3, Llama 3 70B
     shapes: {batch: 1, seq: 5, hidden: [768, 896, 2304, 3584, 4096, 5120, 7168, 8192]}
 
+  - name: spread
+    shapes: &spread {batch: 3, seq: 5, hidden: 48}
+    params: {eps: [1e-6, 0.1, 1e-8], rank: [3, 2, 4]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: general_full
     level: full
     shapes: {batch: 4, seq: 67, hidden: 1024}

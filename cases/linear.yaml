@@ -47,6 +47,26 @@ cases:
     shapes: {batch: 1, seq: [1, 4], in_features: 4096, out_features: 1024} # Llama 3 8B's key projection
     backward: false
 
+  - name: spread
+    shapes: &spread {batch: 3, seq: 5, in_features: 48, out_features: 32}
+    params: {bias: [false, true], rank: [3, 2, 4]}
+    values: [all, sparse]
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
+  # These sums are exact, so one lost term shows, even in 16 bits.
+  - name: exact_sums
+    shapes: {batch: 3, seq: 3, in_features: [1031, 4099, 8192, 32771], out_features: 3}
+    values: sparse
+
   - name: models_full
     level: full
     tags: models

@@ -137,6 +137,20 @@ cases:
     dtypes: [float32, float16]
     params: {softcap: 30, spread: 8}
 
+  - name: spread
+    shapes: &spread {tokens: 11, hidden: 24, vocab: 48}
+    params:
+      ignored: [none, some, leading, trailing, runs, all_but_edges, all_but_one]
+      ignore_index: [-100, 0, -1]
+      softcap: [none, 3, 30]
+      spread: [2, 4, 24]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: general_full
     level: full
     shapes: {tokens: 67, hidden: 128, vocab: 1031}

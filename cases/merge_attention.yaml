@@ -89,6 +89,20 @@ cases:
     params: {empty: [none, tokens]}
     expand: pairwise
 
+  - name: spread
+    shapes: &spread {tokens: 7, heads: 5, head_dim: 32}
+    params: {spread: [2, 0.01, 8], empty: [none, heads, tokens, a, b]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: general_full
     level: full
     shapes: {tokens: 131, heads: 12, head_dim: 128}

@@ -157,6 +157,26 @@ cases:
     # DeepSeek-V3's: from a head size of 192, times YaRN's factor.
     params: {scale: 0.135234}
 
+  - name: spread
+    shapes: &spread {batch: 5, seq: 43, heads: 6, v_dim: 32, rope_dim: 8}
+    params:
+      scale: [none, 0.37, 0.135234]
+      landmarks: [false, true]
+      return_lse: [false, true]
+      lengths: [ragged, equal, edges]
+      pages: [shuffled, shared, ordered]
+      spare_pages: [0, 3]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: models_full
     level: full
     tags: models

@@ -85,6 +85,19 @@ cases:
       - {tokens: 5, hidden: 2048, experts: 512, k: 10} # Qwen3-Next
       - {tokens: 5, hidden: 5120, experts: 16, k: 1} # Llama 4 Scout
 
+  - name: spread
+    shapes: &spread {tokens: 13, hidden: 32, experts: 8, k: 3}
+    params:
+      load: [random, even, crowded, same, some_idle, repeated]
+      dropped: [none, some, most, last_slot, last_tokens, all]
+      nan_padding: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: models_full
     level: full
     tags: models

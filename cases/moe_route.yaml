@@ -223,6 +223,24 @@ cases:
     expand: pairwise
   - {<<: *models_full, shapes: {tokens: 32768, experts: 256, k: 8}, params: {<<: [*biases, *four_of_eight]}}
 
+  - name: spread
+    shapes: &spread {tokens: 13, experts: 16, k: 4}
+    params:
+      score: [sigmoid, softmax]
+      bias: [none, balancing, zero, negative, raised, wide]
+      groups: [none, 8, 5]
+      top_groups: [none, 2, 4]
+      renormalize: [false, true]
+      factor: [1, 2.5, 2.827]
+      logits: [spread, tied, faint]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {score: sigmoid}
+    layouts: [far]
+
   - name: long_prefill
     level: full
     tags: models

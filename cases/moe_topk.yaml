@@ -36,6 +36,20 @@ cases:
       - {tokens: 40, experts: [128, 256], k: 8} # Qwen3 MoE, DeepSeek-V3
     params: {renormalize: [false, true]}
 
+  - name: spread
+    shapes: &spread {tokens: 13, experts: 16, k: 4}
+    params: {renormalize: [false, true]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: models_full
     level: full
     tags: models

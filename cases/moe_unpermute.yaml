@@ -92,6 +92,24 @@ cases:
       - {tokens: 3, hidden: 2048, k: 10} # Qwen3-Next
       - {tokens: 3, hidden: 4096, k: 2} # Mixtral
 
+  - name: spread
+    shapes: &spread {tokens: 13, hidden: 32, k: 3}
+    params:
+      weights: [scores, normalized, signed]
+      dropped: [none, some, most, last_slot, last_tokens, all]
+      nan_padding: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: models_full
     level: full
     tags: models

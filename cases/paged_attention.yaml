@@ -105,6 +105,29 @@ cases:
       - {batch: 2, heads: 28, kv_heads: 4, seq: 70, head_dim: 128} # Qwen2.5 7B
       - {batch: 2, heads: 16, kv_heads: 8, seq: 70, head_dim: 256} # Gemma 2 9B
 
+  - name: spread
+    shapes: &spread {batch: 5, heads: 6, kv_heads: 2, seq: 43, head_dim: 32}
+    params:
+      scale: [none, 0.37]
+      window_left: [none, 20, 127]
+      window_right: [none, 0, -3]
+      alibi: [false, true]
+      softcap: [none, 2.5, 1.5]
+      sinks: [none, near, far]
+      return_lse: [false, true]
+      k_scale: [none, 0.03, 0.011]
+      v_scale: [none, 0.008, 0.017]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: models_full
     level: full
     tags: models

@@ -331,6 +331,30 @@ cases:
     shapes: {sequences: 4, heads: 64, kv_heads: 8, seq_q: 256, context: 1500, head_dim: 64} # gpt-oss
     params: {sinks: near, window_left: 127, freed_pages: [false, true], lengths: mixed}
 
+  - name: spread
+    shapes: &spread {sequences: 5, heads: 4, kv_heads: 2, seq_q: 9, context: 43, head_dim: 16}
+    params:
+      scale: [none, 0.37]
+      window_left: [none, 20, 127]
+      window_right: [none, 0, 3]
+      alibi: [false, true]
+      softcap: [none, 1.5, 2]
+      sinks: [none, near, far]
+      return_lse: [false, true]
+      k_scale: [none, 0.013, 0.005]
+      v_scale: [none, 0.037, 0.005]
+      lengths: [ragged, equal, mixed, decodes_first, as_if_equal, empty, edges]
+      pages: [shuffled, shared, ordered]
+      spare_pages: [0, 3]
+      freed_pages: [false, true]
+      landmarks: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: long_prompts_full
     level: full
     shapes: {sequences: 1, heads: 1, seq_q: 8200, context: [0, 2100], head_dim: 64}

@@ -111,6 +111,20 @@ cases:
       - {tokens: 3, heads: 96, kv_heads: 8, head_dim: 128, rotary_dim: 64} # GLM-4.5
       - {tokens: 3, heads: 16, kv_heads: 2, head_dim: 256, rotary_dim: 64} # Qwen3-Next
 
+  - name: spread
+    shapes: &spread {tokens: 7, heads: 6, kv_heads: 2, head_dim: 32}
+    params: {eps: [1e-6, 0.1, 1e-8], interleaved: [false, true]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: general_full
     level: full
     shapes: {tokens: 67, heads: 12, kv_heads: 4, head_dim: 128, rotary_dim: [128, 64]}

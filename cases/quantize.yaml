@@ -36,6 +36,22 @@ cases:
     shapes: {batch: 1, seq: 5, hidden: [4096, 7168, 14336]}
     params: {to: [int8, float8_e4m3fn]}
 
+  - name: spread
+    shapes: &spread {batch: 3, seq: 5, hidden: 48}
+    params: {to: [int8, float8_e4m3fn], rank: [3, 2]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {to: int8}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params: {to: [int8, float8_e4m3fn]}
+    values: nan_rows
+
   - name: general_full
     level: full
     shapes: {batch: 4, seq: 67, hidden: 1024}

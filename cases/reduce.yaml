@@ -221,6 +221,30 @@ cases:
     after: [{}, {fn: sum}, {dims: d0}]
     backward: [true, false]
 
+  - name: spread
+    shapes: &spread {d0: 4, d1: 6, d2: 8}
+    params:
+      fn: [sum, mean, amax, amin, var, logsumexp, argmax]
+      dims: [last, all, d0, d1, d0_d1, d0_d2, d1_d2]
+      spelling: [ascending, descending, negative, mixed]
+      keepdim: [false, true]
+      numbers: [data, ties, peaks, close, lowest, infinities]
+      rank: [none, 3]
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {fn: sum}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params: {fn: [sum, mean, amax, amin, var, logsumexp, argmax]}
+    values: nan_rows
+    backward: false
+
   - name: general_full
     level: full
     shapes: {d0: 5, d1: 33, d2: 130}

@@ -51,6 +51,20 @@ cases:
     shapes: [{batch: 2, vocab: 50257}, {batch: 2, vocab: 151936}]
     params: {penalty: 1.2}
 
+  - name: spread
+    shapes: &spread {batch: 7, vocab: 100}
+    params: {penalty: [1.3, mixed, 1], seen: [half, few, rows], masked: [none, scattered]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: general_full
     level: full
     shapes: {batch: 33, vocab: 32003}

@@ -101,6 +101,21 @@ cases:
     shapes: {batch: 1, seq: 5, hidden: [1152, 2048, 3584, 5376]}
     params: {weight_offset: 1}
 
+  - name: spread
+    shapes: &spread {batch: 3, seq: 5, hidden: 48}
+    params: {eps: [1e-6, 0.1, 1e-8], rank: [3, 2, 4], weight_offset: [0, 1, -0.3]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: general_full
     level: full
     shapes: {batch: 4, seq: 67, hidden: 1024}

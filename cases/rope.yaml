@@ -62,6 +62,21 @@ cases:
     params: {interleaved: [false, true]}
     expand: pairwise
 
+  - name: spread
+    shapes: &spread {batch: 2, seq: 7, heads: 3, head_dim: 32}
+    params: {interleaved: [false, true], batched_tables: [false, true], float32_tables: [false, true]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: models_full
     level: full
     tags: models

@@ -223,6 +223,15 @@ cases:
     shapes: {tokens: 40, dim: 64}
     params: {base: 1e7, context: 262144, sections: 11+11+10, interleaved_sections: true}
 
+  - name: spread
+    shapes: &spread {tokens: 19, dim: 32}
+    params:
+      base: [10000, 500000, 1e6]
+      context: [4096, 131072, 32768]
+      scaling: [none, linear, llama3, yarn, longrope]
+    values: all
+    sweep: [ones, triples]
+
   - name: models_full
     level: full
     tags: models

@@ -110,6 +110,21 @@ cases:
     dtypes: float32
     copies: 96
 
+  - name: spread
+    shapes: &spread {batch: 5, vocab: 13}
+    params:
+      temperature: [1, mixed, 0]
+      spread: [2, 0, 0.5]
+      ties: [false, true]
+      masked: [none, scattered, leading, trailing, most, all_but_one]
+    values: all
+    sweep: [ones, triples]
+    copies: 4
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: general_full
     level: full
     shapes: {batch: 5, vocab: 300}

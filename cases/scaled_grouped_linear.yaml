@@ -55,6 +55,20 @@ cases:
     dtypes: bfloat16
     params: {format: *formats}
 
+  - name: spread
+    shapes: &spread {tokens: 29, experts: 6, in_features: 64, out_features: 16}
+    params:
+      format: [int8, float8_e4m3fn]
+      groups: [ragged, even, some_empty, one]
+      codes: [normal, every, subnormal]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {format: int8}
+    layouts: [far]
+
   - name: general_full
     level: full
     shapes: {tokens: 300, experts: 8, in_features: 256, out_features: 144}

@@ -49,6 +49,22 @@ cases:
     dtypes: bfloat16
     params: {format: [int8, float8_e4m3fn]}
 
+  - name: spread
+    shapes: &spread {tokens: 19, in_features: 64, out_features: 32}
+    params: {format: [int8, float8_e4m3fn], bias: [false, true]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {format: int8}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params: {format: [int8, float8_e4m3fn]}
+    values: nan_rows
+
   - name: models_full
     level: full
     tags: models

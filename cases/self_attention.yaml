@@ -30,6 +30,25 @@ cases:
     shapes: {seq: 5, batch: 1, hidden: 896, heads: 14, kv_heads: 2, head_dim: 64} # Qwen2.5 0.5B
     params: {causal: true}
 
+  - name: spread
+    shapes: &spread {seq: 13, batch: 3, hidden: 32, heads: 4, kv_heads: 2, head_dim: 8}
+    params:
+      causal: [false, true]
+      mask: [none, full, per_batch, shared, keys]
+      empty_rows: [false, true]
+      recompute: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: models_full
     level: full
     tags: models

@@ -84,6 +84,25 @@ cases:
     params: {infinities: [none, leading]}
     expand: pairwise
 
+  - name: spread
+    shapes: &spread {batch: 3, seq: 5, hidden: 48}
+    params:
+      scale: [1, 0.37, 0.125]
+      mask: [none, scattered, leading]
+      infinities: [none, scattered, leading]
+      rank: [3, 4, 2]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+    backward: false
+
   - name: general_full
     level: full
     shapes: {batch: 4, seq: 67, hidden: 1024}

@@ -173,6 +173,21 @@ cases:
     dtypes: *floats
     after: [{descending: true}, {dim: 0}]
 
+  - name: spread
+    shapes: &spread {d0: 4, d1: 6, d2: 8}
+    params: {rank: [none, 3], dim: [-1, 0, 1], descending: [false, true], stable: [false, true]}
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   # A sampler sorts its logits, and a router its expert ids.
   - name: models_full
     level: full

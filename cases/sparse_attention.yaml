@@ -142,6 +142,25 @@ cases:
     dtypes: *halves
     params: {scale: 0.135234}
 
+  - name: spread
+    shapes: &spread {tokens: 9, kv_rows: 50, top: 21, heads: 6, v_dim: 32, rope_dim: 8}
+    params:
+      scale: [none, 0.37, 0.135234]
+      landmarks: [false, true]
+      padding: [mixed, empty, none, tail, head, scattered, gap]
+      order: [shuffled, ascending, consecutive]
+      unused_nan: [false, true]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: models_full
     level: full
     tags: models

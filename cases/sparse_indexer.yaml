@@ -132,6 +132,16 @@ cases:
     params: {float8: [false, true]}
     expand: pairwise
 
+  - name: spread
+    shapes: &spread {tokens: 9, keys: 75, heads: 4, head_dim: 32, top: 12}
+    params: {weight_sign: [both, positive, negative], float8: [false, true]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: general_full
     level: full
     shapes: {tokens: 33, keys: 1300, heads: 16, head_dim: 64, top: 256}

@@ -182,6 +182,24 @@ cases:
       - {sequences: 2, seq: 130, heads: 1, head_dim: 128, state_dim: 256}
     params: {<<: *layer, initial_state: true}
 
+  - name: spread
+    shapes: &spread {sequences: 3, seq: 21, heads: 6, groups: 2, head_dim: 8, state_dim: 16}
+    params:
+      lengths: [ragged, equal, empty, edges, short, padded]
+      initial_state: [false, true]
+      final_state_grad: [false, true]
+      d: [false, true]
+      dt_bias: [false, true]
+      softplus: [false, true]
+      decay: [mixed, none, strong]
+      steps: [usual, small, extreme]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
   - name: general_full
     level: full
     shapes: {sequences: 3, seq: 300, heads: 6, groups: 2, head_dim: 32, state_dim: 48}

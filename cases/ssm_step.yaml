@@ -122,6 +122,27 @@ cases:
     shapes: {batch: 5, heads: 2, head_dim: 64, state_dim: [64, 128]}
     params: {<<: *layer, padding: scattered}
 
+  - name: spread
+    shapes: &spread {batch: 5, heads: 6, groups: 2, head_dim: 8, state_dim: 16}
+    params:
+      padding: [none, scattered, tail, all]
+      unused_nan: [false, true]
+      d: [false, true]
+      dt_bias: [false, true]
+      softplus: [false, true]
+      decay: [mixed, none, strong]
+      steps: [usual, small, extreme]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: general_full
     level: full
     shapes: {batch: 19, heads: 12, groups: 3, head_dim: 48, state_dim: 64}

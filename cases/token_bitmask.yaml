@@ -46,6 +46,20 @@ cases:
     # GPT-2, Qwen3 and Gemma 3
     shapes: {batch: 2, vocab: [50257, 151936, 262208]}
 
+  - name: spread
+    shapes: &spread {batch: 5, vocab: 100}
+    params: {allowed: [half, few, most, words, rows], masked: [none, scattered]}
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: general_full
     level: full
     shapes: {batch: 33, vocab: 32003}

@@ -105,6 +105,26 @@ cases:
     shapes: {batch: 2, vocab: 50257}
     params: {top_p: 0.9, lead: 12}
 
+  - name: spread
+    shapes: &spread {batch: 16, vocab: 50}
+    params:
+      top_k: [none, mixed, 20]
+      top_p: [none, mixed, 0.95]
+      min_p: [none, mixed, 0.05]
+      ties: [false, true]
+      order: [random, ascending, descending]
+      masked: [none, scattered, leading, most, all_but_one]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: general_full
     level: full
     shapes: {batch: 33, vocab: 4099}

@@ -204,6 +204,21 @@ cases:
     shapes: [{d0: 33, d1: 256, k: 8}, {d0: 33, d1: 60, k: 4}, {d0: 1, d1: 384, k: 8}]
     dtypes: *floats
 
+  - name: spread
+    shapes: &spread {d0: 4, d1: 6, d2: 8, k: 3}
+    params: {rank: [none, 3], dim: [-1, 0, 1], largest: [true, false], all_but: [false, true]}
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    values: nan_rows
+
   - name: samplers_full
     level: full
     tags: models

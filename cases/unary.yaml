@@ -134,6 +134,28 @@ cases:
     after: [{}, {fn: exp}]
     backward: [true, false]
 
+  - name: spread
+    shapes: &spread {d0: 4, d1: 6, d2: 8}
+    params:
+      fn: [exp, log, log1p, expm1, sqrt, rsqrt, reciprocal, sin, cos, tanh, sigmoid, erf, abs, neg, floor, round]
+      numbers: [data, range, special]
+      rank: [none, 3]
+    dtypes: [float32, float16, bfloat16, int64, int32]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {fn: exp}
+    layouts: [far]
+
+  - name: nan_rows
+    shapes: *spread
+    params:
+      fn: [exp, log, log1p, expm1, sqrt, rsqrt, reciprocal, sin, cos, tanh, sigmoid, erf, abs, neg, floor, round]
+    values: nan_rows
+    backward: false
+
   - name: general_full
     level: full
     shapes: {d0: 5, d1: 33, d2: 130}

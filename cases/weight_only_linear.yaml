@@ -134,6 +134,21 @@ cases:
     dtypes: bfloat16
     params: {format: mxfp4, bias: true}
 
+  - name: spread
+    shapes: &spread {tokens: 7, in_features: 128, out_features: 16, group_size: 32}
+    params:
+      format: [int4, int8, mxfp4]
+      zeros: [false, true]
+      bias: [false, true]
+      scales: [uneven, signed, zero_blocks, extreme, least]
+    values: all
+    sweep: [ones, triples]
+
+  - name: far_rows
+    shapes: *spread
+    params: {format: int4}
+    layouts: [far]
+
   - name: general_full
     level: full
     shapes: {tokens: 67, in_features: 1024, out_features: 192, group_size: 32}

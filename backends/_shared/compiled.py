@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from kconform import Backend, Session, Unavailable, Unsupported, called
 
@@ -33,9 +34,29 @@ def compiling_backend(name: str, dynamic: bool, description: str) -> Backend:
     backend.setup(_start)
     for op, kernel in eager.kernels.items():
         if op not in _ON_THE_HOST and not kernel.takes("group", opt_in=["group"]):
-            function = _compiled(kernel.function, dynamic)
+            function = _compiled(_composed_adamw if op == "adamw" else kernel.function, dynamic)
             backend.kernels[op] = replace(kernel, function=function, backend=name, calls="", composed=True)
     return backend
+
+
+def _composed_adamw(
+    param: Tensor,
+    grad: Tensor,
+    exp_avg: Tensor,
+    exp_avg_sq: Tensor,
+    step: int,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    weight_decay: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """torch's fused kernel would leave the compiler nothing to generate."""
+    wide = grad.float()
+    exp_avg.mul_(beta1).add_(wide * (1 - beta1))
+    exp_avg_sq.mul_(beta2).add_(wide * wide * (1 - beta2))
+    change = exp_avg * (lr / (1 - beta1**step)) / (exp_avg_sq.sqrt() / (1 - beta2**step) ** 0.5 + eps)
+    return param.copy_(param.float() * (1 - lr * weight_decay) - change), exp_avg, exp_avg_sq
 
 
 def _start(session: Session) -> None:

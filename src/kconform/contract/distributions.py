@@ -47,6 +47,8 @@ class Distribution:
             values.select(axis, -1).mul_(_two_to(self.end_exponent, power))
 
     def shape_data(self, values: torch.Tensor, stream: Stream, power: float) -> torch.Tensor:
+        if not values.dim():
+            return self.shape_data(values[None], stream, power)[0]
         rows = (*values.shape[:-1], 1)
         if self.sign:
             values.abs_().mul_(self.sign)

@@ -51,11 +51,12 @@ class CaseInputs:
     @property
     def has_like_terms(self) -> bool:
         """Whether expanded operands make sums of equal terms, whose errors add up and do not cancel."""
-        floats = [
-            name for name in self._expanded if name == UPSTREAM or self._is_float(self.described.get(name))
-        ]
-        return len(floats) > 1 or any(
-            name != UPSTREAM and self._expanded[name] != "expanded" for name in floats
+        floats = [name for name in self._expanded if self._is_float(self.described.get(name))]
+        if len(floats) + (UPSTREAM in self._expanded) > 1:
+            return True
+        shapes = {name: self.described[name].shape for name in floats}
+        return any(
+            len(each) - 1 in expanded_axes(each, self._expanded[name]) for name, each in shapes.items()
         )
 
     def _is_float(self, value: object) -> bool:

@@ -158,6 +158,11 @@ class Drawer:
             case = replace(case, shapes=sizes)
             if op.objection(settings := case.settings()):
                 return None
+            if 0 in sizes.values():
+                # Beside an empty axis, the others still cost time and memory on the way.
+                settings = replace(
+                    case, shapes={name: max(1, size) for name, size in sizes.items()}
+                ).settings()
             if (cost := case.cost(footprint(op, settings))) <= budget:
                 return case
             if case.copies > 1:

@@ -6,6 +6,7 @@ same in every Python.
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from kconform.contract.fields import Scalar
 from kconform.contract.inputs import operands
 from kconform.contract.layouts import EXPANDED, UPSTREAM
 from kconform.contract.op import CaseSettings
+from kconform.suite.sizes import Sizes, resized
 from kconform.suite.sweeps import EVERY_OPERAND, Base, Variation
 from kconform.suite.triples import Triples
 
@@ -29,7 +31,8 @@ _STRIDED = (
 # 1, within a vector, whole vectors, past a tile, and several tiles off and on their edges.
 _CLASSES = ((1,), (2, 3, 5), (4, 8, 16), (17, 33, 36), (32, 64, 128), (129, 300, 520), (256, 768, 2048))
 _TRIPLES_CASES = {"smoke": 20, "standard": 120, "full": 1200}
-_CANDIDATES = 4
+_CANDIDATES = 3
+_MOST_PRODUCT = 1 << 17
 _TRIES = 12
 # About how many options of a case are off their first value. Few kernels take many at once.
 _OPTIONS_AT_ONCE = 3
@@ -69,11 +72,14 @@ class _Chooser:
     ) -> Variation | None:
         """None if the op refuses it. Of the changed sizes, all but `kept` may shrink."""
         base = replace(self.base, params={name: [value] for name, value in params.items()})
-        if not (sizes := base.with_sizes(changes, keep=[kept] if kept else ())):
+
+        def is_valid(sizes: Sizes | None) -> bool:
+            return bool(sizes and not base.op.objection(CaseSettings({**sizes, **params}, dtype)))
+
+        if not is_valid(resized(base.op, base.sizes, changes)):
             return None
-        if base.op.objection(CaseSettings({**sizes, **params}, dtype)):
-            return None
-        return Variation(sizes, dtype=dtype, params=params)
+        sizes = base.with_sizes(changes, keep=[kept] if kept else ())
+        return Variation(sizes, dtype=dtype, params=params) if is_valid(sizes) else None
 
     def valid(
         self,
@@ -168,7 +174,11 @@ def _triples(base: Base) -> Iterator[Variation]:
     def candidate() -> tuple[list[int], dict[str, Scalar]]:
         (params,) = choose.options(1)
         options = [list(base.params[name]).index(value) for name, value in params.items()]
-        return [*(choose.index(len(each)) for each in levels), *options], params
+        row = [choose.index(len(each)) for each in levels]
+        # Here, where it is cheap, and not by shrinking the case.
+        while math.prod(_CLASSES[at][1 % len(_CLASSES[at])] for at in row[3:]) > _MOST_PRODUCT:
+            row[3 + choose.index(len(axes))] //= 2
+        return [*row, *options], params
 
     made = 0
     for _ in range(_TRIES * _TRIPLES_CASES[base.level]):
