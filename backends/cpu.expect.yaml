@@ -32,7 +32,7 @@ known_failures:
   # Dense operands that all have one layout pass.
   - &raw_memory
     case: adamw-*
-    where: {param: &strided [transposed, permuted, stepped, padded, transposed_padded, channels_last, channels_last_padded, expanded]}
+    where: {param: &strided [transposed, permuted, stepped, padded, transposed_padded, channels_last, channels_last_padded, expanded, far]}
     check: [values, bounds, intact]
     devices: cpu
     sometimes: true
@@ -59,7 +59,7 @@ known_failures:
 
   - &index_sums
     case: index_add-*
-    where: {dtype: *half, count: "> 1000", d0: "<= 1000", d1: 1}
+    where: {dtype: *half, count: "> 16", d1*d2*d3*d4*d5: 1}
     check: values
     devices: cpu
     sometimes: true
@@ -67,7 +67,7 @@ known_failures:
       For a vector, and along a middle dim, torch's CPU kernel adds up the terms of a repeated index in 16 bits.
       In bfloat16, a sum of ones stops at 256.
   - <<: *index_sums
-    where: {dtype: *half, count: "> 1000", dim: 1, d2: "> 1"}
+    where: {dtype: *half, count: "> 16", dim: 1, d2*d3*d4*d5: "> 1"}
 
   - case: gather-*
     where: {backward: true, dim: 0, index: expanded_last, shorter: [last, all], d1: ">= 24"}

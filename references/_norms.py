@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from kconform.contract import Real, in_float32
+from kconform.contract import Real, in_float32, rounding_error
 
 EPS = Real(1e-6, minimum=1e-12)
 WEIGHT_OFFSET = Real(0.0, minimum=-2, maximum=2)
@@ -16,4 +16,5 @@ def unit_rms(x: Tensor, eps: float) -> Tensor:
 
 def gain(weight: Tensor, offset: float) -> Tensor:
     with in_float32():
-        return weight + offset if offset else weight
+        # The offset is itself rounded to float32, which shows where a weight nearly cancels it.
+        return weight + offset + rounding_error(weight.new_full((), offset)) if offset else weight

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from kconform.contract import estimating, in_float32, rounding_error
+from kconform.contract import in_float32, rounding_error
 
-from .layer_norm import standardized
+from .layer_norm import mean_in_spreads, standardized
 
 
 def group_norm(x: Tensor, groups: int, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
@@ -17,11 +17,5 @@ def group_norm(x: Tensor, groups: int, weight: Tensor, bias: Tensor, eps: float)
         return y
     with in_float32():
         # Kernels take sum(dy * x) - sum(dy) * mean over a channel's pixels, and both round at the size of x.
-        level = _mean_in_spreads(rows.detach(), eps) * (2 + 0.5 * x.shape[2:].numel() ** 0.5)
+        level = mean_in_spreads(rows.detach(), eps) * (2 + 0.5 * x.shape[2:].numel() ** 0.5)
         return y + (weight - weight.detach()) * rounding_error(level.expand_as(rows)).reshape(x.shape)
-
-
-@estimating()
-def _mean_in_spreads(rows: Tensor, eps: float) -> Tensor:
-    mean = rows.mean(-1, keepdim=True)
-    return mean * ((rows - mean).square().mean(-1, keepdim=True) + eps).rsqrt()

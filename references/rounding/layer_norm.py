@@ -29,7 +29,9 @@ def standardized(x: Tensor, eps: float) -> Tensor:
         # Some take sum(dy * x) - sum(dy) * mean, and both running sums round at the size of x.
         long_sums = rounding_error((level * (2 + 0.5 * x.shape[-1] ** 0.5)).expand_as(x))
         gradient_only = (inverse - inverse.detach()) * long_sums
-    return centred * inverse + gradient_only
+        # In a constant row, the kernel's variance is exact and does not damp those errors, as this one does.
+        undamped = rounding_error(mean_in_spreads(values, eps).expand_as(x))
+    return centred * inverse + gradient_only + undamped
 
 
 @estimating()
@@ -43,3 +45,9 @@ def _running_mean_drift(x: Tensor, mean: Tensor) -> Tensor:
     places = (x - x.cumsum(-1) / counts) / (counts * (size * 2.0**-23))
     # A place is two unit roundoffs, and a uniform error's spread is 1/√3 of its bound.
     return ((places.round() - places) * counts).mean(-1, keepdim=True) * size * (2 * 3**0.5)
+
+
+@estimating()
+def mean_in_spreads(rows: Tensor, eps: float) -> Tensor:
+    mean = rows.mean(-1, keepdim=True)
+    return mean * ((rows - mean).square().mean(-1, keepdim=True) + eps).rsqrt()

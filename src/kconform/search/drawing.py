@@ -151,6 +151,16 @@ class Drawer:
         fixed = [name for name in op.shapes if ("band", name) in wanted or ("tile", name) in wanted]
         changes = {name: self._size(name, wanted) for name in op.shapes if self._draw.random() < boldness}
         changes |= {name: self._size(name, wanted) for name in fixed if name not in changes}
+        free = [name for name in op.shapes if name not in fixed]
+        if self._draw.random() < boldness / 2:
+            # One token, as in decoding.
+            changes |= {name: 1 for name in free if op.shapes[name].minimum == 0}
+        if free and self._draw.random() < boldness:
+            # One more axis in any band that may fit. The others give way to it.
+            name = self._draw.choice(free)
+            index = self._any(("band", name), band(budget // 2))
+            changes[name] = self._size(name, {("band", name): index})
+            fixed += [name] * all(changes[each] <= 64 for each in fixed)
         kept = {name: changes[name] for name in fixed}
         sizes = resized(op, {name: max(1, size) for name, size in case.shapes.items()}, changes)
         stuck = set(fixed)
