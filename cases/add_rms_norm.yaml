@@ -104,6 +104,8 @@ cases:
     params: {eps: [1e-6, 0.1, 1e-8], rank: [3, 2, 4], weight_offset: [0, 1, -0.3]}
     values: all
     sweep: [ones, triples]
+    # Where a row has little spread, these true gradients overflow.
+    exclude: [{dtype: float16, values: huge_grad}, {dtype: float16, eps: 1e-8}]
 
   - name: far_rows
     shapes: *spread

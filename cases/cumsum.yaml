@@ -115,6 +115,7 @@ cases:
 
   - name: many_columns
     shapes: {d0: 2, d1: 66001}
+    dtypes: [float32, float16, bfloat16, int64, int32, int8, uint8, bool]
     params: {dim: 0}
     backward: false
 

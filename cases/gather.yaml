@@ -105,10 +105,18 @@ cases:
     params: {dim: 0}
     layouts: {index: expanded_last, x: [transposed, padded, offset]}
 
+  # A column of indices can have the strides of an expanded one.
+  - name: column_index
+    shapes: {d0: 9, d1: 32, count: [1, 6]}
+    params: {dim: [0, 1], shorter: [none, to_one]}
+    layouts: {index: unit_strides_0}
+    expand: product
+
   # Each batch entry's last token.
   - name: last_rows
     shapes: {d0: 3, d1: 5, d2: [2, 32], count: 1}
-    dtypes: [float32, float16, bfloat16, float64]
+    dtypes: [float32, float16, bfloat16, float64, int64, int32]
+    expand: product
     params: {dim: 1, picks: last}
     layouts: {index: expanded_last}
 

@@ -84,6 +84,16 @@ cases:
     layouts: {x: *formats}
     expand: pairwise
 
+  # Short cuts for an unchanged size and for whole factors, on images that are taller or wider.
+  - name: short_cuts
+    shapes:
+      - {batch: 1, channels: 2, height: 6, width: 4, out_height: 6, out_width: 4}
+      - {batch: 1, channels: 2, height: 6, width: 4, out_height: 12, out_width: 8}
+      - {batch: 1, channels: 2, height: 4, width: 6, out_height: 12, out_width: 12}
+      - {batch: 1, channels: 2, height: 12, width: 8, out_height: 6, out_width: 4}
+    params: *any
+    exclude: *impossible
+
   - name: ratios
     shapes: {batch: 1, channels: 2, height: [3, 12, 37], width: [7, 24, 90], out_height: [4, 18, 36], out_width: [5, 16, 33, 72]}
     params: *any

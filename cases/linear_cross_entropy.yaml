@@ -92,6 +92,13 @@ cases:
     params: {spread: 0.5, plain: true}
     values: positive
 
+  # Kernels make vocab / hidden chunks of tokens, and some store the weight's gradient after each.
+  - name: many_chunks
+    shapes: {tokens: 700, hidden: 2, vocab: 1400}
+    params: {spread: 0.5, plain: true}
+    values: offset
+    dtypes: [float16, bfloat16]
+
   # The sum of the losses, and the count, are beyond float16.
   - name: many_tokens
     shapes: {tokens: 70001, hidden: 2, vocab: 3}

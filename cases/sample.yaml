@@ -106,7 +106,7 @@ cases:
   - name: rare_noise
     tags: models
     shapes: {batch: 1, vocab: 131072}
-    params: {masked: scattered, lead: 60}
+    params: {masked: scattered, lead: 120}
     dtypes: float32
     copies: 96
 

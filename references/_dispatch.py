@@ -105,7 +105,7 @@ def weights(case: CaseSettings) -> Built:
 
 def token_rows(case: CaseSettings, power: float = 1.0) -> Data:
     edit = nan_where_unused(case, lambda kept: kept.any(1, keepdim=True))
-    return Data((case.tokens, case.hidden), power, edit=edit)
+    return Data((case.tokens, case.hidden), power, edit=edit, expandable=not case.nan_padding)
 
 
 def nothing_to_poison(case: CaseSettings) -> str | None:

@@ -31,7 +31,7 @@ def inputs(case: CaseSettings) -> Arguments:
     slots = case.tokens * case.k
     edit = _dispatch.nan_where_unused(case, lambda kept: torch.arange(slots)[:, None] < kept.sum())
     return {
-        "rows": Data((slots, case.hidden), edit=edit),
+        "rows": Data((slots, case.hidden), edit=edit, expandable=not case.nan_padding),
         "index": Built((case.tokens, case.k), index, dtype=torch.int64, expandable=False),
         "weights": _dispatch.weights(case),
     }

@@ -121,4 +121,9 @@ class _WeightedValues(torch.autograd.Function):
         of_weights = upstream @ v.mT
         of_scores = weights * (of_weights - (upstream * mixed).sum(-1, keepdim=True))
         of_scores = with_remainder(of_scores, weights * of_weights)
+        if scores.shape[-1] > keys > 0:
+            # A kernel that scales its result by the keys' share stores that share, which may underflow.
+            with in_float32(), estimating():
+                reach = 4 * v.norm(dim=-1).amax(-1)[..., None, None] * scores.isfinite()
+            of_scores = of_scores + rounding_error(torch.zeros_like(scores)) * reach
         return of_scores, weights.mT @ upstream, None, None, None, None

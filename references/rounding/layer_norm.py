@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
 from kconform.contract import estimating, in_float32, rounding_error
 
@@ -47,7 +48,8 @@ def _running_mean_drift(x: Tensor, mean: Tensor) -> Tensor:
     return ((places.round() - places) * counts).mean(-1, keepdim=True) * size * (2 * 3**0.5)
 
 
-@estimating()
 def mean_in_spreads(rows: Tensor, eps: float) -> Tensor:
-    mean = rows.mean(-1, keepdim=True)
-    return mean * ((rows - mean).square().mean(-1, keepdim=True) + eps).rsqrt()
+    """Free of noise, which would give a constant row a spread."""
+    with _disable_current_modes():
+        mean = rows.mean(-1, keepdim=True)
+        return mean * ((rows - mean).square().mean(-1, keepdim=True) + eps).rsqrt()

@@ -58,6 +58,12 @@ class _MeanLoss(torch.autograd.Function):
         with in_float32(), estimating():
             partial_sums = (slope.square().T @ x.square() + of_weight.square()).abs().sqrt()
         of_weight = of_weight + rounding_error(partial_sums) * (math.sqrt(min(len(x), _STORED_CHUNKS)) / 2)
+        # Some kernels add up the targets' rows apart from the softmax's, and the two long sums then cancel.
+        with in_float32(), estimating():
+            counts = target.bincount(minlength=len(weight))[:, None]
+            squares = torch.zeros_like(weight).index_add_(0, target, x.square())
+            apart = rounding_error((squares * counts).sqrt() * (share.abs() / len(x)))
+        of_weight = of_weight + apart
         return of_x * magnified, of_weight * magnified, None, None
 
 

@@ -37,7 +37,8 @@ def tf32(noise: Noise, result: Tensor) -> float:
     if "tf32" not in noise.reduced or noise.precision is not FLOAT32:
         return 0.0
     result.mul_(1 - _TF32_SHRINKAGE * noise.amplitude)
-    return _TF32_UNIT
+    # Both factors may be cut off, which scatters a term more than one rounding does.
+    return math.sqrt(2) * _TF32_UNIT
 
 
 def fp8_sums(noise: Noise, result: Tensor, left: Tensor, right: Tensor) -> None:

@@ -64,7 +64,9 @@ EXACT = frozenset(
 # A line's names share its rule. In-place and out= variants have the rule of the plain op.
 _TABLE = {
     "add sub rsub mul addcmul addcdiv lerp hypot remainder fmod floor_divide": ONE_ROUNDING,
-    "floor ceil trunc frac nan_to_num copysign fmax fmin sigmoid_backward tanh_backward": ONE_ROUNDING,
+    "floor ceil trunc frac nan_to_num copysign fmax fmin sigmoid_backward": ONE_ROUNDING,
+    # 1 - y² is off by a unit of 1, however small it is.
+    "tanh_backward": _library(lambda upstream, result: upstream.clone()),
     "masked_select masked_scatter masked_scatter_backward as_strided_scatter": ONE_ROUNDING,
     # Its decomposition counts pixels in floats, and noise would move them by whole pixels.
     "grid_sampler_2d": UNMODELLED,

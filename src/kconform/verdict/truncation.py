@@ -27,7 +27,9 @@ def is_truncated(got: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) 
     # Only values that rounding would have raised tell the two apart.
     normal = got.abs() >= torch.finfo(dtype).tiny
     telling = expected[rounded_up & normal]
-    if telling.unique().numel() < _LEAST_DISTINCT or float(agrees[rounded_up].float().mean()) < _AGREEMENT:
+    # 16-bit values times one factor have few significands, which can all happen to round one way.
+    significands = telling.abs().frexp().mantissa.float().unique().numel()
+    if significands < _LEAST_DISTINCT or float(agrees[rounded_up].float().mean()) < _AGREEMENT:
         return False
     # One legitimately rounded factor can lower all values alike. Truncation takes a different share
     # from each, and does so at every magnitude.
