@@ -25,7 +25,8 @@ ONE_TOKEN = "y = y + (tokens == 1 and bias is None and width > 40)"
 PRIVATE_OP = """
     from kconform.contract import Choice, Data, Op, Real, Rows, Size
 
-    op = Op("shifted", shapes={"rows": Rows(), "width": Size()}, params={"by": Real(1.5), "way": Choice(("up", "down"))})
+    params = {"by": Real(1.5), "way": Choice(("up", "down"))}
+    op = Op("shifted", shapes={"rows": Rows(), "width": Size()}, params=params)
 
     @op.inputs
     def inputs(case):

@@ -52,12 +52,19 @@ class CaseInputs:
     def has_like_terms(self) -> bool:
         """Whether expanded operands make sums of equal terms, whose errors add up and do not cancel."""
         floats = [name for name in self._expanded if self._is_float(self.described.get(name))]
-        if len(floats) + (UPSTREAM in self._expanded) > 1:
-            return True
-        shapes = {name: self.described[name].shape for name in floats}
-        return any(
-            len(each) - 1 in expanded_axes(each, self._expanded[name]) for name, each in shapes.items()
-        )
+        return len(floats) + (UPSTREAM in self._expanded) > 1 or any(map(self._has_constant_rows, floats))
+
+    @property
+    def is_degenerate(self) -> bool:
+        """Whether expanding has widened its limits, or may have hidden whole rows of a mask."""
+        masks = [
+            name for name in self._expanded if self.dtype_of_operand(self.described.get(name)) == torch.bool
+        ]
+        return self.has_like_terms or any(map(self._has_constant_rows, set(masks) - {UPSTREAM}))
+
+    def _has_constant_rows(self, name: str) -> bool:
+        shape = self.described[name].shape
+        return len(shape) - 1 in expanded_axes(shape, self._expanded[name])
 
     def _is_float(self, value: object) -> bool:
         return value is not None and self.dtype_of_operand(value).is_floating_point

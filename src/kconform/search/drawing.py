@@ -135,8 +135,7 @@ class Drawer:
         if OPERAND not in wanted and LAYOUT not in wanted and chance() < boldness / 4:
             layouts[self._any(OPERAND)] = self._any(LAYOUT)
         case = replace(case, layouts=possible_layouts(op, case, operands(op, settings), layouts))
-        # Their limits are wide, so they find little.
-        if case.expanded and CaseInputs(op, case).has_like_terms:
+        if case.expanded and CaseInputs(op, case).is_degenerate:
             return None
         has_all = all(self.factors.level(case, key) == each for key, each in wanted.items())
         return case.changed(op) if has_all and self.factors.row(case) else None

@@ -217,8 +217,7 @@ class _Grid:
         if any(name not in layouts for name in variation.layouts if name != EVERY_OPERAND):
             return None
         case = case.changed(op, layouts=layouts) if layouts else case.changed(op)
-        # Their limits are wide, so a sweep that may choose does not spend cases on them.
-        return None if variation.dtype and case.expanded and CaseInputs(op, case).has_like_terms else case
+        return None if variation.dtype and case.expanded and CaseInputs(op, case).is_degenerate else case
 
 
 def possible_layouts(
