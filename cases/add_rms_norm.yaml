@@ -105,7 +105,7 @@ cases:
     values: all
     sweep: [ones, triples]
     # Where a row has little spread, these true gradients overflow.
-    exclude: [{dtype: float16, values: huge_grad}, {dtype: float16, eps: 1e-8}]
+    exclude: [{dtype: float16, eps: 1e-8}]
 
   - name: far_rows
     shapes: *spread

@@ -159,8 +159,6 @@ cases:
     params: {eps: [1e-6, 1e-5, 0.1], gate_first: [false, true], group_size: [none, 32, 12], rank: [3, 2, 4]}
     values: all
     sweep: [ones, triples]
-    # Where a row has little spread, these true gradients overflow.
-    exclude: [{dtype: float16, values: huge_grad}]
 
   - name: far_rows
     shapes: *spread

@@ -121,8 +121,6 @@ cases:
     params: {axes: [2, 1, 0], eps: [1e-5, 1e-6, 0.1]}
     values: all
     sweep: [ones, triples]
-    # Where a row has little spread, these true gradients overflow.
-    exclude: [{dtype: float16, values: huge_grad}]
 
   - name: far_rows
     shapes: *spread

@@ -26,7 +26,9 @@ def with_zero_points_apart(reference: Callable[..., Tensor]) -> Callable[..., Te
             # Some count the zero point from 0, and some from the middle code.
             offsets = scales.double() * (middle if zeros is None else zeros.maximum(middle - zeros.long()))
             size = (groups.sum(-1).square() @ offsets.square().T).sqrt()
-            error = rounding_error(size * math.sqrt(group_size) / 2)
+            # The running sums are as large as their terms, even where the group's total is near zero.
+            terms = (groups.square().sum(-1) @ offsets.square().T).sqrt()
+            error = rounding_error(size.hypot(terms) * math.sqrt(group_size) / 2)
         if zeros is not None:
             # The offset may be stored in the case's dtype. The default one is exact there.
             error += rounding_error(size)

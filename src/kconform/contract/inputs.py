@@ -57,10 +57,11 @@ class CaseInputs:
     @property
     def is_degenerate(self) -> bool:
         """Whether expanding has widened its limits, or may have hidden whole rows of a mask."""
-        masks = [
-            name for name in self._expanded if self.dtype_of_operand(self.described.get(name)) == torch.bool
-        ]
-        return self.has_like_terms or any(map(self._has_constant_rows, set(masks) - {UPSTREAM}))
+        dtypes = {
+            name: self.dtype_of_operand(self.described[name]) for name in self._expanded.keys() - {UPSTREAM}
+        }
+        masks = (name for name, dtype in dtypes.items() if dtype == torch.bool)
+        return self.has_like_terms or any(map(self._has_constant_rows, masks))
 
     def _has_constant_rows(self, name: str) -> bool:
         shape = self.described[name].shape

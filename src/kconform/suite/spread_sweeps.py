@@ -192,7 +192,9 @@ def _triples(base: Base) -> Iterator[Variation]:
             layout = layouts[row[2]]
             alone = layout in EXPANDED or (layout != "contiguous" and choose.chance() < 0.5)
             operand = choose.pick(choose.operands(case)) if alone else EVERY_OPERAND
-            yield replace(case, values=base.values[row[1]], layouts={operand: layout})
+            # With drawn sizes and options, such gradients may not fit.
+            if (case.dtype, base.values[row[1]]) != ("float16", "huge_grad"):
+                yield replace(case, values=base.values[row[1]], layouts={operand: layout})
             if (made := made + 1) == _TRIPLES_CASES[base.level]:
                 return
 
