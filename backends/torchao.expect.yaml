@@ -41,3 +41,11 @@ known_failures:
     versions: *tested
     reason: The quantisers and dequantize cannot work out the blocks of an empty tensor.
   - {<<: *empty, case: quantize-*, where: {batch*seq: 0}}
+
+  - case: weight_only_linear-*
+    where: {format: int8, dtype: float16, group_size: ">= in_features"}
+    check: values
+    message: inf, expected
+    versions: *tested
+    sometimes: true
+    reason: With one group in a row, Int8Tensor multiplies by the plain codes in float16, and scales later.

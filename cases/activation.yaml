@@ -159,6 +159,7 @@ cases:
   - {name: squared_models, tags: models, shapes: {batch: 1, seq: 2, hidden: 21504}, params: *relu2}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params:
       kind: [silu, relu, gelu, gelu_tanh]

@@ -84,6 +84,7 @@ cases:
     expand: pairwise
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params: {kind: [silu, relu, gelu, gelu_tanh], to: [int8, float8_e4m3fn], rank: [3, 2, 4]}
     values: all

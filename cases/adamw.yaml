@@ -130,6 +130,7 @@ cases:
     params: {step: 2000, lr: 3e-4, beta2: 0.95, eps: 1e-5, weight_decay: 0.1}
 
   - name: spread
+    tags: spread
     shapes: &spread {rows: 11, columns: 48}
     params: {step: [3, 1, 40], weight_decay: [0.01, 0.3, 0], fresh: [false, true], rank: [2, 1, 4]}
     values: all

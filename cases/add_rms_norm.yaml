@@ -100,6 +100,7 @@ cases:
     params: {weight_offset: 1}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params: {eps: [1e-6, 0.1, 1e-8], rank: [3, 2, 4], weight_offset: [0, 1, -0.3]}
     values: all

@@ -78,6 +78,7 @@ cases:
     expand: pairwise
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params: {eps: [1e-6, 0.5, 1e-5], to: [int8, float8_e4m3fn], rank: [3, 2, 4]}
     values: all

@@ -255,7 +255,29 @@ cases:
       - {batch: 1, heads: 12, seq_q: 40, head_dim: 64} # GPT-2
     params: {causal: true}
 
+  # A few queries of a model's head size select a vector kernel, which finds its batch and its mask anew.
+  - name: few_queries_views
+    shapes: &few_queries {batch: 3, heads: 4, kv_heads: 2, seq_q: [1, 4], seq_k: 11, head_dim: [64, 128]}
+    layouts: {all: [transposed, permuted, padded]}
+    backward: false
+
+  - name: few_queries_mask
+    shapes: *few_queries
+    params: {mask: [per_batch, per_head, keys]}
+    backward: false
+
+  - name: few_queries_bias
+    shapes: *few_queries
+    params: {bias: [per_batch, per_head, keys]}
+    backward: false
+
+  # With more queries than keys, a bound beyond the keys' count is still no reason to cap it there.
+  - name: wide_window
+    shapes: {batch: 1, heads: 2, seq_q: 20, seq_k: 6, head_dim: 16}
+    params: {window_left: [2, 100], window_right: [8, 100]}
+
   - name: spread
+    tags: spread
     shapes: &spread {batch: 3, heads: 4, kv_heads: 2, seq_q: 13, seq_k: 21, head_dim: 16}
     params:
       causal: [false, true]

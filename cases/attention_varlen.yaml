@@ -139,6 +139,7 @@ cases:
     params: {causal: true}
 
   - name: spread
+    tags: spread
     shapes: &spread {sequences: 5, heads: 4, kv_heads: 2, seq_q: 13, seq_k: 21, head_dim: 16}
     params:
       causal: [false, true]

@@ -167,6 +167,7 @@ cases:
     backward: false
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 3, rows: 5, inner: 24, columns: 10}
     params:
       a_rank: [3, 4, 1]

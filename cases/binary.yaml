@@ -251,6 +251,7 @@ cases:
     backward: [true, false]
 
   - name: spread
+    tags: spread
     shapes: &spread {d0: 4, d1: 6, d2: 8}
     params:
       fn: [add, sub, mul, div, pow, maximum, minimum, remainder, floor_divide, eq, lt]

@@ -119,6 +119,7 @@ cases:
     params: {format: *narrow}
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 7, hidden: 256}
     params:
       format: [fp8, mxfp8, mxfp4, nvfp4]

@@ -155,6 +155,7 @@ cases:
     params: {format: *narrow, bias: true}
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 7, in_features: 256, out_features: 16}
     params:
       format: [fp8, mxfp8, mxfp4, nvfp4]

@@ -93,6 +93,7 @@ cases:
     after: [{}, {to: int32}]
 
   - name: spread
+    tags: spread
     shapes: &spread {d0: 4, d1: 6, d2: 8}
     params:
       to: [float32, float16, bfloat16, float64, int64, int32, int8, uint8, bool, float8_e4m3fn]

@@ -137,6 +137,7 @@ cases:
     params: *all_on
 
   - name: spread
+    tags: spread
     shapes: &spread {sequences: 5, seq: 21, channels: 16}
     params:
       bias: [false, true]

@@ -98,6 +98,7 @@ cases:
     params: {bias: true, silu: true}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 7, channels: 16}
     params:
       bias: [false, true]

@@ -295,6 +295,7 @@ cases:
     params: {stride_h: 2, stride_w: 2, padding_h: 3, padding_w: 3}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 2, in_per_group: 4, out_per_group: 6, height: 6, width: 7, kernel_h: 3, kernel_w: 3, groups: 2}
     params:
       axes: [2, 1, 3]

@@ -52,6 +52,7 @@ cases:
     expand: pairwise
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 11, vocab: 48}
     params:
       ignored: [none, some, all]

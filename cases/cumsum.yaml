@@ -125,6 +125,7 @@ cases:
     backward: [true, false]
 
   - name: spread
+    tags: spread
     shapes: &spread {d0: 4, d1: 6, d2: 8}
     params: {dim: [-1, 0, 1], numbers: [data, peaks, close, lowest, infinities], rank: [none, 3]}
     dtypes: [float32, float16, bfloat16, int64, int32]

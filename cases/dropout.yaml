@@ -51,6 +51,7 @@ cases:
     params: {p: 0.25}
 
   - name: spread
+    tags: spread
     shapes: &spread {d0: 3, d1: 8, d2: 4, d3: 12}
     params: {p: [0.1, 0.5, 0.3], rank: [none, 4]}
     values: all

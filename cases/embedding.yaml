@@ -130,6 +130,7 @@ cases:
     backward: false
 
   - name: spread
+    tags: spread
     shapes: &spread {d0: 4, d1: 6, vocab: 29, hidden: 24}
     params:
       rank: [none, 2]

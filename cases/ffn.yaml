@@ -98,6 +98,7 @@ cases:
     backward: false
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 2, seq: 7, hidden: 32, inter: 48}
     params:
       activation: [silu, relu, gelu, gelu_tanh]

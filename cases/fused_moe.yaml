@@ -242,6 +242,7 @@ cases:
     backward: false
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 13, hidden: 32, inter: 24, experts: 5, k: 2}
     params:
       activation: [silu, relu, gelu, gelu_tanh]

@@ -205,6 +205,7 @@ cases:
     backward: false
 
   - name: spread
+    tags: spread
     shapes: &spread {sequences: 3, seq: 11, heads: 4, key_heads: 2, key_dim: 16, value_dim: 24}
     params:
       scale: [none, 0.37]

@@ -88,6 +88,7 @@ cases:
     params: {normalize_qk: true}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 5, heads: 4, key_heads: 2, key_dim: 16, value_dim: 24}
     params:
       scale: [none, 0.37]

@@ -155,6 +155,7 @@ cases:
     params: {gate_first: true, group_size: 3584, eps: 1e-5}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params: {eps: [1e-6, 1e-5, 0.1], gate_first: [false, true], group_size: [none, 32, 12], rank: [3, 2, 4]}
     values: all

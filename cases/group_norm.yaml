@@ -117,6 +117,7 @@ cases:
     layouts: {all: *formats}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 2, groups: 3, per_group: 4, height: 5, width: 6}
     params: {axes: [2, 1, 0], eps: [1e-5, 1e-6, 0.1]}
     values: all

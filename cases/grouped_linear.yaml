@@ -25,6 +25,7 @@ cases:
     backward: false
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 29, experts: 6, in_features: 32, out_features: 16}
     params: {groups: [ragged, even, some_empty, one]}
     values: [all, sparse]

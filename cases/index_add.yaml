@@ -150,6 +150,7 @@ cases:
     backward: [true, false]
 
   - name: spread
+    tags: spread
     shapes: &spread {d0: 4, d1: 6, d2: 8, count: 9}
     params:
       rank: [none, 3]

@@ -179,6 +179,7 @@ cases:
     layouts: {x: channels_last}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 2, channels: 3, height: 5, width: 11, out_height: 8, out_width: 7}
     params:
       mode: [nearest, bilinear, bicubic]

@@ -27,6 +27,7 @@ cases:
     shapes: {tokens: [1, 70], kv_heads: 8, head_dim: 128} # Llama 3 8B
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 21, kv_heads: 3, head_dim: 32}
     params: {skipped: [false, true], k_scale: [none, 0.005, 0.011], v_scale: [none, 0.006, 0.017]}
     values: all

@@ -42,6 +42,7 @@ cases:
     shapes: {batch: 1, seq: 5, hidden: [768, 896, 2304, 3584, 4096, 5120, 7168, 8192]}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params: {eps: [1e-6, 0.1, 1e-8], rank: [3, 2, 4]}
     values: all

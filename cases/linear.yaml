@@ -48,6 +48,7 @@ cases:
     backward: false
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 3, seq: 5, in_features: 48, out_features: 32}
     params: {bias: [false, true], rank: [3, 2, 4]}
     values: [all, sparse]

@@ -145,6 +145,7 @@ cases:
     params: {softcap: 30, spread: 8}
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 11, hidden: 24, vocab: 48}
     params:
       ignored: [none, some, leading, trailing, runs, all_but_edges, all_but_one]

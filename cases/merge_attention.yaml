@@ -90,6 +90,7 @@ cases:
     expand: pairwise
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 7, heads: 5, head_dim: 32}
     params: {spread: [2, 0.01, 8], empty: [none, heads, tokens, a, b]}
     values: all

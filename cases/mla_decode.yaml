@@ -158,6 +158,7 @@ cases:
     params: {scale: 0.135234}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 5, seq: 43, heads: 6, v_dim: 32, rope_dim: 8}
     params:
       scale: [none, 0.37, 0.135234]

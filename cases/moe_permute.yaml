@@ -86,6 +86,7 @@ cases:
       - {tokens: 5, hidden: 5120, experts: 16, k: 1} # Llama 4 Scout
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 13, hidden: 32, experts: 8, k: 3}
     params:
       load: [random, even, crowded, same, some_idle, repeated]

@@ -224,6 +224,7 @@ cases:
   - {<<: *models_full, shapes: {tokens: 32768, experts: 256, k: 8}, params: {<<: [*biases, *four_of_eight]}}
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 13, experts: 16, k: 4}
     params:
       score: [sigmoid, softmax]

@@ -37,6 +37,7 @@ cases:
     params: {renormalize: [false, true]}
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 13, experts: 16, k: 4}
     params: {renormalize: [false, true]}
     values: all

@@ -93,6 +93,7 @@ cases:
       - {tokens: 3, hidden: 4096, k: 2} # Mixtral
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 13, hidden: 32, k: 3}
     params:
       weights: [scores, normalized, signed]

@@ -106,6 +106,7 @@ cases:
       - {batch: 2, heads: 16, kv_heads: 8, seq: 70, head_dim: 256} # Gemma 2 9B
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 5, heads: 6, kv_heads: 2, seq: 43, head_dim: 32}
     params:
       scale: [none, 0.37]

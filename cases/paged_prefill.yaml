@@ -332,6 +332,7 @@ cases:
     params: {sinks: near, window_left: 127, freed_pages: [false, true], lengths: mixed}
 
   - name: spread
+    tags: spread
     shapes: &spread {sequences: 5, heads: 4, kv_heads: 2, seq_q: 9, context: 43, head_dim: 16}
     params:
       scale: [none, 0.37]

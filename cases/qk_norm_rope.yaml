@@ -112,6 +112,7 @@ cases:
       - {tokens: 3, heads: 16, kv_heads: 2, head_dim: 256, rotary_dim: 64} # Qwen3-Next
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 7, heads: 6, kv_heads: 2, head_dim: 32}
     params: {eps: [1e-6, 0.1, 1e-8], interleaved: [false, true]}
     values: all

@@ -37,6 +37,7 @@ cases:
     params: {to: [int8, float8_e4m3fn]}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params: {to: [int8, float8_e4m3fn], rank: [3, 2]}
     values: all

@@ -125,6 +125,21 @@ cases:
     shapes: {d0: 70001}
     params: {fn: *every, numbers: peaks}
 
+  # Kernels fold unit axes away, and must move a dim with them.
+  - name: unit_axes
+    shapes: [{d0: 3, d1: 4, d2: 2, d3: 5}, {d1: 4, d3: 3}]
+    params: {fn: [sum, amax], dims: [d1, d2, d3], spelling: [ascending, negative], rank: [5, 6]}
+    expand: product
+    backward: false
+
+  # Above some size, a whole tensor is reduced in two passes, which may take it to be flat.
+  - name: whole_views
+    shapes: {d0: 3, d1: 87, d2: 263}
+    params: {fn: [sum, mean, amax], dims: all}
+    layouts: {x: [padded, stepped, transposed]}
+    expand: product
+    backward: false
+
   - name: whole
     shapes: {d0: 261, d1: 263}
     params: {fn: [mean, logsumexp], dims: all}
@@ -222,6 +237,7 @@ cases:
     backward: [true, false]
 
   - name: spread
+    tags: spread
     shapes: &spread {d0: 4, d1: 6, d2: 8}
     params:
       fn: [sum, mean, amax, amin, var, logsumexp, argmax]

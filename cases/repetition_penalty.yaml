@@ -52,6 +52,7 @@ cases:
     params: {penalty: 1.2}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 7, vocab: 100}
     params: {penalty: [1.3, mixed, 1], seen: [half, few, rows], masked: [none, scattered]}
     values: all

@@ -63,6 +63,7 @@ cases:
     expand: pairwise
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 2, seq: 7, heads: 3, head_dim: 32}
     params: {interleaved: [false, true], batched_tables: [false, true], float32_tables: [false, true]}
     values: all

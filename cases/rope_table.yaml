@@ -224,6 +224,7 @@ cases:
     params: {base: 1e7, context: 262144, sections: 11+11+10, interleaved_sections: true}
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 19, dim: 32}
     params:
       base: [10000, 500000, 1e6]

@@ -111,6 +111,7 @@ cases:
     copies: 96
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 5, vocab: 13}
     params:
       temperature: [1, mixed, 0]

@@ -56,6 +56,7 @@ cases:
     params: {format: *formats}
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 29, experts: 6, in_features: 64, out_features: 16}
     params:
       format: [int8, float8_e4m3fn]

@@ -50,6 +50,7 @@ cases:
     params: {format: [int8, float8_e4m3fn]}
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 19, in_features: 64, out_features: 32}
     params: {format: [int8, float8_e4m3fn], bias: [false, true]}
     values: all

@@ -31,6 +31,7 @@ cases:
     params: {causal: true}
 
   - name: spread
+    tags: spread
     shapes: &spread {seq: 13, batch: 3, hidden: 32, heads: 4, kv_heads: 2, head_dim: 8}
     params:
       causal: [false, true]

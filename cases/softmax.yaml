@@ -85,6 +85,7 @@ cases:
     expand: pairwise
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params:
       scale: [1, 0.37, 0.125]

@@ -174,6 +174,7 @@ cases:
     after: [{descending: true}, {dim: 0}]
 
   - name: spread
+    tags: spread
     shapes: &spread {d0: 4, d1: 6, d2: 8}
     params: {rank: [none, 3], dim: [-1, 0, 1], descending: [false, true], stable: [false, true]}
     dtypes: [float32, float16, bfloat16, int64, int32]

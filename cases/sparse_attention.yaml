@@ -143,6 +143,7 @@ cases:
     params: {scale: 0.135234}
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 9, kv_rows: 50, top: 21, heads: 6, v_dim: 32, rope_dim: 8}
     params:
       scale: [none, 0.37, 0.135234]

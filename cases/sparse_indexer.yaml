@@ -133,6 +133,7 @@ cases:
     expand: pairwise
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 9, keys: 75, heads: 4, head_dim: 32, top: 12}
     params: {weight_sign: [both, positive, negative], float8: [false, true]}
     values: all

@@ -183,6 +183,7 @@ cases:
     params: {<<: *layer, initial_state: true}
 
   - name: spread
+    tags: spread
     shapes: &spread {sequences: 3, seq: 21, heads: 6, groups: 2, head_dim: 8, state_dim: 16}
     params:
       lengths: [ragged, equal, empty, edges, short, padded]

@@ -123,6 +123,7 @@ cases:
     params: {<<: *layer, padding: scattered}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 5, heads: 6, groups: 2, head_dim: 8, state_dim: 16}
     params:
       padding: [none, scattered, tail, all]

@@ -47,6 +47,7 @@ cases:
     shapes: {batch: 2, vocab: [50257, 151936, 262208]}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 5, vocab: 100}
     params: {allowed: [half, few, most, words, rows], masked: [none, scattered]}
     values: all

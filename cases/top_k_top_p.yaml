@@ -106,6 +106,7 @@ cases:
     params: {top_p: 0.9, lead: 12}
 
   - name: spread
+    tags: spread
     shapes: &spread {batch: 16, vocab: 50}
     params:
       top_k: [none, mixed, 20]

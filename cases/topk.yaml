@@ -205,6 +205,7 @@ cases:
     dtypes: *floats
 
   - name: spread
+    tags: spread
     shapes: &spread {d0: 4, d1: 6, d2: 8, k: 3}
     params: {rank: [none, 3], dim: [-1, 0, 1], largest: [true, false], all_but: [false, true]}
     dtypes: [float32, float16, bfloat16, int64, int32]

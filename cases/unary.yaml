@@ -135,6 +135,7 @@ cases:
     backward: [true, false]
 
   - name: spread
+    tags: spread
     shapes: &spread {d0: 4, d1: 6, d2: 8}
     params:
       fn: [exp, log, log1p, expm1, sqrt, rsqrt, reciprocal, sin, cos, tanh, sigmoid, erf, abs, neg, floor, round]

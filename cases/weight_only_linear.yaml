@@ -135,6 +135,7 @@ cases:
     params: {format: mxfp4, bias: true}
 
   - name: spread
+    tags: spread
     shapes: &spread {tokens: 7, in_features: 128, out_features: 16, group_size: 32}
     params:
       format: [int4, int8, mxfp4]

@@ -6,21 +6,29 @@ from library_runs import each_as, run_backend, with_status
 pytestmark = pytest.mark.libraries
 
 RECURRENT = "causal_conv1d causal_conv1d_step gated_delta_rule gated_delta_step gated_rms_norm ssm_scan"
+GENERAL = "batched_matmul binary cast conv cumsum embedding reduce unary"
 OPS = {
     "megatron": "activation attention cross_entropy ffn linear moe_permute moe_route moe_topk moe_unpermute "
-    "rope rope_table self_attention softmax",
-    "liger": "activation add_rms_norm cross_entropy fused_moe layer_norm moe_permute rms_norm rope softmax",
-    "onnxruntime": "activation add_rms_norm attention kv_cache_write layer_norm linear rms_norm rope softmax",
+    "linear_cross_entropy rope rope_table self_attention softmax",
+    "liger": "activation add_rms_norm cross_entropy embedding fused_moe layer_norm linear_cross_entropy "
+    "moe_permute rms_norm rope softmax",
+    "onnxruntime": f"{GENERAL} activation add_rms_norm attention gather group_norm index_add interpolate "
+    "kv_cache_write layer_norm linear rms_norm rope softmax sort topk",
     "onnxruntime_contrib": f"{RECURRENT} attention fused_moe layer_norm mla_decode moe_route paged_prefill "
-    "qk_norm_rope rope sparse_attention ssm_step",
+    "qk_norm_rope rope sparse_attention ssm_step weight_only_linear",
     "transformers": f"{RECURRENT} activation attention fused_moe mla_decode moe_route paged_prefill "
-    "qk_norm_rope rms_norm rope rope_table sparse_attention sparse_indexer ssm_step",
+    "qk_norm_rope rms_norm rope rope_table sparse_attention sparse_indexer ssm_step block_quantize "
+    "block_scaled_linear linear_cross_entropy weight_only_linear",
     "fla": f"{RECURRENT} add_rms_norm attention attention_varlen mla_decode rms_norm sparse_attention "
-    "sparse_indexer",
+    "linear_cross_entropy sparse_indexer",
     "torchembed": "rope",
     "deepspeed": "rope",
     "deepspeed_unfused": "merge_attention rope",
     "torch_ring": "merge_attention",
+    "torchao": "block_quantize block_scaled_linear quantize scaled_linear weight_only_linear",
+    "jax": f"{GENERAL} activation gather grouped_linear index_add interpolate linear sample sort topk",
+    "mlx": f"{GENERAL} attention layer_norm linear rms_norm sample softmax sort weight_only_linear",
+    "openvino": f"{GENERAL} activation attention group_norm interpolate layer_norm linear softmax topk",
 }
 
 
@@ -71,9 +79,7 @@ def test_megatron_records_its_patches(smoke):
 
 def test_onnxruntime_says_that_gradients_were_not_checked(smoke):
     _, results = smoke("onnxruntime")
-    with_backward = [
-        each for each in with_status(results, "passed").values() if each["op"] != "kv_cache_write"
-    ]
+    with_backward = [each for each in with_status(results, "passed").values() if each["op"].endswith("norm")]
     assert with_backward and all(each["forward_only"] for each in with_backward)
 
 
@@ -110,3 +116,11 @@ def test_onnxruntime_is_imported_with_telemetry_off(workspace):
     workspace.env |= {"PYTHONPATH": str(workspace.root / "shadow"), "ORT_DISABLE_TELEMETRY": "0"}
     run = workspace.kconform("run", "--backend", "onnxruntime", "--level", "smoke", "--op", "linear")
     run.expect(3, "OSError: 1!")
+
+
+@pytest.mark.parametrize("backend", ["inductor", "inductor_dynamic"])
+def test_compiled_kernels_pass_with_no_eager_arithmetic(workspace, backend):
+    cases = each_as("--case", ["rms_norm-basic-float16-*", "adamw-first_step-bfloat16-*"])
+    _, results = run_backend(workspace, backend, "--level", "smoke", "--no-fallback", *cases)
+    assert with_status(results, "passed") == results
+    assert {each["function"] for each in results.values()} == {"torch.compile"}

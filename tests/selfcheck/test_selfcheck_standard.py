@@ -33,4 +33,4 @@ def test_a_sample_spares_correct_kernels_some_cases_and_faults_none(tmp_path):
 
 @pytest.mark.slow
 def test_the_standard_level_catches_every_fault_with_no_false_alarm(tmp_path):
-    assert totals_of(tmp_path, "--sample", "4")["faults"] >= 2000
+    assert totals_of(tmp_path, "--sample", "10")["faults"] >= 3000

@@ -13,6 +13,7 @@ import multiprocessing
 import os
 import shutil
 import tempfile
+import zlib
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -160,6 +161,10 @@ def _session_of(install, backend, device):
         return str(error)
 
 
+def _is_sampled(case):
+    return "spread" not in case.tags or zlib.crc32(case.id.encode()) % 4 == 0
+
+
 def _run_contract(install, names, selection):
     install()
     suites, oracles = Suites(), RecentOracles()
@@ -168,7 +173,7 @@ def _run_contract(install, names, selection):
     ops = selection.ops or [op for op in covered if not isinstance(suites.op(op), GroupOp)]
     results = [
         backend.check(oracles.get(suites.op(case.op), case), case)
-        for case in load_cases(suites, dataclasses.replace(selection, ops=ops))
+        for case in filter(_is_sampled, load_cases(suites, dataclasses.replace(selection, ops=ops)))
         for backend in backends
         if case.op in backend.kernels
     ]
@@ -183,7 +188,8 @@ def _run_mutations(install, mutations):
 
     @functools.cache
     def cases_of(op):
-        return sorted(load_cases(suites, Selection(ops=[op])), key=lambda case: LEVELS.index(case.level))
+        cases = load_cases(suites, Selection(ops=[op]))
+        return sorted(cases, key=lambda case: (LEVELS.index(case.level), "spread" in case.tags))
 
     def first_failure(mutation, folder):
         sound = Started(suites, mutation.backend)

@@ -79,6 +79,8 @@ def score_cases(
 
     # Cheap cases first, since a fault is dropped once it is caught; and those that share inputs together.
     ordered = sorted(cases, key=lambda case: (case.cost(footprint(op, case.settings())), case.inputs_key))
+    # The many drawn cases seldom catch a fault that the designed ones miss, so they would only delay those.
+    ordered.sort(key=lambda case: "spread" in case.tags)
     with closing(_Trials(suites, op, effort.rules == RULES)) as trials:
         for case in ordered:
             if sampled := effort.samples(case):
