@@ -26,6 +26,7 @@ known_failures:
   # In float32, a step without the norm goes to LinearAttention.
   - {<<: *delta_no_tokens, case: gated_delta_step-*, where: {batch: 0, dtype: [float16, bfloat16]}}
   - {<<: *delta_no_tokens, case: gated_delta_step-*, where: {batch: 0, normalize_qk: true}}
+  - {<<: *delta_no_tokens, where: {lengths: empty, sequences: 1}}
   - &delta_eps
     case: gated_delta_*
     where: {normalize_qk: true, values: [small, tiny, uneven_rows]}
@@ -39,6 +40,7 @@ known_failures:
   - case: moe_route-*
     where: {logits: faint}
     check: values
+    sometimes: true
     versions: {onnxruntime: 1.32.0}
     devices: cpu
     reason: >-

@@ -21,6 +21,8 @@ DTYPE, VALUES, BACKWARD, CALLS, LAYOUT, OPERAND = (
     ("case", name) for name in ("dtype", "values", "backward", "calls", "layout", "operand")
 )
 LEAST_TILE = 8
+# An option with no more whole numbers than this, such as a rank or a dim, takes them all.
+_FEW_NUMBERS = 12
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class Factors:
                 self.levels["tile", name] = ["off", "on", "past"][: 2 + size.multiple % 2]
         for name, param in op.params.items():
             used = [value for entry in entries for value in entry.params[name] if _is_near(param, value)]
+            if isinstance(param, Integer) and param.maximum - param.minimum <= _FEW_NUMBERS:
+                used += [param.default, *range(int(param.minimum), int(param.maximum) + 1)]
             # A standard op's cases have each value that its contract asks of a kernel.
             is_listed = op.is_standard and len(set(used)) > 1
             self.levels["param", name] = (
