@@ -11,13 +11,15 @@ known_failures:
   - {<<: *no_visible_key, where: {window_right: "< -1"}}
   - {<<: *no_visible_key, where: {window_right: ">= 0", seq_q: "> seq_k"}}
 
-  - case: attention-*
+  - &overflow
+    case: attention-*
     where: {dtype: float16, sharpness: "> 65504"}
     check: values
     message: got nan
     sometimes: true
     versions: *tested
-    reason: On the CPU the scores are stored in float16, and overflow past 65504.
+    reason: On the CPU, the scores and their gradients are stored in float16, and overflow past 65504.
+  - {<<: *overflow, where: {dtype: float16, values: huge}, check: gradients, message: "inf, expected"}
 
   - case: cumsum-*
     where: {dtype: &half [float16, bfloat16]}
@@ -34,11 +36,18 @@ known_failures:
     reason: The gradients of a repeated id are added up in 16 bits.
 
   - case: reduce-*
-    where: {dtype: float16, fn: [mean, var, logsumexp]}
+    where: {dtype: float16, fn: [mean, logsumexp]}
     check: values
     sometimes: true
     versions: *tested
-    reason: The sum, and var's mean, are stored in float16. So they overflow, or lose a small variance.
+    reason: The sum is stored in float16, and overflows.
+
+  - case: reduce-*
+    where: {dtype: *half, fn: var}
+    check: values
+    sometimes: true
+    versions: *tested
+    reason: The mean and the sum of squares are stored in 16 bits. So a variance is lost, or overflows.
 
   - &rounded_quotient
     case: binary-*
@@ -74,7 +83,7 @@ known_failures:
     reason: A negative power of an integer is 0, even that of −1.
 
   - case: unary-*
-    where: {fn: exp, numbers: [range, special]}
+    where: {fn: exp}
     check: values
     message: got inf
     sometimes: true

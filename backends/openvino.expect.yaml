@@ -15,7 +15,7 @@ known_failures:
     reason: Convert rounds up to bfloat16 only if the last kept bit is odd. So 254.75 becomes 254, not 255.
 
   - case: unary-*
-    where: {fn: exp, numbers: [range, special]}
+    where: {fn: exp}
     check: values
     message: got inf
     sometimes: true

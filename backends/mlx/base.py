@@ -10,7 +10,7 @@ from torch import Tensor
 from kconform import Backend, Session
 
 from .._shared.array_library import ArrayLibrary, Pullback
-from .._shared.vendor_library import import_library, refusals
+from .._shared.vendor_library import import_library, refusals, require
 
 # The tensors stay on the host, and MLX moves them.
 backend = Backend("mlx", "cpu", description="Apple's MLX", libraries=["mlx"], env={"MLX_ENABLE_TF32": "0"})
@@ -38,6 +38,7 @@ class _Mlx(ArrayLibrary):
         if not x.numel():
             return mx.zeros(x.shape, dtype_of(x.dtype))
         span = 1 + sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True))
+        require(span * x.itemsize < 2**31, "MLX's shapes are 32-bit, so it cannot hold what this view spans")
         memory = mx.array(x.as_strided([span], [1]).view(torch.uint8).numpy()).view(dtype_of(x.dtype))
         return mx.as_strided(memory, x.shape, x.stride())
 

@@ -40,6 +40,8 @@ Wanted = Mapping[Key, Any]
 
 _SMALL = band(64)
 _PLAIN_SIZE = 8
+# Models' sizes up to this, such as head sizes, select kernels of their own and cost little.
+_MOST_POPULAR = 256
 # How often a case keeps to the plain level of these, unless another is wanted.
 _PLAIN_SHARES = {VALUES: 0.4, CALLS: 0.92, LAYOUT: 0.45}
 
@@ -59,6 +61,15 @@ class Drawer:
         listed = [group for entry in entries for group in entry.shapes]
         self._known_sizes = {
             name: sorted({*size.common, *(each for group in listed for each in group.get(name, ()))})
+            for name, size in op.shapes.items()
+        }
+        of_models = [group for entry in entries if "models" in entry.tags for group in entry.shapes]
+        self._popular = {
+            name: [
+                each
+                for each in (*size.common, *(each for group in of_models for each in group.get(name, ())))
+                if LEAST_TILE < each <= _MOST_POPULAR
+            ]
             for name, size in op.shapes.items()
         }
 
@@ -151,6 +162,10 @@ class Drawer:
         changes = {name: self._size(name, wanted) for name in op.shapes if self._draw.random() < boldness}
         changes |= {name: self._size(name, wanted) for name in fixed if name not in changes}
         free = [name for name in op.shapes if name not in fixed]
+        if (popular := [name for name in free if self._popular[name]]) and self._draw.random() < boldness:
+            # Kernels are mostly specialised on the last axis.
+            name = popular[-1] if self._draw.random() < 0.6 else self._draw.choice(popular)
+            changes[name] = self._draw.choice(self._popular[name])
         if self._draw.random() < boldness / 2:
             # One token, as in decoding.
             changes |= {name: 1 for name in free if op.shapes[name].minimum == 0}
@@ -182,7 +197,7 @@ class Drawer:
 
     def _smaller(self, sizes: Sizes, excess: float, kept: Mapping[str, int], stuck: set[str]) -> Sizes:
         while free := [name for name, size in sizes.items() if size > 1 and name not in stuck]:
-            name = max(free, key=sizes.__getitem__)
+            name = max(free, key=lambda name: sizes[name] / (32 if sizes[name] in self._popular[name] else 1))
             size = max(1, self._op.shapes[name].minimum, int(sizes[name] / max(2, math.sqrt(excess))))
             # Many kernels take only an aligned width.
             size -= size % LEAST_TILE if size > LEAST_TILE and sizes[name] % LEAST_TILE == 0 else 0
