@@ -71,6 +71,9 @@ known_failures:
     where: {shift: "<= -1e4", mask: "!= none"}
   - <<: *finite_mask
     where: {shift: "<= -1e4", causal: true}
+  - <<: *finite_mask
+    case: softmax-*
+    where: {values: huge, mask: "!= none"}
 
   - case: attention-*
     where: {dtype: float16, values: huge}

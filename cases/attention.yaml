@@ -272,7 +272,7 @@ cases:
     backward: false
 
   # With more queries than keys, a bound beyond the keys' count is still no reason to cap it there.
-  - name: wide_window
+  - name: window_past_the_keys
     shapes: {batch: 1, heads: 2, seq_q: 20, seq_k: 6, head_dim: 16}
     params: {window_left: [2, 100], window_right: [8, 100]}
 

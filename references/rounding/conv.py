@@ -20,7 +20,7 @@ _TRANSFORM_ERROR = 64.0
 
 def with_transforms(conv: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def model(x: Tensor, weight: Tensor, groups: int, **options: Any) -> Tensor:
-        if not len(x):
+        if not len(x) or not x.is_floating_point():
             return conv(x, weight, groups=groups, **options)
         peaks = _peaks(x, groups)
         norms = _squared_norms(weight).unflatten(0, (groups, -1))

@@ -55,7 +55,9 @@ def test_the_noise_has_a_rule_for_every_step(op):
     for case, inputs, _, upstream in spread_of_cases(op):
         disturbance = Disturbance(inputs.float_dtype, 0)
         results(inputs, upstream, disturbance)
-        assert not disturbance.unmodelled, case
+        # A random op's own draws are never compared with a kernel's.
+        own_draws = {"aten::rand"} if op.own_judge and op.own_judge.draws else set()
+        assert disturbance.unmodelled <= own_draws, case
 
 
 def test_a_model_cannot_replace_a_helper_that_the_reference_does_not_call():

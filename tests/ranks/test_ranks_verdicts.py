@@ -19,7 +19,7 @@ def test_torch_passes_the_smoke_and_upstream_cases(lab):
     runner = lab.start()
     cases = load_cases(SUITES, Selection(level="smoke", ops=OPS))
     cases += load_cases(SUITES, Selection(ops=OPS, tags=["upstream"]))
-    assert len({case.op for case in cases}) == 5
+    assert {case.op for case in cases} == set(OPS)
     for case in cases:
         result = runner.run(case)
         assert result["status"] == "passed" and not result.get("weak"), (case.id, result["message"])

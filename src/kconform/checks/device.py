@@ -24,12 +24,13 @@ _mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda option, value: 0)
 
 
 class Device:
+    far: torch.Tensor | None = None
+    """The one allocation that far operands take in turn."""
+
     def __init__(self, name: str = "cpu") -> None:
         self.name = name
         self.type = name.partition(":")[0]
         self.module: Any = None if self.type == "cpu" else getattr(torch, self.type)
-        self.far: torch.Tensor | None = None
-        """The one allocation that far operands take in turn."""
 
     def send(self, tensor: torch.Tensor) -> torch.Tensor:
         """A copy on the device."""
