@@ -56,12 +56,8 @@ class CaseInputs:
 
     @property
     def is_degenerate(self) -> bool:
-        """Whether expanding has widened its limits, or may have hidden whole rows of a mask."""
-        dtypes = {
-            name: self.dtype_of_operand(self.described[name]) for name in self._expanded.keys() - {UPSTREAM}
-        }
-        masks = (name for name, dtype in dtypes.items() if dtype == torch.bool)
-        return self.has_like_terms or any(map(self._has_constant_rows, masks))
+        """Whether expanding has widened its limits, or may have spoilt a mask or a list of distinct ids."""
+        return self.has_like_terms or any(map(self._has_constant_rows, self._expanded.keys() - {UPSTREAM}))
 
     def _has_constant_rows(self, name: str) -> bool:
         shape = self.described[name].shape
