@@ -6,9 +6,10 @@ known_failures:
     versions: &experts_tested {transformers: 5.27.1}
     reason: When gradients are wanted, the grouped experts size their chunks by the first token's rows.
 
-  # Widths that grouped_mm refuses go to the eager loop.
+  # Widths and layouts that grouped_mm refuses go to the eager loop.
   - case: fused_moe-*
-    where: {offset: 1, dropped: "!= none", weights_on_input: false, hidden: "% 4 != 0"}
+    where: {offset: 1, dropped: "!= none", weights_on_input: false}
+    sometimes: true
     check: raised
     message: Class values must be smaller than num_classes
     versions: *experts_tested
@@ -31,6 +32,8 @@ known_failures:
     case: paged_prefill-*
     where: {softcap: "!= none"}
     check: values
+    # With one key, or with every row listed, these do not show.
+    sometimes: true
     versions: {transformers: 5.27.1}
     reason: The eager attention of continuous batching takes the softcap that Gemma 2 passes, and ignores it.
 

@@ -36,7 +36,7 @@ def test_list_groups_ops_by_family_with_the_unnamed_last(kconform):
     ("given", "ops"),
     [
         ("rotary", {"rope", "rope_table"}),
-        ("all_*", {"all_gather", "all_reduce", "all_to_all"}),
+        ("all_*", {"all_gather", "all_reduce", "all_reduce_rms_norm", "all_to_all"}),
         ("logits,rope", {"cross_entropy", "softmax", "rope"}),
         ("attention", {"attention"}),
     ],
