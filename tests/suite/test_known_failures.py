@@ -87,7 +87,7 @@ def test_an_entry_excuses_only_the_failure_that_it_names(files, check, extra, re
         ("where: {batch*sq: '> 8'}", "did you mean 'seq'?"),
         ("where: {batch*eps: '> 8'}", "a product takes only sizes"),
         ("where: {batch*: '> 8'}", "a product takes only sizes"),
-        ("where: {batch*vocab: '> 8'}", "no op has all of these sizes"),
+        ("where: {hidden*kv_rows: '> 8'}", "no op has all of these sizes"),
         ("where: {batch*seq: '> many'}", "many"),
         ("where: {hidden: '> batch*seq'}", "goes before the colon"),
         ("versions: {torch: newest}", "expected a version"),

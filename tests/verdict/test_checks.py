@@ -172,7 +172,18 @@ def test_strides_kept_from_an_earlier_call_are_found():
     assert_fails(check(stale, make_case(after={}, **alone)), "values")
 
 
-@pytest.mark.parametrize("layout", NAMED_LAYOUTS[1:])
+def test_an_axis_of_size_1_can_have_stride_0():
+    def kernel(x, weight, eps):
+        assert x.stride() == (0, 8, 1) and x.is_contiguous()
+        return rms_norm(x, weight, eps)
+
+    case = make_case(shapes={"batch": 1, "seq": 3, "hidden": 8}, layouts={"x": "unit_strides_0"})
+    assert check(kernel, case)["status"] == "passed"
+
+
+@pytest.mark.parametrize(
+    "layout", [each for each in NAMED_LAYOUTS[1:] if each not in ("far", "unit_strides_0")]
+)
 def test_a_layout_reaches_the_kernel_and_the_backward(layout):
     seen = []
 

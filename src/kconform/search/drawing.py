@@ -56,6 +56,8 @@ class Drawer:
         self.accepted: deque[Case] = deque(maxlen=200)
         """Cases that the kernel took."""
         self.avoided: set[tuple[Key, Any]] = set()
+        self.avoided_layouts: set[tuple[Any, ...]] = set()
+        """Each with its operand."""
         self.factors = Factors(op, taken, entries, self._tensors())
         # Real models' sizes are among these.
         listed = [group for entry in entries for group in entry.shapes]
@@ -146,6 +148,11 @@ class Drawer:
         if OPERAND not in wanted and LAYOUT not in wanted and chance() < boldness / 4:
             layouts[self._any(OPERAND)] = self._any(LAYOUT)
         case = replace(case, layouts=possible_layouts(op, case, operands(op, settings), layouts))
+        if any(
+            (layout, self.factors.level(case, OPERAND)) in self.avoided_layouts
+            for layout in case.layouts.values()
+        ):
+            return None
         if case.expanded and CaseInputs(op, case).is_degenerate:
             return None
         has_all = all(self.factors.level(case, key) == each for key, each in wanted.items())

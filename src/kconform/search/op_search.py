@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +13,7 @@ from kconform.contract.case import Case
 from kconform.contract.op import Op
 from kconform.results.records import OpCoverage, Outcome
 from kconform.search.drawing import Drawer, TooLarge, Wanted
-from kconform.search.factors import Taken
+from kconform.search.factors import LAYOUT, OPERAND, Taken
 from kconform.suite.entry import Entry
 from kconform.suite.triples import Row, Target, Triples
 
@@ -41,6 +41,7 @@ class OpSearch:
         self._targets: dict[str, Target] = {}
         self._declined_targets: set[tuple[tuple[int, int], ...]] = set()
         self._missed_takes: dict[tuple[int, int], float] = {}
+        self._missed_layouts: defaultdict[object, float] = defaultdict(float)
         self._ever_taken: set[tuple[int, int]] = set()
         self._taken_share, self._covered_share = 1.0, 0.0
         self._elite: list[tuple[float, Case]] = []
@@ -96,11 +97,19 @@ class OpSearch:
             self._elite = sorted([*self._elite, (ratio, case)], key=lambda each: -each[0])[:_ELITE]
 
     def _note_declined(self, row: Row, target: Target | None) -> None:
-        if target:
+        aimed_at = tuple((target or {}).items())
+        for part in {aimed_at, *itertools.combinations(aimed_at, 2)} - {()}:
             # The first time, another of the case's levels may have been the cause.
-            if (levels := tuple(target.items())) in self._declined_targets:
-                self._triples.set_aside(target)
-            self._declined_targets.add(levels)
+            if part in self._declined_targets and not self._triples.has_met(dict(part)):
+                self._triples.set_aside(dict(part))
+            self._declined_targets.add(part)
+        # A layout is declined for some operands, and each pair of the two is seldom a target's.
+        placed = tuple((at, row[at]) for at in map(self._factors.keys.index, (LAYOUT, OPERAND)))
+        if self.judged and not self._triples.has_met(dict(placed)):
+            self._missed_layouts[placed] += self._taken_share
+            if self._missed_layouts[placed] >= _MISSED_TAKES / 3:
+                self._triples.set_aside(dict(placed))
+                self._drawer.avoided_layouts.add(tuple(self._wanted(dict(placed)).values()))
         for pick in set(enumerate(row)) - self._ever_taken if self.judged else ():
             self._missed_takes[pick] = self._missed_takes.get(pick, 0) + self._taken_share
             if self._missed_takes[pick] >= _MISSED_TAKES:
@@ -150,7 +159,7 @@ class OpSearch:
         taken = self._taken_share if self.judged else 1.0
         for attempt in range(attempts):
             template = self._drawer.template(max(0.3, 1 - taken**4))
-            boldness = 0.6 * max(0.15, taken**3) * 0.7 ** (attempt % 8)
+            boldness = 0.6 * max(0.08, taken**4) * 0.7 ** (attempt % 8)
             try:
                 cases += filter(None, [self._drawer.attempt(template, wanted, boldness, budget)])
             except TooLarge:

@@ -36,6 +36,8 @@ _MOST_PRODUCT = 1 << 17
 _TRIES = 12
 # About how many options of a case are off their first value. Few kernels take many at once.
 _OPTIONS_AT_ONCE = 3
+# Most kernels lack the opt-in options, and decline every case that has one.
+_OPT_IN_SHARE = 0.3
 
 
 class _Chooser:
@@ -57,7 +59,8 @@ class _Chooser:
         starts = {
             name: self.index(len(values))
             for name, values in self.base.params.items()
-            if self.chance() < self.option_share or self.base.op.params[name].required
+            if self.chance() < self.option_share * (_OPT_IN_SHARE if name in self.base.op.opt_in else 1)
+            or self.base.op.params[name].required
         }
         return [
             {
