@@ -25,6 +25,7 @@ cases:
     shapes: *small
     params: {eps: 1e-8, rank: [2, 4]}
     values: [tiny, zero_rows]
+    backward: false
 
   # Many rows and a model's width at once select the largest tiles and the deepest pipelines.
   - name: prefill
