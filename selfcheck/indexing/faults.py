@@ -123,7 +123,15 @@ for op, kernel in CORRECT.items():
     common.result_through_bfloat16(op)
     common.uncleared_gradient(op, data)
 
+
+def _whole_vectors(y: Tensor) -> Tensor:
+    return y.masked_fill(torch.arange(y.shape[-1]) >= y.shape[-1] // 16 * 16, 0) if y.dim() else y
+
+
 for op in ("embedding", "gather"):
+    catalogue.fault(op, "bytes are moved in whole vectors only", dtypes=["int8", "uint8", "bool"])(
+        writing(CORRECT[op], _whole_vectors)
+    )
     catalogue.fault(op, "as a product with one-hot rows, an infinity spreads")(
         writing(CORRECT[op], lambda y: y.where(y.isfinite(), torch.nan))
     )

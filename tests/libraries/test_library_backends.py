@@ -27,7 +27,7 @@ OPS = {
     "torch_ring": "merge_attention",
     "torchao": "block_quantize block_scaled_linear quantize scaled_linear weight_only_linear",
     "jax": f"{GENERAL} activation gather grouped_linear index_add interpolate linear sample sort topk",
-    "mlx": f"{GENERAL} attention layer_norm linear rms_norm sample softmax sort weight_only_linear",
+    "mlx": f"{GENERAL} attention layer_norm linear rms_norm sample softmax weight_only_linear",
     "openvino": f"{GENERAL} activation attention group_norm interpolate layer_norm linear softmax topk",
 }
 
