@@ -26,6 +26,7 @@ op = Op(
     opt_in=(*SWIGLU_PARAMS, "squared"),
     differentiable=("x",),
     rowwise=("x",),
+    batch_axes=lambda case: len(leading(case)),
 )
 
 

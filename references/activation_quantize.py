@@ -29,6 +29,7 @@ op = Op(
     outputs=("codes", "scale"),
     output_dtypes=result_dtypes,
     rowwise=("x",),
+    batch_axes=lambda case: len(leading(case)),
     scratch=lambda case: math.prod(leading(case)) * case.hidden,
 )
 

@@ -16,6 +16,7 @@ op = Op(
     outputs=("y", "sum"),
     differentiable=("x", "residual", "weight"),
     rowwise=("x", "residual"),
+    batch_axes=lambda case: len(leading(case)),
 )
 
 

@@ -29,6 +29,7 @@ op = Op(
     outputs=("codes", "scale", "sum"),
     output_dtypes=result_dtypes,
     rowwise=("x", "residual"),
+    batch_axes=lambda case: len(leading(case)),
     scratch=lambda case: math.prod(leading(case)) * case.hidden,
 )
 

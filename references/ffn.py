@@ -26,6 +26,7 @@ op = Op(
     },
     differentiable=("x", "up_weight", "down_weight", "gate_weight", "up_bias", "gate_bias", "down_bias"),
     rowwise=("x",),
+    batch_axes=lambda case: 2,
     scratch=lambda case: 2 * case.batch * case.seq * case.inter,
 )
 

@@ -14,6 +14,7 @@ op = Op(
     params={"eps": EPS, "gate_first": Flag(), "group_size": Integer(minimum=1), "rank": RANK},
     differentiable=("x", "gate", "weight"),
     rowwise=("x", "gate"),
+    batch_axes=lambda case: len(leading(case)),
 )
 
 

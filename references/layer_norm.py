@@ -16,6 +16,7 @@ op = Op(
     params={"eps": EPS, "rank": RANK},
     differentiable=("x", "weight", "bias"),
     rowwise=("x",),
+    batch_axes=lambda case: len(leading(case)),
 )
 
 

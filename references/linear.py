@@ -15,6 +15,7 @@ op = Op(
     params={"bias": Flag(), "rank": RANK},
     differentiable=("x", "weight", "bias"),
     rowwise=("x",),
+    batch_axes=lambda case: len(leading(case)),
     sums_products=True,
     scratch=lambda case: math.prod(leading(case)) * case.out_features,
 )

@@ -19,6 +19,7 @@ op = Op(
     outputs=("codes", "scale"),
     output_dtypes=result_dtypes,
     rowwise=("x",),
+    batch_axes=lambda case: len(leading(case)),
 )
 
 

@@ -15,6 +15,7 @@ op = Op(
     opt_in=("weight_offset",),
     differentiable=("x", "weight"),
     rowwise=("x",),
+    batch_axes=lambda case: len(leading(case)),
 )
 
 

@@ -26,6 +26,7 @@ op = Op(
     },
     differentiable=("x",),
     rowwise=("x", "mask"),
+    batch_axes=lambda case: len(leading(case)),
 )
 
 

@@ -58,9 +58,9 @@ PLACED = "y = norm(x, weight, eps); y[-1] = nudged(y[-1]); return y"
     ("body", "promise", "words"),
     [
         (LATE, "deterministic", "under load"),
-        (ALONE, "batch_invariant", "when entry 4 is alone"),
+        (ALONE, "batch_invariant", "when entry 9 is alone"),
         (CROWDED, "batch_invariant", "a batch of 130"),
-        (PLACED, "batch_invariant", "is alone"),
+        (PLACED, "batch_invariant", "the bits of a batch of 10 change"),
     ],
 )
 def test_a_broken_promise_fails_under_its_name(run, body, promise, words):
@@ -114,3 +114,10 @@ def test_a_copy_of_a_far_operand_s_whole_span_is_unsupported(run):
 def test_nan_must_stay_in_its_row(run, leak, code):
     result = run(f"return norm(x, weight, eps) + {leak}", code=code, case=", values: nan_rows")
     assert ("with NaN in every third row" in result["message"]) == bool(code)
+
+
+def test_torch_s_float32_linear_is_not_batch_invariant(workspace):
+    shapes = "{batch: 2, seq: 9, in_features: 512, out_features: 64}"
+    workspace.write("rows.yaml", f"op: linear\ncases: [{{shapes: {shapes}, dtypes: float32}}]")
+    run = workspace.kconform("run", "rows.yaml", "--backend", "cpu", "--promise", "batch_invariant")
+    run.expect(1, "failed (batch_invariant)")

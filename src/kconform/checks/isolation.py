@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from kconform.backend import Kernel
+from kconform.checks.buffers import bits
 from kconform.checks.call import Call
 from kconform.checks.copies import Copies
 from kconform.checks.plan import CallPlan, Site
@@ -36,11 +37,11 @@ def beside_nan_rows(
 
     values = arguments[floats[0]]
     # By way of float64, since torch cannot index float8.
-    spoilt = values.to(torch.float64, copy=True)
-    spoilt.movedim(batch.axis, 0)[is_spoilt] = math.nan
+    spoilt = values.to(torch.float64, copy=True, memory_format=torch.contiguous_format)
+    batch.entries(spoilt)[is_spoilt] = math.nan
     call.load({**arguments, floats[0]: spoilt.to(values.dtype)}).forward()
     for name, each in call.outputs().items():
         if name in batch.rows:
-            for row in (~is_spoilt).nonzero()[:, 0].tolist():
-                outputs[name].select(batch.axis, row).copy_(each.select(batch.axis, row))
+            outputs[name] = outputs[name].contiguous()
+            batch.entries(bits(outputs[name]))[~is_spoilt] = batch.entries(bits(each))[~is_spoilt]
     return outputs

@@ -19,6 +19,8 @@ class Batch:
     packed: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """From an operand that holds where sequences end, to those that are packed by it."""
     axis: int = 0
+    axes: int = 1
+    """How many axes, from `axis` on, count the entries together, as batch and sequence count tokens."""
     distinct: bool = False
     """No entry may come twice, as where each updates a state of its own."""
     grouped_by: str | None = None
@@ -28,7 +30,17 @@ class Batch:
         if self.packed:
             return len(arguments[next(iter(self.packed))]) - 1
         first: Tensor = next(arguments[name] for name in self.rows if arguments.get(name) is not None)
-        return first.shape[self.axis] if first.dim() > self.axis else 0
+        return self.entries(first).shape[0] if first.dim() > self.axis else 0
+
+    def entries(self, tensor: Tensor) -> Tensor:
+        """With one entry in each slice of the first axis. Of a dense tensor, it is a view."""
+        return tensor.flatten(self.axis, self.axis + self.axes - 1).movedim(self.axis, 0)
+
+    def _picked(self, tensor: Tensor, index: Tensor) -> Tensor:
+        picked = self.entries(tensor)[index].movedim(0, self.axis)
+        return picked.reshape(
+            *picked.shape[: self.axis + 1], *[1] * (self.axes - 1), *picked.shape[self.axis + 1 :]
+        )
 
     def ordered(self, picks: Tensor) -> Tensor:
         return picks.sort().values if self.grouped_by else picks
@@ -45,9 +57,8 @@ class Batch:
             indices |= dict.fromkeys(
                 names, torch.arange(int(counts.sum())) + shifts.repeat_interleave(counts)
             )
-        at = (slice(None),) * self.axis
         return {
-            name: tensors[name][(*at, index)]
+            name: self._picked(tensors[name], index)
             for name, index in indices.items()
             if tensors.get(name) is not None
         }

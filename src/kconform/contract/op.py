@@ -94,6 +94,7 @@ class Op:
         has_backward: Callable[[CaseSettings], bool] = lambda case: True,
         sums_products: bool = False,
         batch: Batch | Callable[[CaseSettings], Batch | None] | None = None,
+        batch_axes: Callable[[CaseSettings], int] = lambda case: 1,
     ) -> None:
         self.name = name
         self.family = family
@@ -109,7 +110,7 @@ class Op:
         """Whether it only adds up products of its first operand with the others, and so can be exact."""
         self.scratch = scratch
         self.rowwise = tuple(rowwise)
-        self._batch = batch
+        self._batch, self._batch_axes = batch, batch_axes
         self.dtypes = dtype_names(dtypes)
         self.ids = self._among_outputs("ids", ids)
         self.updates = self._among_outputs("updates", updates)
@@ -152,7 +153,7 @@ class Op:
         twice.copies = 2
         is_random = self.own_judge and self.own_judge.draws
         return (
-            Batch((*self.rowwise, *self.outputs))
+            Batch((*self.rowwise, *self.outputs), axes=self._batch_axes(case))
             if self.rowwise and not is_random and not self.objection(twice)
             else None
         )
