@@ -25,6 +25,7 @@ def decode_arguments(
     require(head_size <= 512, "paged decoding takes head sizes up to 512")
     require(kv_heads * head_size <= 65535, "paged decoding takes at most 65535 cached values per token")
     require(block % 16 == 0 and block <= 512, "the block size must be a multiple of 16, up to 512")
+    require(window is None or window[1] >= -1, "paged decoding has no window that ends before its query")
     needed = sum(-(-length // block) for length in lengths)
     require(needed <= blocks, "the cache must have at least as many blocks as its sequences use together")
     return {
