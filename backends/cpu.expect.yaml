@@ -10,6 +10,8 @@ known_failures:
       With 16-bit weights, torch's CPU kernel saves the mean and rstd in 16 bits, so rows with a large mean
       get wrong gradients.
   - {<<: *saved_mean, message: "grad weight:"}
+  # In a row of few elements, the mean is often far larger than the spread.
+  - {<<: *saved_mean, where: {dtype: *half, backward: true, hidden: "<= 4"}}
 
   # Over 25 seeds, up to 10 rows kept grad bias within 0.75 of its limit, and up to 25 rows grad weight.
   # At rank 4 there are twice as many rows. More threads make shorter sums, so any case may pass.
@@ -42,6 +44,14 @@ known_failures:
   - {<<: *raw_memory, where: {grad: *strided}}
   - {<<: *raw_memory, where: {exp_avg: *strided}}
   - {<<: *raw_memory, where: {exp_avg_sq: *strided}}
+
+  - case: linear_cross_entropy-*
+    where: {dtype: *half, softcap: none, tokens: "> 256", vocab: "> 256", hidden: "<= 4"}
+    check: [values, gradients]
+    sometimes: true
+    reason: >-
+      F.linear_cross_entropy adds up its chunks' losses and gradients in 16 bits. Over hundreds of chunks
+      the sums stall: in bfloat16, a loss of 7.24 comes out as 4.
 
   - &row_sums
     case: embedding-*

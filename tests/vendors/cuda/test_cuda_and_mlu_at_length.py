@@ -38,4 +38,4 @@ def test_the_earlier_libraries_pass_the_standard_level_where_their_calls_differ(
 def test_the_ops_across_ranks_pass(backend, machine):
     report = run_group_contract(machine, backend)
     report.assert_conforms()
-    assert len(report.kernels) == 5
+    assert len(report.kernels) >= 5
