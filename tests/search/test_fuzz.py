@@ -60,9 +60,9 @@ def found(workspace):
 def test_a_right_kernel_has_no_findings_and_the_seed_decides_the_cases(fuzz, workspace):
     fuzz("", "--cases", 60).expect(0, "no findings", "triples")
     fuzz("", "--cases", 30, out="same").expect(0)
-    fuzz("", "--cases", 30, "--seed", 1, out="other").expect(0)
+    fuzz("", "--cases", 30, "--seed", 1, "-n", 2, out="other").expect(0)
     first, same, other = (list(workspace.results(f"{out}/acme.jsonl")) for out in ("out", "same", "other"))
-    assert len(first) == 60 and first[:30] == same and not set(first) & set(other)
+    assert len(first) == 60 and first[:30] == same and len(set(other) - set(first)) == 30
     assert not (workspace.root / "out/found.yaml").exists()
     workspace.kconform("report", "out", "--out", "again").expect(0)
     assert "A search drew these cases" in (workspace.root / "again/summary.md").read_text(encoding="utf-8")
@@ -70,7 +70,7 @@ def test_a_right_kernel_has_no_findings_and_the_seed_decides_the_cases(fuzz, wor
 
 def test_findings_are_shrunk_and_grouped_into_a_file_that_run_takes(fuzz, workspace):
     crash = "len(weight) == 1 and width > 1 and weight.stride(1) > 1 and os.abort()"
-    fuzz(f"{ONE_TOKEN}; {crash}", "--cases", 400, "-n", 2).expect(1, "2 causes")
+    fuzz(f"{ONE_TOKEN}; {crash}", "--cases", 400).expect(1, "2 causes")
     wrong, crashing = sorted(found(workspace), key=lambda entry: "layouts" in entry)
     assert wrong["shapes"] == {"batch": 1, "seq": 1, "in_features": 41, "out_features": 1}
     assert list(crashing["layouts"]) == ["weight"]
