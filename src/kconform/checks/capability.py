@@ -106,6 +106,15 @@ class MemoryNeeds:
             return f"too large for the device: {str(error)[:2000]}"
         return None
 
+    def _host_limit(self) -> int | None:
+        is_small = self._on_host < _NEVER_TOO_LARGE
+        if is_small and not self._far_itemsize:
+            return None
+        available = _host_memory()
+        if not is_small and self._on_host * _LARGE_SHARE >= available:
+            return available
+        return min(available, _BESIDE_FAR) if self._far_itemsize else None
+
     @contextmanager
     def limited(self) -> Iterator[None]:
         """Makes a large case on the CPU raise once it asks for more than is free.
@@ -113,11 +122,9 @@ class MemoryNeeds:
         No estimate knows a kernel's temporaries, and Linux grants them all, then kills some process.
         Accelerators' drivers reserve far more addresses than they use, so they get no such limit.
         """
-        is_small = self._on_host < _NEVER_TOO_LARGE or self._on_host * _LARGE_SHARE < _host_memory()
-        if self._device.module or (is_small and not self._far_itemsize):
+        if self._device.module or (available := self._host_limit()) is None:
             yield
             return
-        available = min(_host_memory(), _BESIDE_FAR) if is_small else _host_memory()
         self._limit, limits = available, resource.getrlimit(resource.RLIMIT_AS)
         most = psutil.Process().memory_info().vms + available * 9 // 10
         if limits[0] == resource.RLIM_INFINITY or most < limits[0]:

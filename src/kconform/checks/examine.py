@@ -80,7 +80,7 @@ def plan_calls(kernel: Kernel, inputs: CaseInputs, case: Case, promises: Collect
         differentiable=op.differentiable if inputs.differentiated else (),
         other=other,
         promises=promised,
-        batch=op.batch_of(case.settings()) if promised or case.values == NAN_ROWS else None,
+        batch=op.batch_of(inputs.settings) if promised or case.values == NAN_ROWS else None,
         nan_rows=case.values == NAN_ROWS,
         reseeded=(other or _other_case(kernel, op, case)) if promised else None,
         earlier_calls=_EARLIER_CALLS_IF_LARGE if is_large else _EARLIER_CALLS,

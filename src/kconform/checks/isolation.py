@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -12,9 +11,7 @@ import torch
 from kconform.backend import Kernel
 from kconform.checks.buffers import bits
 from kconform.checks.call import Call
-from kconform.checks.copies import Copies
 from kconform.checks.plan import CallPlan, Site
-from kconform.contract.layouts import EXPANDED
 from kconform.verdict.interface import Tensors
 
 
@@ -30,8 +27,7 @@ def beside_nan_rows(
     floats = [name for name, each in tensors.items() if each is not None and each.is_floating_point()]
     if not (batch and floats) or (count := batch.count(arguments)) < 2:
         return None
-    layouts = {name: each for name, each in plan.layouts.items() if each not in EXPANDED}
-    call = Call(kernel, dataclasses.replace(plan, differentiable=(), copies=Copies(), layouts=layouts), site)
+    call = Call(kernel, plan.for_other_rows(), site)
     call.load(arguments).forward()
     outputs, is_spoilt = call.outputs(), torch.arange(count) % 3 == 1
 

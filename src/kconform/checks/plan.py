@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from kconform.backend import Kernel
 from kconform.checks.copies import Copies
 from kconform.checks.device import Device
+from kconform.contract.layouts import EXPANDED
 
 if TYPE_CHECKING:
     from kconform.contract.batch import Batch
@@ -43,6 +44,11 @@ class CallPlan:
     repeat: Repeat = "always"
     figures: bool = True
     """Without them a pass carries no metrics, which saves time."""
+
+    def for_other_rows(self) -> CallPlan:
+        """For a forward on changed rows, which are neither copies nor expanded."""
+        layouts = {name: each for name, each in self.layouts.items() if each not in EXPANDED}
+        return replace(self, differentiable=(), copies=Copies(), layouts=layouts)
 
     def as_declared_by(self, kernel: Kernel) -> CallPlan:
         differentiable = self.differentiable if kernel.backward else ()

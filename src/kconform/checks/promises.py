@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -12,10 +12,9 @@ import torch
 from kconform.backend import Kernel, Unsupported
 from kconform.checks.buffers import bits
 from kconform.checks.call import Call
-from kconform.checks.copies import Copies, Results
+from kconform.checks.copies import Results
 from kconform.checks.plan import CallPlan, Site
 from kconform.checks.signature import Finding
-from kconform.contract.layouts import EXPANDED
 from kconform.results.records import PromiseOutcome
 from kconform.verdict.interface import Oracle, Tensors
 
@@ -68,9 +67,7 @@ class Promises:
         first = results()
         for number in range(2, 2 + _QUIET_CALLS + _CALLS_UNDER_LOAD):
             is_loaded = number >= 2 + _QUIET_CALLS
-            with ExitStack() as stack:
-                if is_loaded:
-                    stack.enter_context(self._site.device.under_load())
+            with self._site.device.under_load() if is_loaded else nullcontext():
                 again = results()
             if difference := _difference(first, again, masks):
                 load = ", under load," * is_loaded
@@ -81,8 +78,7 @@ class Promises:
         batch, arguments = self._plan.batch, self._arguments
         if batch is None or not (count := batch.count(arguments)):
             return "not_applicable"
-        layouts = {name: each for name, each in self._plan.layouts.items() if each not in EXPANDED}
-        plan = dataclasses.replace(self._plan, differentiable=(), copies=Copies(), layouts=layouts)
+        plan = self._plan.for_other_rows()
 
         def outputs(given: Mapping[str, Any]) -> Tensors:
             (call := Call(self._kernel, plan, self._site)).load(given).forward()

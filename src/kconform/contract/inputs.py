@@ -25,7 +25,11 @@ _SPARSE_TERMS = 512
 
 
 def operands(op: Op, settings: CaseSettings) -> dict[str, Operand]:
-    return {name: value for name, value in op.describe(settings).items() if isinstance(value, Operand)}
+    return operands_among(op.describe(settings))
+
+
+def operands_among(described: Arguments) -> dict[str, Operand]:
+    return {name: value for name, value in described.items() if isinstance(value, Operand)}
 
 
 def footprint(op: Op, settings: CaseSettings) -> int:

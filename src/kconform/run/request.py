@@ -53,12 +53,13 @@ class Request:
 
     def flags(self) -> list[str]:
         """Those with which `kconform run` runs other cases in the same way, on one device."""
-        suites = [word for suite in self.suites.given for word in ("--suite", str(suite))]
-        return suites + replace(self.options, devices=self.options.devices[:1]).as_flags()
+        return self._suite_flags() + replace(self.options, devices=self.options.devices[:1]).as_flags()
 
     def rerun_command(self, backend: str) -> list[str]:
         """The command that reruns a case, less the case's id."""
-        suites = [word for suite in self.suites.given for word in ("--suite", str(suite))]
         cases = [word for path in self.selection.paths for word in ("--cases", str(path))]
         flags = self.options.as_flags() + ["--require-all"] * self.require_all
-        return ["kconform", "repro", "--backend", backend, *suites, *flags, *cases]
+        return ["kconform", "repro", "--backend", backend, *self._suite_flags(), *flags, *cases]
+
+    def _suite_flags(self) -> list[str]:
+        return [word for suite in self.suites.given for word in ("--suite", str(suite))]

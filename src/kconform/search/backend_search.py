@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -50,7 +50,7 @@ class BackendSearch:
         ]
         self.label = self._runs[0].label
         self.searches: dict[str, OpSearch] = {}
-        self._spent: Counter[str] = Counter()
+        self._spent: defaultdict[str, float] = defaultdict(float)
         self._to_investigate: deque[tuple[Case, Result]] = deque()
         self._running = 0
         self._has_found = False
@@ -146,12 +146,14 @@ class BackendSearch:
 
     def _learn(self, case: Case, result: Result) -> None:
         self.searches[case.op].note(case, result)
-        # With a number of cases, the ops take turns, so that the same command draws the same cases.
-        by_time = self._extent.seconds < math.inf
-        self._spent[case.op] += round(1e6 * result.get("seconds", 0)) if by_time else 1
+        self._charge(case.op, result.get("seconds", 0), cases=1)
         if result["status"] in FAULTS and not (self._extent.stop_at_first and self._has_found):
             self._has_found = True
             self._to_investigate.append((case, result))
+
+    def _charge(self, op: str, seconds: float, cases: int) -> None:
+        # With a number of cases, the ops take turns, so that the same command draws the same cases.
+        self._spent[op] += seconds if self._extent.seconds < math.inf else cases
 
     def _investigate_next(self, lanes: Lanes) -> None:
         case, result = self._to_investigate.popleft()
@@ -168,5 +170,5 @@ class BackendSearch:
     def _add_cause(self, shrunk: Shrunk, seconds: float) -> None:
         op = self.searches[shrunk.case.op].op
         # One broken op must not take the others' time.
-        self._spent[op.name] += round(1e6 * seconds) if self._extent.seconds < math.inf else 0
+        self._charge(op.name, seconds, cases=0)
         self._found(self._causes.add(self.backend, op, shrunk))

@@ -12,7 +12,7 @@ from typing import Any
 from kconform.checks.capability import options_set
 from kconform.contract.case import Case
 from kconform.contract.fields import Choice
-from kconform.contract.inputs import CaseInputs, footprint, operands
+from kconform.contract.inputs import CaseInputs, footprint, operands, operands_among
 from kconform.contract.layouts import UPSTREAM
 from kconform.contract.op import Op
 from kconform.dtypes import DTYPES
@@ -138,7 +138,8 @@ class Drawer:
         if (sized := self._sized(case, wanted, boldness, budget)) is None:
             return None
         settings = sized.settings()
-        if not set(options_set(op, op.describe(settings))) <= set(self._taken.arguments):
+        described = op.describe(settings)
+        if not set(options_set(op, described)) <= set(self._taken.arguments):
             return None
         case = replace(sized, backward=sized.backward and op.has_backward(settings))
         layout = level(LAYOUT, 2)
@@ -147,7 +148,7 @@ class Drawer:
         layouts = {level(OPERAND, 2): layout}
         if OPERAND not in wanted and LAYOUT not in wanted and chance() < boldness / 4:
             layouts[self._any(OPERAND)] = self._any(LAYOUT)
-        case = replace(case, layouts=possible_layouts(op, case, operands(op, settings), layouts))
+        case = replace(case, layouts=possible_layouts(op, case, operands_among(described), layouts))
         if any(
             (layout, self.factors.level(case, OPERAND)) in self.avoided_layouts
             for layout in case.layouts.values()

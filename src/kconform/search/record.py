@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kconform.contract.case import Case
 from kconform.errors import InputError, Place
-from kconform.results.records import OpCoverage, Result, Run
+from kconform.results.records import OpCoverage, Result, Run, Search
 from kconform.results.store import read_results, read_run, selection_hash
 from kconform.results.writer import ResultsWriter, has_started
 from kconform.run.recorder import CannotGoOn
@@ -59,8 +59,8 @@ class SearchRecord:
     def close(self, seconds: float, coverage: Mapping[str, OpCoverage]) -> None:
         ids = self.writer.written
         if "unavailable" not in self._header:
-            search = {"seed": self._seed, "seconds": round(seconds, 1), "ops": dict(coverage)}
-            planned: Run = {"planned": len(ids), "selection_hash": selection_hash(ids), "search": search}  # type: ignore[typeddict-item]
+            search: Search = {"seed": self._seed, "seconds": round(seconds, 1), "ops": dict(coverage)}
+            planned: Run = {"planned": len(ids), "selection_hash": selection_hash(ids), "search": search}
             self.writer.restate(self._header | planned)
         self.writer.scope.triples = (
             sum(op["covered"] for op in coverage.values()),
