@@ -1,17 +1,11 @@
 """Every CUDA adapter against the stand-ins, and proof that those tests notice a faulty adapter."""
 
-from functools import partial
-
 import pytest
 
 from ..harness import Mutation, assert_caught, run_contract, run_mutations
 from .machines import FUSED, install
-from .vllm_standin import MIDDLE, OLD
 
-# The ops whose calls differ between vLLM's releases.
-CHANGED = ["rms_norm", "add_rms_norm", "rope", "moe_topk", "paged_attention", "kv_cache_write"]
-
-FLASH, LAYERS, ATTENTION = "flash_attn.py", "vllm/layers.py", "vllm/attention.py"
+FLASH = "flash_attn.py"
 FORCED, SDPA = "_shared/forced_sdpa.py", "sdpa_arguments(q, k, v, scale, causal, window, alibi_slopes, "
 MUTATIONS = [
     Mutation(
@@ -39,9 +33,6 @@ MUTATIONS = [
         "return right, left",
     ),
     Mutation(
-        "flipped causal mask", "vllm", "attention_varlen", ATTENTION, "causal=causal", "causal=not causal"
-    ),
-    Mutation(
         "swapped sin and cos",
         "flash_attn",
         "rope",
@@ -49,40 +40,8 @@ MUTATIONS = [
         "x, cos.flatten(0, 1), sin",
         "x, sin.flatten(0, 1), cos",
     ),
-    Mutation("swapped sin and cos", "vllm", "rope", LAYERS, "[cos, sin]", "[sin, cos]"),
-    Mutation("is_neox reversed", "vllm", "rope", LAYERS, "not interleaved", "interleaved"),
     Mutation(
         "swapped gate halves", "flash_attn", "activation", FLASH, "chunk(2, dim=-1)", "chunk(2, dim=-1)[::-1]"
-    ),
-    Mutation(
-        "swapped gate halves",
-        "vllm",
-        "activation",
-        LAYERS,
-        "(out, x.contiguous())",
-        "(out, x.roll(out.shape[-1], -1))",
-    ),
-    Mutation("undeclared overwrite", "vllm", "rope", LAYERS, 'overwrites=["x"], ', ""),
-    Mutation(
-        "row-major weight",
-        "vllm",
-        "scaled_linear",
-        "vllm/quantization.py",
-        "(weight).t()",
-        "(weight).t().contiguous()",
-    ),
-    Mutation("scale per tensor", "vllm", "quantize", "vllm/quantization.py", "dynamic=True", "dynamic=False"),
-    Mutation(
-        "cache layout",
-        "vllm_paged",
-        "paged_attention",
-        "vllm_paged.py",
-        "permute(0, 2, 3, 1).c",
-        "permute(0, 2, 1, 3).c",
-    ),
-    Mutation("positions on the CPU", "vllm", "rope", LAYERS, "len(table), device=x.device", "len(table)"),
-    Mutation(
-        "lengths on the CPU", "vllm", "attention", "_shared/layouts.py", "starts.to(tensor.device)", "starts"
     ),
     Mutation("lengths on the CPU", "cuda_flash", "paged_attention", "cuda_flash.py", ", device=q.device", ""),
     Mutation(
@@ -124,7 +83,6 @@ def test_each_adapter_passes_the_smoke_level(smoke):
         ("cuda", "torch."),
         ("cuda_gemm", "torch."),
         ("flash_attn", "flash_attn."),
-        ("vllm", ("vllm.", "torch.ops._C.")),
     ],
 )
 def test_each_result_names_the_function_that_ran(smoke, backend, prefixes):
@@ -141,14 +99,9 @@ def test_a_forced_kernel_is_named(smoke, kernel):
     assert name.endswith(f"({kernel.upper()}_ATTENTION)")
 
 
-@pytest.mark.parametrize("release", [OLD, MIDDLE])
-def test_earlier_releases_of_vllm_pass_the_smoke_level(release):
-    run_contract(partial(install, release), ["vllm", "vllm_paged"], ops=CHANGED).assert_conforms()
-
-
 @pytest.fixture(scope="module")
 def mutants():
-    return run_mutations(partial(install, MIDDLE), [*MUTATIONS, BLIND])
+    return run_mutations(install, [*MUTATIONS, BLIND])
 
 
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=str)

@@ -8,7 +8,6 @@ import torch
 from ..harness import run_contract
 from .edges import Edge, assert_edges
 from .machines import install
-from .vllm_standin import MIDDLE, OLD
 
 FLOAT8, INT8 = {"format": "float8_e4m3fn"}, {"format": "int8"}
 
@@ -30,38 +29,16 @@ def test_the_limits_of_the_libraries(tmp_path):
         Edge("flash_attn", "rope", "empty batch", {"batch": 0}, {"batched_tables": True}),
         Edge("flash_attn", "rms_norm", None, {"hidden": 32768}),
         Edge("flash_attn", "rms_norm", "64 KiB", {"hidden": 32769}),
-        Edge("vllm", "attention", None, {"head_dim": 40}),
-        Edge("vllm", "paged_attention", "multiple of 16", {"block": 8}),
-        Edge("vllm", "scaled_linear", "multiples of 16", {"out_features": 24}, INT8),
-        Edge("vllm", "quantize", "1/(448*512)", params={"to": "float8_e4m3fn"}, values="tiny"),
-        Edge("vllm", "quantize", None, params={"to": "int8"}, values="tiny"),
-        Edge("vllm_paged", "paged_attention", "no longer has paged_attention_v1"),
     ]
     assert_edges(install, tmp_path, edges)
 
 
-def test_the_limits_of_an_old_vllm_on_an_old_gpu(tmp_path):
+def test_the_limits_of_an_old_gpu(tmp_path):
     edges = [
         Edge("flash_attn", "attention", "compute capability 8.0"),
-        Edge("vllm", "attention", "compute capability 8.0"),
-        Edge("vllm", "rms_norm", "not 7.5", dtype="bfloat16"),
-        Edge("vllm", "scaled_linear", None, params=INT8),
-        Edge("vllm", "scaled_linear", "compute capability 8.9", params=FLOAT8),
         Edge("cuda_gemm", "scaled_linear", "compute capability 8.9", params=FLOAT8),
-        Edge("vllm", "rope", "expected scalar type", params={"float32_tables": True}),
-        Edge("vllm", "moe_topk", "cannot renormalise", params={"renormalize": True}),
-        Edge("vllm_paged", "paged_attention", "Unsupported block size", {"block": 64}),
     ]
-    assert_edges(partial(install, OLD, (7, 5)), tmp_path, edges)
-
-
-def test_the_limits_that_a_build_states_itself(tmp_path):
-    edges = [
-        Edge("vllm", "scaled_linear", "Int8 not supported", params=INT8),
-        Edge("vllm", "scaled_linear", None, params=FLOAT8),
-        Edge("vllm", "attention", "multiple of 32", {"head_dim": 40}),
-    ]
-    assert_edges(partial(install, MIDDLE, (10, 0)), tmp_path, edges)
+    assert_edges(partial(install, (7, 5)), tmp_path, edges)
 
 
 def crash(*arguments, softcap=None, **options):
@@ -72,11 +49,10 @@ def install_crashing_kernels():
     install()
     torch.nn.functional.scaled_dot_product_attention = crash
     sys.modules["flash_attn"].flash_attn_func = crash
-    sys.modules["vllm.vllm_flash_attn"].flash_attn_varlen_func = crash
 
 
 def test_any_other_exception_is_a_failure():
-    backends = ["cuda_cudnn", "flash_attn", "vllm"]
+    backends = ["cuda_cudnn", "flash_attn"]
     report = run_contract(install_crashing_kernels, backends, ops=["attention"])
     crashed = [each for each in report.results if "CUDA error" in each["message"]]
     assert {each["backend"] for each in crashed} == set(backends)

@@ -78,7 +78,6 @@ def install_without(name):
 def install_hollow(name):
     install_runtime()
     add_module(name)
-    torch.ops._C = SimpleNamespace()
 
 
 def install_mismatched(folder):
@@ -92,9 +91,7 @@ def install_mismatched(folder):
     [
         (install_runtime, "cuda_flash", "cuda:1", "There is no cuda:1: torch sees 1 such device(s)."),
         (partial(install_without, "flash_attn"), "flash_attn", None, "flash_attn is not installed."),
-        (partial(install_without, "vllm"), "vllm_paged", None, "is not installed."),
         (partial(install_hollow, "flash_attn"), "flash_attn", None, "2.6 or a later 2.x release."),
-        (partial(install_hollow, "vllm._custom_ops"), "vllm", None, "its compiled CUDA ops did not load."),
     ],
 )
 def test_what_is_missing_is_named(machine, backend, device, reason):
@@ -109,6 +106,6 @@ def test_a_library_built_for_another_torch_is_named_in_one_line(tmp_path):
 def test_without_a_gpu_a_run_says_so_and_exits_3(workspace):
     workspace.env["CUDA_VISIBLE_DEVICES"] = ""  # on a GPU host too
     reason = "sees no CUDA device" if torch.backends.cuda.is_built() else "was built without CUDA."
-    workspace.kconform("run", "--backend=vllm", "--op=rms_norm", "--level=smoke", "--out=out").expect(
+    workspace.kconform("run", "--backend=cuda", "--op=rms_norm", "--level=smoke", "--out=out").expect(
         3, reason
     )

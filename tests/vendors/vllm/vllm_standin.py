@@ -8,10 +8,8 @@ from types import SimpleNamespace
 import torch
 import torch.nn.functional as F
 
-from ..device import device_function
-from ..modules import add_module
-from . import arithmetic as maths
-from .arithmetic import (
+from ..cuda import arithmetic as maths
+from ..cuda.arithmetic import (
     FLOAT8,
     FLOATS,
     HALVES,
@@ -21,7 +19,9 @@ from .arithmetic import (
     check_indices,
     check_last_stride,
 )
-from .flash_standin import attend_packed, attend_paged, check_attention, settings
+from ..cuda.flash_standin import attend_packed, attend_paged, check_attention, settings
+from ..device import device_function
+from ..modules import add_module
 
 OLD, MIDDLE, NEW = RELEASES = ("0.6.3", "0.11.0", "0.35.0")
 installed = SimpleNamespace(release=NEW)
