@@ -13,11 +13,12 @@ from kconform.cli.options import WithPytestArguments, run_options
 from kconform.errors import InputError, Place
 from kconform.exit_codes import BAD_INPUT, NO_FINDINGS, NOT_VERIFIED
 from kconform.flags import FLAGS
+from kconform.reports import has_pytest_html
 from kconform.worker.process import supervisor
 
 # No other project's configuration, conftest.py or plugin applies: they may claim our options.
 _ISOLATION = ("-c", os.devnull, "--noconftest", "--rootdir=.", "--assert=plain", "--kconform-only")
-_PLUGINS = ("-pkconform.plugin", "-pxdist", "-pmetadata", "-phtml")
+_PLUGINS = ("-pkconform.plugin", "-pxdist", *("-pmetadata", "-phtml") * has_pytest_html())
 _BRIEF = ("-q", "--tb=no", "-rN")
 
 

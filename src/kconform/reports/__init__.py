@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 from kconform.errors import InputError
+
+NO_PYTEST_PAGE = "pytest.html was skipped, because pytest-html is not installed."
+
+
+def has_pytest_html() -> bool:
+    """Machines without a network often lack it, and only one page needs it."""
+    return find_spec("pytest_html") is not None
 
 
 def preload() -> None:
@@ -24,11 +32,11 @@ def write_reports(results_files: Sequence[Path], out: Path) -> Path:
 
 def write_folder_reports(out: Path, own: Sequence[Path]) -> tuple[Path | None, list[str]]:
     """At the end of a run, whose results files are `own`. Gives index.html's path, and notes for the user."""
-    notes = []
+    notes = [] if has_pytest_html() else [NO_PYTEST_PAGE]
     try:
         try:
             # Runs with other labels may share the folder, and stay in its reports.
-            return write_reports(sorted(out.glob("*.jsonl")), out), []
+            return write_reports(sorted(out.glob("*.jsonl")), out), notes
         except InputError as error:
             notes.append(f"Left out of the report: {error}")
             return write_reports(own, out), notes

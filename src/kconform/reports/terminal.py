@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from kconform.reports import NO_PYTEST_PAGE, has_pytest_html
 from kconform.reports.changes import KINDS, Changes
 from kconform.reports.columns import Column
 from kconform.reports.merge import MergedRuns
@@ -40,6 +41,8 @@ def show_report(merged: MergedRuns, changes: Changes | None, index: Path) -> Non
     _warn(dict.fromkeys([*run_warnings(merged), *(changes.warnings if changes else ())]))
     if changes:
         _say(changes.verdict(" since the baseline"), "bad" if changes.regressed else "good")
+    if not has_pytest_html():
+        _say(NO_PYTEST_PAGE, "warn")
     _say(f"Report: {clean(index)}")
 
 
