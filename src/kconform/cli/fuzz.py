@@ -77,9 +77,8 @@ def command(
 
 
 def _request(options: dict[str, Any]) -> Request:
-    suites, backends = Suites(options["suite"]), split_names(options["backend"])
-    for backend in backends:
-        suites.locate("backends", "backend", backend)
+    suites = Suites(options["suite"])
+    backends = suites.backend_names(options["backend"])
     if options["resume"] and not options["out"]:
         raise InputError("--resume needs --out, the folder of the search to go on with")
     selection = Selection(

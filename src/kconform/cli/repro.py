@@ -9,7 +9,7 @@ import click
 
 from kconform.cli.options import run_options
 from kconform.errors import InputError
-from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_promises, read_seconds, read_seed, split_names
+from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_promises, read_seconds, read_seed
 from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.worker.process import supervisor
@@ -53,7 +53,7 @@ def command(
     suite's cases. An id that no file holds is run as it reads.
     """
     suites = Suites(suite)
-    devices, backends = read_devices(device or ""), split_names(backend)
+    devices, backends = read_devices(device or ""), suites.backend_names(backend)
     if len(backends) > 1:
         raise InputError("repro takes one --backend")
     patience = read_seconds("--timeout", timeout, DEFAULT_TIMEOUT)

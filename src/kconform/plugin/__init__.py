@@ -12,6 +12,12 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     add_options(parser, timeout_is_taken=pluginmanager.has_plugin("timeout"))
 
 
+def pytest_report_header(config: pytest.Config) -> str | None:
+    if config.pluginmanager.has_plugin("kconform-collection"):
+        return None
+    return "kconform: no cases are run. To run some, give a case file, --backend, --op or --level."
+
+
 def pytest_configure(config: pytest.Config) -> None:
     try:
         if (invocation := read_invocation(config)) is None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import os
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
@@ -22,6 +24,7 @@ from kconform.flags import (
 from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites, is_case_file, is_suite
 from kconform.suite.selection import Selection, level_for
+from kconform.text import listed
 
 # Where pytest keeps -k, -m, --deselect and --lf.
 _FILTERS = ("keyword", "markexpr", "deselect", "lf")
@@ -71,14 +74,14 @@ def read_invocation(config: pytest.Config) -> Invocation | None:
         else:
             other_args.append(argument)
     if other_args and not paths:
+        _refuse_idle_options(config)
+        return None
+    if not (paths or _given_options(config) or option.kconform_only) and _has_own_tests(config):
         return None
 
     suites = Suites([*(option.kconform_suite or []), *filter(is_suite, paths)])
-    backends = split_names(option.kconform_backend) or split_names(
-        node_id.partition("[")[2].removesuffix("]") for node_id in node_ids
-    )
-    for backend in backends:
-        suites.locate("backends", "backend", backend)
+    in_ids = (node_id.partition("[")[2].removesuffix("]") for node_id in node_ids)
+    backends = suites.backend_names(option.kconform_backend or in_ids)
     if option.kconform_resume and not option.kconform_out:
         raise InputError("--resume needs --out, the folder of the run to finish")
     level, given_ids = option.kconform_level, option.kconform_case or []
@@ -116,6 +119,37 @@ def _arguments(config: pytest.Config) -> list[str]:
     # Started below the root with no path, pytest means the folder that it was started in.
     below_root = config.rootpath in config.invocation_params.dir.parents and config.inipath
     return ["."] if below_root and not config.option.kconform_only else []
+
+
+def _given_options(config: pytest.Config) -> list[str]:
+    return [flag.option for flag in FLAGS if getattr(config.option, f"kconform_{flag.name}", None)]
+
+
+def _refuse_idle_options(config: pytest.Config) -> None:
+    """Those in a project's `addopts` are there for its runs of cases, and may stay."""
+    typed = {str(argument).partition("=")[0] for argument in config.invocation_params.args}
+    if idle := [option for option in _given_options(config) if option in typed]:
+        raise InputError(
+            f"{listed(idle)} would select nothing: these paths hold ordinary tests, and no case file. "
+            "Add a case file, or leave the paths out to run the suite's cases"
+        )
+
+
+def _has_own_tests(config: pytest.Config) -> bool:
+    """Whether a bare `pytest` here means the project's tests, and not the suite."""
+    patterns, passed_over = config.getini("python_files"), config.getini("norecursedirs")
+    for start in map(Path, config.args):
+        if start.suffix == ".py":
+            return True
+        for folder, folders, files in os.walk(start):
+            if any(fnmatch(file, pattern) for file in files for pattern in patterns):
+                return True
+            folders[:] = [
+                name
+                for name in folders
+                if not any(fnmatch(name, each) for each in passed_over) and not Path(folder, name, "pyvenv.cfg").exists()
+            ]
+    return False
 
 
 def _take_timeout(option: argparse.Namespace) -> str | None:

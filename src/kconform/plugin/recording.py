@@ -63,6 +63,8 @@ class Recording:
         self._opened = True
         with self._stopping_on_trouble():
             total = self._recorder.plan(collected)
+            if total:
+                self._terminal.introduce(self._invocation.request, self._collection.cases.values())
             for header in filter(None, map(self._recorder.header, self._runs)):
                 with self._interrupts.deferred():
                     self._recorder.open(header)

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from kconform.contract.case import Case
 from kconform.plugin.collection import failure_text
 from kconform.results.records import Result, Run
 from kconform.results.scope import Scope, is_finding
-from kconform.text import clean
+from kconform.run.request import Request
+from kconform.text import clean, count, listed
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -33,6 +35,14 @@ class Terminal:
         # One of each kind, so that the first fault does not crowd out the others.
         self._shown: dict[tuple[str, ...], str] = {}
         self._reasons: dict[str, Counter[str]] = {}
+
+    def introduce(self, request: Request, cases: Collection[Case]) -> None:
+        selection = request.selection
+        source = listed(list(map(str, selection.paths)), limit=3) or "the whole suite"
+        ops = listed(sorted({case.op for case in cases}), limit=4)
+        self._line(f"kconform: {count(len(cases), 'case')} of {ops}, from {source} at level {selection.level}")
+        if not (selection.paths or selection.ops or selection.tags or selection.ids or selection.level == "smoke"):
+            self._line("  For fewer, give --level smoke, --op or a case file.")
 
     def announce(self, run: Run, chosen_for_user: bool) -> None:
         if "unavailable" in run:
@@ -126,8 +136,8 @@ class Terminal:
             self._line(f"  {sentence}")
         mostly_declined = scope.statuses["unsupported"] > scope.statuses["passed"]
         for status in ("not_run", "unsupported") if mostly_declined else ("not_run",):
-            for reason, count in self._reasons.get(f"{run['backend']} {status}", Counter()).most_common(3):
-                self._line(f"  {count} {status}: {reason}")
+            for reason, times in self._reasons.get(f"{run['backend']} {status}", Counter()).most_common(3):
+                self._line(f"  {times} {status}: {reason}")
 
     def _line(self, text: str, **markup: bool) -> None:
         if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):

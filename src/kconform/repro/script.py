@@ -87,10 +87,13 @@ class ScriptWriter:
             raise InputError(str(error)) from None
 
         sources = sorted(request["sources"], key=_file_of(kernel).__ne__)
-        adapter = carried_files(map(Path, sources), suites.roots)
-        files = adapter | carried_files(_checks(suites, op, recordings[0]), suites.roots)
+        alone = [file.resolve() for file in suites.backend_files.values() if str(file.resolve()) in sources]
+        roots = list(dict.fromkeys([*suites.roots, *(file.parent for file in alone)]))
+        adapter = carried_files(map(Path, sources), roots)
+        files = adapter | carried_files(_checks(suites, op, recordings[0]), roots)
         folders = {path.partition("/")[0] for path in files}
         settings["suites"] = [name for at in range(len(suites.roots)) if (name := f"suite{at}") in folders]
+        settings["suites"] += [next(iter(carried_files([file], roots))) for file in alone]
         own = [path for path in adapter if path.startswith(("suite", "kconform/_standard/"))]
         arguments = call_text.arguments(op, case, kernel.overwrites)
         heading = [*request["opening"], "", "Arguments", *arguments, "", "Seen with", *request["seen_with"]]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kconform.contract.case import Case
 from kconform.errors import InputError, Place
-from kconform.exit_codes import NOT_VERIFIED
+from kconform.exit_codes import combined
 from kconform.results.records import Result, Run, outcome
 from kconform.results.store import read_results, selection_hash
 from kconform.results.writer import ResultsWriter, already_there, finished_ids, results_path
@@ -101,15 +101,14 @@ class Recorder:
             writer.close()
             self.notes += self._stale_entries(self._runs[backend], writer)
         unopened = any(ids and backend not in self.writers for backend, ids in self._planned.items())
-        if unopened or any("unavailable" in self._runs[backend].header for backend in self.writers):
-            return NOT_VERIFIED
-        # Findings come before a backend that verified nothing.
-        return min(filter(None, (writer.scope.exit_code for writer in self.writers.values())), default=0)
+        unavailable = any("unavailable" in self._runs[backend].header for backend in self.writers)
+        return combined((writer.scope.exit_code for writer in self.writers.values()), unopened or unavailable)
 
     def _stale_entries(self, run: BackendRun, writer: ResultsWriter) -> list[str]:
         """Only a run of a whole level can tell that an entry is of no use."""
         selection = self._request.selection
-        narrowed = selection.ids or selection.tags or self._request.shard or selection.level == "smoke"
+        own_files = [path for path in selection.paths if not self._request.suites.holds(path)]
+        narrowed = own_files or selection.ids or selection.tags or self._request.shard or selection.level == "smoke"
         if narrowed or len(writer.written) < len(self._cases):
             return []
         all_ops = not (selection.paths or selection.ops)

@@ -59,6 +59,7 @@ class Request:
         """The command that reruns a case, less the case's id."""
         cases = [word for path in self.selection.paths for word in ("--cases", str(path))]
         flags = self.options.as_flags() + ["--require-all"] * self.require_all
+        backend = self.suites.backend_argument(backend)
         return ["kconform", "repro", "--backend", backend, *self._suite_flags(), *flags, *cases]
 
     def _suite_flags(self) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kconform.errors import InputError, Place
-from kconform.exit_codes import NOT_VERIFIED
+from kconform.exit_codes import combined
 from kconform.reports import write_folder_reports
 from kconform.results.files import replacing
 from kconform.results.writer import already_there, results_path
@@ -42,7 +42,7 @@ class Session:
         request = replace(request, backends=request.backends or [default_backend(request)])
         if request.out and request.out.exists() and not request.out.is_dir():
             raise InputError("--out must be a folder", Place(request.out))
-        self._out, self._causes = request.out or new_folder(), Causes()
+        self._suites, self._out, self._causes = request.suites, request.out or new_folder(), Causes()
         self._searches = [BackendSearch(request, name, extent, self._causes) for name in request.backends]
         self._paths = [results_path(self._out, slug(each.label), request.shard) for each in self._searches]
         part = "-{}of{}".format(*request.shard) if request.shard else ""
@@ -56,18 +56,19 @@ class Session:
     def run(self) -> int:
         for each in (signal.SIGINT, signal.SIGTERM):
             signal.signal(each, self._stop)
-        codes = []
+        codes, cut_short = [], False
         for search, path in zip(self._searches, self._paths, strict=True):
             if self._is_stopped or (self._stop_at_first and self._causes.all):
                 break
             try:
                 search.open(path, self._entries)
                 codes.append(self._search(search))
+                cut_short |= "unavailable" in search.header
             except CannotGoOn as error:
                 say(f"error: {error}", "red")
-                codes.append(NOT_VERIFIED)
+                cut_short = True
         self._conclude()
-        return NOT_VERIFIED if NOT_VERIFIED in codes or not codes else max(codes)
+        return combined(codes, cut_short or not codes)
 
     def _stop(self, *_: object) -> None:
         self._is_stopped = True
@@ -98,7 +99,8 @@ class Session:
         if self._causes.all:
             self._write_found()
             backends = dict.fromkeys(cause.backend for cause in self._causes.all)
-            command = shlex.join([*self._run_command, *(f"--backend={name}" for name in backends)])
+            flags = (f"--backend={self._suites.backend_argument(name)}" for name in backends)
+            command = shlex.join([*self._run_command, *flags])
             say(f"{count(len(self._causes.all), 'cause')}, each with a shrunk case. Run them: {command}")
         if self._is_stopped:
             out = shlex.quote(str(self._out))

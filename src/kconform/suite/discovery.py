@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import hashlib
 import importlib
 import os
 import sys
 import traceback
-from collections.abc import Sequence
-from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from kconform.backend import SUITE_PACKAGE
 from kconform.errors import InputError, Place, unknown
+from kconform.flags import split_names
 from kconform.hashing import hash_files
+from kconform.suite.backend_file import declared_name, import_file, package_of
 
 if TYPE_CHECKING:
     from kconform.contract.op import Op
@@ -39,6 +38,10 @@ def is_case_file(path: Path) -> bool:
     return path.suffix.lower() in _YAML and not path.stem.lower().endswith(".expect")
 
 
+def _is_backend_file(path: str | Path) -> bool:
+    return str(path).endswith(".py") and not os.path.isdir(path)
+
+
 def case_files_in(path: Path) -> list[Path]:
     """The file itself, or the case files of a folder or of a suite."""
     if not os.path.exists(path):
@@ -59,9 +62,12 @@ class Suites:
     """The standard suite, then the private ones. Where two define a name, the later one wins."""
 
     def __init__(self, private: Sequence[str | Path] = ()) -> None:
-        self.given = list(private)
+        """`private` holds folders, and the files of backends that have no suite."""
+        self.given = [each for each in private if not _is_backend_file(each)]
         self.roots = [standard_root()]
-        for folder in map(Path, private):
+        self.backend_files: dict[str, Path] = {}
+        """As they were given, by name."""
+        for folder in map(Path, self.given):
             if not os.path.isdir(folder):
                 raise InputError("no such suite folder", Place(folder))
             if not is_suite(folder):
@@ -69,13 +75,42 @@ class Suites:
             if folder.resolve() not in self.roots:
                 self.roots.append(folder.resolve())
         self._ops: dict[str, Op] = {}
+        self.backend_names(map(str, filter(_is_backend_file, private)))
 
     @property
     def private(self) -> list[Path]:
-        return self.roots[1:]
+        """What another process needs to find the same files."""
+        return [*self.roots[1:], *(file.resolve() for file in self.backend_files.values())]
+
+    def backend_names(self, arguments: Iterable[str] | None) -> list[str]:
+        """The backends that --backend means: by name, several with commas, or by file."""
+        names = []
+        for argument in arguments or ():
+            for word in [argument] if os.path.isfile(argument) else split_names([argument]):
+                names.append(self._add_backend_file(Path(word)) if _is_backend_file(word) else word)
+                self.locate("backends", "backend", names[-1])
+        return list(dict.fromkeys(names))
+
+    def backend_argument(self, name: str) -> str:
+        """What --backend takes for it."""
+        return str(self.backend_files.get(name, name))
+
+    def _add_backend_file(self, file: Path) -> str:
+        file = file.expanduser()
+        for name, path in self.modules("backends").items():
+            if file.resolve() in (path, path / "__init__.py"):
+                return name
+        if (first := self.backend_files.setdefault(name := declared_name(file), file)) != file:
+            raise InputError(f"{first} has a backend named {name!r} too: give one another name", Place(file))
+        return name
 
     def is_standard(self, path: Path) -> bool:
         return any(path.resolve().is_relative_to(self.roots[0] / part) for part in _PARTS)
+
+    def holds(self, path: Path) -> bool:
+        """Whether it is a suite, or lies among a suite's cases."""
+        path = path.resolve()
+        return any(path == root or path.is_relative_to(root / "cases") for root in self.roots)
 
     def case_files(self) -> list[Path]:
         return [file for root in self.roots if (root / "cases").is_dir() for file in case_files_in(root)]
@@ -98,7 +133,8 @@ class Suites:
         """Those of `sources` that this process has imported."""
         modules = [module for name, module in sys.modules.items() if name.startswith(SUITE_PACKAGE)]
         imported = {getattr(module, "__file__", None) for module in modules}
-        return [file for file in self.sources(part) if str(file) in imported]
+        alone = [file.resolve() for file in self.backend_files.values() if part == "backends"]
+        return [file for file in (*self.sources(part), *alone) if str(file) in imported]
 
     def modules(self, part: str) -> dict[str, Path]:
         """The modules and packages in a folder such as "backends", by name, less the helpers."""
@@ -107,6 +143,8 @@ class Suites:
             for path in sorted((root / part).glob("[!_.]*")):
                 if path.suffix == ".py" or (path / "__init__.py").is_file():
                     found[path.stem] = path
+        if part == "backends":
+            found |= {name: file.resolve() for name, file in self.backend_files.items()}
         return found
 
     def locate(self, part: str, what: str, name: str) -> Path:
@@ -116,14 +154,11 @@ class Suites:
         return modules[name]
 
     def import_module(self, path: Path) -> ModuleType:
-        """Import a suite's file under a private package, so that its siblings are a relative import away."""
+        if path in self.private:
+            return import_file(path)
         root = max((root for root in self.roots if root in path.parents), key=lambda root: len(root.parts))
-        package = SUITE_PACKAGE + hashlib.sha256(os.fsencode(root)).hexdigest()[:8]
-        if package not in sys.modules:
-            spec = ModuleSpec(package, None, is_package=True)
-            spec.submodule_search_locations = [str(root)]
-            sys.modules[package] = module_from_spec(spec)
-        return importlib.import_module(".".join((package, *path.relative_to(root).with_suffix("").parts)))
+        parts = path.relative_to(root).with_suffix("").parts
+        return importlib.import_module(".".join((package_of(root), *parts)))
 
     def op_names(self) -> list[str]:
         return sorted(self.modules("references"))

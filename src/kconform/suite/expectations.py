@@ -108,8 +108,10 @@ def _within(version: str | None, wanted: SpecifierSet) -> bool:
 
 def expectation_files(suites: Suites, backend: str) -> list[Path]:
     """Every suite may add entries, so that a vendor can keep its own for a shipped backend."""
-    names = [f"{backend}.expect.yaml", f"{backend}.expect.yml"]
-    return [path for root in suites.roots for name in names if (path := root / "backends" / name).is_file()]
+    alone = suites.backend_files.get(backend)
+    stems = [alone.with_suffix("")] if alone else [root / "backends" / backend for root in suites.roots]
+    paths = (Path(f"{stem}.expect.{suffix}") for stem in stems for suffix in ("yaml", "yml"))
+    return list(filter(Path.is_file, paths))
 
 
 def read_known_failures(path: Path, suites: Suites) -> list[KnownFailure]:

@@ -8,7 +8,7 @@ import platform
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from importlib import metadata
 from pathlib import Path
@@ -46,7 +46,7 @@ def load_backend(suites: Suites, name: str, heirs: tuple[str, ...] = ()) -> Load
         raise
     except (Exception, SystemExit) as error:
         raise failure_in(path, error) from error
-    if not isinstance(backend, Backend) or backend.name != name:
+    if not isinstance(backend, Backend) or (backend.name != name and name not in suites.backend_files):
         raise InputError(f"a backend file must define `backend = Backend({name!r}, ...)`", Place(path))
     if backend.extends in (name, *heirs):
         raise InputError(f"{name} and {backend.extends} extend each other", Place(path))
@@ -54,7 +54,7 @@ def load_backend(suites: Suites, name: str, heirs: tuple[str, ...] = ()) -> Load
     inherited = {
         op: each for op, each in parent.kernels.items() if backend.inherit is None or op in backend.inherit
     }
-    own = backend.kernels
+    own = {op: replace(each, backend=name) for op, each in backend.kernels.items()}
     if suites.is_standard(path):
         # A private op may be older than the standard one of its name, and take other arguments.
         replaced = suites.replaced_references()
