@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +59,9 @@ def check(
     backend.kernel(op, dtypes=dtypes, backward=backward, **declared)(kernel)  # type: ignore[arg-type]
     try:
         ids, files = [case] if case else [], _paths(cases)
-        selection = Selection(files, level_for(level, ids) if level or ids or files else "smoke", [op], ids=ids)
+        selection = Selection(
+            files, level_for(level, ids) if level or ids or files else "smoke", [op], ids=ids
+        )
         if len(devices := read_devices(str(device))) != 1:
             raise InputError(f"check takes one device, got {device!r}")
         options = RunnerOptions(
@@ -104,7 +107,9 @@ def _run(kernel: Kernel, request: Request, in_process: bool | None) -> CheckOutc
         raise InputError(f"no selected case has one of those dtypes; they have {dtypes}")
     with (
         workers_for(backend, suites, not can_fork(device) if in_process is None else in_process) as launch,
-        closing(BackendRun(request, _BACKEND, launch=launch)) as run,
+        closing(
+            BackendRun(replace(request, options=replace(request.options, launch=launch)), _BACKEND)
+        ) as run,
     ):
         run.plan(cases)
         name = getattr(kernel.function, "__name__", type(kernel.function).__name__)

@@ -10,5 +10,5 @@ NOT_VERIFIED = 3
 
 
 def combined(codes: Iterable[int], cut_short: bool) -> int:
-    """Of several backends. Findings come before one that verified nothing, unless one could not run at all."""
+    """Of several backends. Findings come before one that verified nothing, unless one could not run."""
     return NOT_VERIFIED if cut_short else min(filter(None, codes), default=NO_FINDINGS)

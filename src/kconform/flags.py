@@ -29,7 +29,10 @@ class RunFlag:
 
 FLAGS = (
     RunFlag(
-        "--backend", "NAME", "Backend to test, or its .py file; repeatable. Default: the accelerator found, else cpu.", True
+        "--backend",
+        "NAME",
+        "Backend to test, or its .py file; repeatable. Default: the accelerator found, else cpu.",
+        True,
     ),
     RunFlag("--device", "DEV", "Device, such as cuda:1. With -n, a list, one worker on each: cuda:0,cuda:1."),
     RunFlag("--op", "OP", "Only this op, this family of ops, or those matching this glob; repeatable.", True),

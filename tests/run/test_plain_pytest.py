@@ -57,7 +57,18 @@ def test_ordinary_tests_run_without_torch_or_reports(project):
     project.write("tests/test_own.py", "import sys\ndef test_own():\n    assert 'torch' not in sys.modules\n")
     project.pytest("tests").expect(0, "1 passed")
     project.pytest(cwd=project.root / "tests").expect(0, "1 passed")
+    project.pytest().expect(0, "1 passed", "no cases are run")
     assert not list(project.root.rglob("reports"))
+
+
+def test_options_that_select_nothing_are_an_error(project):
+    project.write("test_own.py", "def test_own():\n    assert 1 + 1 == 2\n")
+    project.pytest("test_own.py", "--backend", "mine", "--op=gate").expect(
+        4, "--backend and --op would select"
+    )
+    project.pytest(*OPTIONS, "--op=gate").expect(
+        1, "kconform: 5 cases of gate, from the whole suite at level"
+    )
 
 
 def test_another_projects_pytest_is_left_alone(workspace):

@@ -9,7 +9,7 @@ import click
 from kconform.cli.list import detail
 from kconform.cli.options import run_options
 from kconform.exit_codes import NOT_VERIFIED
-from kconform.flags import read_devices, split_names
+from kconform.flags import read_devices
 from kconform.run.request import RunnerOptions
 from kconform.run.runner import BackendRunner
 from kconform.suite.discovery import Suites
@@ -24,9 +24,7 @@ def command(backend: tuple[str, ...], device: str | None, suite: tuple[str, ...]
     Exits 3 if a backend that --backend names cannot start.
     """
     suites = Suites(suite)
-    asked = split_names(backend)
-    for name in asked:
-        suites.locate("backends", "backend", name)
+    asked = suites.backend_names(backend)
     options = RunnerOptions(next(iter(read_devices(device or "")), None))
     usable = [_examine(suites, name, options) for name in asked or sorted(suites.modules("backends"))]
     if asked and not all(usable):

@@ -55,11 +55,15 @@ class CheckOutcome:
         heading, *rows = (list(map(html.escape, row)) for row in self._table())
         return "".join(
             [
-                f"<p><b>{html.escape(self._headline)}</b><br>{html.escape(' '.join(self._scope.sentences))}</p>",
+                f"<p><b>{html.escape(self._headline)}</b></p>",
+                f"<p>{html.escape(' '.join(self._scope.sentences))}</p>",
                 f"<table><tr><th>{'</th><th>'.join(heading)}</th></tr>",
                 *(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in rows),
                 "</table>",
-                *(f'<pre style="white-space: pre-wrap">{html.escape(each)}</pre>' for each in self._details()),
+                *(
+                    f'<pre style="white-space: pre-wrap">{html.escape(each)}</pre>'
+                    for each in self._details()
+                ),
             ]
         )
 
@@ -74,7 +78,9 @@ class CheckOutcome:
             own = [each for each in self.results if each["dtype"] == dtype]
             tally = Counter(each["status"] for each in own)
             ratios = [ratio for each in own if (ratio := _ratio(each)) is not None]
-            rows.append([dtype, *(str(tally[each]) for each in statuses), figure(max(ratios)) if ratios else ""])
+            rows.append(
+                [dtype, *(str(tally[each]) for each in statuses), figure(max(ratios)) if ratios else ""]
+            )
         return rows
 
     def _details(self) -> list[str]:
@@ -83,7 +89,7 @@ class CheckOutcome:
         # One of each kind first, so that a common fault does not crowd out the others.
         kinds = {(each["status"], each["check"], each["dtype"]): each for each in reversed(self.findings)}
         shown = [each for each in self.findings if each in kinds.values()][:_MOST_SHOWN]
-        details = ["\n  ".join([each["case"], *finding_lines(each)]) for each in shown]
+        details = ["\n".join([each["case"], *finding_lines(each)]).replace("\n", "\n  ") for each in shown]
         if rest := len(self.findings) - len(shown):
             details.append(f"And {count(rest, 'more finding')}: see .findings.")
         declined = Counter(each["message"] for each in self.results if each["status"] == "unsupported")

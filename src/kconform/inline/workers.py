@@ -1,6 +1,6 @@
 """Where the caller's function runs: in copies of the caller's process, or in that process itself.
 
-Pickling it would lose what it depends on, such as an overridden torch. Either way, its oracle is a clean process.
+Pickling it would lose what it depends on, such as an overridden torch. Its oracle is a clean process.
 """
 
 from __future__ import annotations
@@ -14,9 +14,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
+
+# The first backward imports it, for a second. Here that is paid once, while the supervisor starts.
+import torch.fx.experimental.symbolic_shapes
 
 from kconform.backend import Unavailable
 from kconform.checks.settings import settings_restored
@@ -34,20 +37,26 @@ from kconform.worker.serve import Server
 def can_fork(device: str) -> bool:
     """An accelerator's driver does not survive a fork, and nor do the threads that autograd starts for it."""
     types = ("cuda", "xpu", torch._C._get_privateuse1_backend_name())
-    return device == "cpu" and not any(hasattr(torch, each) and getattr(torch, each).is_available() for each in types)
+    return device == "cpu" and not any(
+        hasattr(torch, each) and getattr(torch, each).is_available() for each in types
+    )
 
 
 @contextmanager
 def workers_for(backend: LoadedBackend, suites: Suites, in_process: bool) -> Iterator[Launch]:
     with closing(Worker(0)) as host, ExitStack() as stack:
-        host.submit({"server": f"{__name__}:OracleHost", "do": "host", "suites": list(map(str, suites.private))})
-        oracles = stack.enter_context(socket.fromfd(host.connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM))
+        host.submit(
+            {"server": f"{__name__}:OracleHost", "do": "host", "suites": list(map(str, suites.private))}
+        )
+        oracles = stack.enter_context(
+            socket.fromfd(host.connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
+        )
         if in_process:
             stack.enter_context(settings_restored())
             stack.enter_context(torch.inference_mode(False))
             yield partial(_ThisProcess, backend, oracles)
         else:
-            # A new thread has no OpenMP pool to lose in a fork, and none of the caller's modes, such as no_grad.
+            # A new thread has no OpenMP pool to lose in a fork, and none of the caller's modes.
             thread = stack.enter_context(ThreadPoolExecutor(1))
             copy = stack.enter_context(closing(thread.submit(_CopyOfCaller, backend, oracles).result()))
             yield partial(_ForkedWorker, parent=copy)
@@ -95,7 +104,9 @@ class _CopyOfCaller(Supervisor):
 
 class _ForkedWorker(Worker):
     def submit(self, message: Message) -> None:
-        super().submit(message | {"server": f"{__name__}:FunctionServer"} if message["do"] == "start" else message)
+        super().submit(
+            message | {"server": f"{__name__}:FunctionServer"} if message["do"] == "start" else message
+        )
 
 
 class _ThisProcess:
@@ -104,8 +115,9 @@ class _ThisProcess:
     def __init__(self, backend: LoadedBackend, oracles: socket.socket, timeout: float) -> None:
         self.timeout = timeout
         self._files = ExitStack()
-        phase, log = (self._files.enter_context(tempfile.TemporaryFile()) for _ in range(2))
-        self._server: Any = FunctionServer(None, phase.fileno(), log.fileno())
+        phase, log = (self._files.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
+        # Only a group of ranks uses the connection.
+        self._server: Any = FunctionServer(cast(Any, None), phase.fileno(), log.fileno())
         self._server.given = backend, oracles
 
     def request(self, message: Message) -> Message:

@@ -13,7 +13,7 @@ import pytest
 from kconform.contract.case import Case
 from kconform.plugin.options import Invocation
 from kconform.results.records import Result
-from kconform.results.scope import is_finding
+from kconform.results.scope import finding_lines, is_finding
 from kconform.run.execution import BackendRun
 from kconform.text import clean
 
@@ -29,12 +29,7 @@ def split_node_id(node_id: str) -> tuple[str, str]:
 
 
 def failure_text(result: Result, rerun: Sequence[str]) -> str:
-    heading = f"{result['status']} ({result['check']})" if result["check"] else result["status"]
-    lines = [f"{heading}: {result['message'] or 'the backward was not checked'}"]
-    lines += [f"also failed ({each['check']}): {each['message']}" for each in result.get("also_failed", ())]
-    if printed := result.get("output", "").strip():
-        lines += ["The worker printed:", *(f"  {line}" for line in printed.splitlines()[-12:])]
-    return "\n".join([*lines, f"Run it again: {shlex.join([*rerun, result['case']])}"])
+    return "\n".join([*finding_lines(result), f"Run it again: {shlex.join([*rerun, result['case']])}"])
 
 
 class Collection:

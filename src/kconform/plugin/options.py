@@ -147,7 +147,8 @@ def _has_own_tests(config: pytest.Config) -> bool:
             folders[:] = [
                 name
                 for name in folders
-                if not any(fnmatch(name, each) for each in passed_over) and not Path(folder, name, "pyvenv.cfg").exists()
+                if not any(fnmatch(name, each) for each in passed_over)
+                and not Path(folder, name, "pyvenv.cfg").exists()
             ]
     return False
 

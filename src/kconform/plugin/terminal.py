@@ -40,8 +40,12 @@ class Terminal:
         selection = request.selection
         source = listed(list(map(str, selection.paths)), limit=3) or "the whole suite"
         ops = listed(sorted({case.op for case in cases}), limit=4)
-        self._line(f"kconform: {count(len(cases), 'case')} of {ops}, from {source} at level {selection.level}")
-        if not (selection.paths or selection.ops or selection.tags or selection.ids or selection.level == "smoke"):
+        self._line(
+            f"kconform: {count(len(cases), 'case')} of {ops}, from {source} at level {selection.level}"
+        )
+        if not (
+            selection.paths or selection.ops or selection.tags or selection.ids or selection.level == "smoke"
+        ):
             self._line("  For fewer, give --level smoke, --op or a case file.")
 
     def announce(self, run: Run, chosen_for_user: bool) -> None:

@@ -21,6 +21,15 @@ def is_finding(result: Result, require_all: bool = False) -> bool:
     return require_all and (result["status"] in _EXCUSED or bool(result.get("forward_only")))
 
 
+def finding_lines(result: Result) -> list[str]:
+    heading = f"{result['status']} ({result['check']})" if result["check"] else result["status"]
+    lines = [f"{heading}: {result['message'] or 'the backward was not checked'}"]
+    lines += [f"also failed ({each['check']}): {each['message']}" for each in result.get("also_failed", ())]
+    if printed := result.get("output", "").strip():
+        lines += ["The worker printed:", *(f"  {line}" for line in printed.splitlines()[-12:])]
+    return lines
+
+
 def proves_little(result: Outcome) -> bool:
     """Whether an empty or all-zero result would have passed too."""
     outputs = result.get("outputs")

@@ -108,7 +108,9 @@ class Recorder:
         """Only a run of a whole level can tell that an entry is of no use."""
         selection = self._request.selection
         own_files = [path for path in selection.paths if not self._request.suites.holds(path)]
-        narrowed = own_files or selection.ids or selection.tags or self._request.shard or selection.level == "smoke"
+        narrowed = (
+            own_files or selection.ids or selection.tags or self._request.shard or selection.level == "smoke"
+        )
         if narrowed or len(writer.written) < len(self._cases):
             return []
         all_ops = not (selection.paths or selection.ops)

@@ -2,13 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Protocol
 
 from kconform.flags import DEFAULT_TIMEOUT
 from kconform.suite.discovery import Suites
 from kconform.suite.selection import Selection
+from kconform.worker.channel import Message
+from kconform.worker.process import Worker
+
+
+class AnyWorker(Protocol):
+    timeout: float
+
+    def request(self, message: Message) -> Message: ...
+
+    def output(self) -> str: ...
+
+    def close(self) -> None: ...
+
+
+Launch = Callable[[float], AnyWorker]
+"""Starts a worker with that time limit."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +38,7 @@ class RunnerOptions:
     seed: int | None = None
     no_fallback: bool = False
     promises: Sequence[str] = ()
+    launch: Launch = Worker
 
     def as_flags(self) -> list[str]:
         """Those that a case needs to run in the same way again."""

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from kconform.contract.case import Case
 from kconform.results.records import Outcome, outcome
-from kconform.run.request import RunnerOptions
+from kconform.run.request import AnyWorker, RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.worker.channel import KERNEL_PHASES, Message
-from kconform.worker.process import Worker, WorkerLost
+from kconform.worker.process import WorkerLost
 from kconform.worker.ranks.blame import GroupLost
 from kconform.worker.ranks.devices import device_pool, too_few
 from kconform.worker.ranks.group import Group
@@ -48,7 +48,7 @@ class BackendRunner:
             "no_fallback": options.no_fallback,
             "promises": list(options.promises),
         }
-        self._worker: Worker | Group | None = None
+        self._worker: AnyWorker | None = None
         self._previous: Case | None = None
         self._known_good: dict[str, Case] = {}
         self._failures: Counter[str] = Counter()
@@ -94,7 +94,8 @@ class BackendRunner:
         self._worker = self._previous = None
 
     def _start(self) -> Message:
-        worker = Group(self._ranks, self._options.timeout) if self._ranks else Worker(self._options.timeout)
+        timeout = self._options.timeout
+        worker: AnyWorker = Group(self._ranks, timeout) if self._ranks else self._options.launch(timeout)
         started = time.monotonic()
         try:
             reply = worker.request(self._start_request)

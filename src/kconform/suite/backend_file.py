@@ -28,7 +28,9 @@ def declared_name(file: Path) -> str:
         match node:
             case ast.Assign([ast.Name("backend")], ast.Call(_, [ast.Constant(str(name)), *_])):
                 return slug(name)
-            case ast.Assign([ast.Name("backend")], ast.Call(_, [], [ast.keyword("name", ast.Constant(str(name))), *_])):
+            case ast.Assign(
+                [ast.Name("backend")], ast.Call(_, [], [ast.keyword("name", ast.Constant(str(name))), *_])
+            ):
                 return slug(name)
     return slug(file.stem)
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from kconform.contract.case import Case
 from kconform.errors import InputError, unknown
@@ -22,7 +23,7 @@ QUIET_SECONDS = 10.0
 
 def load_cases(suites: Suites, selection: Selection) -> list[Case]:
     """The selected cases, in file order. Raises InputError for a bad file or an empty selection."""
-    entries = [entry for file in selection.files(suites) for entry in read_entries(file, suites)]
+    entries = [entry for file in _files_to_read(suites, selection) for entry in read_entries(file, suites)]
     cases = expand_entries(suites, _select_entries(suites, entries, selection))
     if not selection.ids:
         return cases
@@ -37,6 +38,16 @@ def load_cases(suites: Suites, selection: Selection) -> list[Case]:
             raise InputError(f"no case at level {selection.level} has the id {pattern!r}{hint}")
         wanted |= matches
     return [case for case in cases if case.id in wanted]
+
+
+def _files_to_read(suites: Suites, selection: Selection) -> list[Path]:
+    """Reading every standard file takes seconds. One that never names a selected op has no cases of it."""
+    names = [name.encode() for name in ops_meant(suites, selection.ops) if not selection.tags]
+    return [
+        file
+        for file in selection.files(suites)
+        if not names or not suites.is_standard(file) or any(map(file.read_bytes().__contains__, names))
+    ]
 
 
 def _select_entries(suites: Suites, entries: list[Entry], selection: Selection) -> list[Entry]:

@@ -12,6 +12,7 @@ import pickle
 import socket
 import struct
 import traceback
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -34,18 +35,25 @@ _LENGTH = struct.Struct("Q")
 
 
 class OracleProcess:
-    def __init__(self, suites: Suites, cache: bool, ranks: int = 0) -> None:
-        """`ranks` is the size of the worker's group, if it is in one."""
+    def __init__(
+        self, suites: Suites, cache: bool, ranks: int = 0, host: socket.socket | None = None
+    ) -> None:
+        """`ranks` is the size of the worker's group, if it is in one.
+
+        A process that is not clean itself gives a `host`, at whose other end one runs `fork_oracles`.
+        """
         self._suites = suites
         self.lost = False
-        # The cache's keys do not tell ranks apart, and their references cost little.
-        oracles = RecentOracles(ReferenceCache(suites) if cache and not ranks else None)
         self._socket, theirs = socket.socketpair()
-        if os.fork() == 0:
+        if host:
+            socket.send_fds(host, [bytes([cache])], [theirs.fileno()])
+        elif os.fork() == 0:
             self._socket.close()
             torch.set_num_threads(max(1, torch.get_num_threads() // max(1, ranks)))
-            _serve(theirs, suites, oracles)
+            # The cache's keys do not tell ranks apart, and their references cost little.
+            _serve(theirs, suites, cache and not ranks)
         theirs.close()
+        weakref.finalize(self, self._socket.close)
 
     def oracle(self, case: Case, rank: int = 0) -> RemoteOracle:
         inputs = CaseInputs(*share_of(self._suites.op(case.op), case, rank))
@@ -114,9 +122,18 @@ def _plain_arguments(oracle: LocalOracle, other: Case | None) -> Arguments:
     return {name: each for name, each in oracle.arguments(other).items() if is_plain(each)}
 
 
-def _serve(worker: socket.socket, suites: Suites, oracles: RecentOracles) -> NoReturn:
+def fork_oracles(requests: socket.socket, suites: Suites) -> NoReturn:
+    while (request := socket.recv_fds(requests, 1, 1))[0]:
+        with socket.socket(fileno=request[1][0]) as worker:
+            if os.fork() == 0:
+                _serve(worker, suites, bool(request[0][0]))
+    os._exit(0)
+
+
+def _serve(worker: socket.socket, suites: Suites, cache: bool) -> NoReturn:
     try:
         die_with_parent()
+        oracles = RecentOracles(ReferenceCache(suites) if cache else None)
         with suppress(EOFError, ConnectionError):
             while True:
                 _send(worker, _answer(suites, oracles, *_receive(worker)))

@@ -59,16 +59,19 @@ class Supervisor:
     def __init__(self) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-u", "-c", _LAUNCH, json.dumps(sys.path), str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,
-                # Threads that spin while they wait are many times slower on cores that are shared.
-                env={"GLIBC_TUNABLES": MALLOC_TUNING, "OMP_WAIT_POLICY": "passive", **os.environ},
-            )
+            self._start(theirs)
         self._asked, self._asking = False, threading.Lock()
+
+    def _start(self, theirs: socket.socket) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-u", "-c", _LAUNCH, json.dumps(sys.path), str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+            # Threads that spin while they wait are many times slower on cores that are shared.
+            env={"GLIBC_TUNABLES": MALLOC_TUNING, "OMP_WAIT_POLICY": "passive", **os.environ},
+        )
         atexit.register(self.close)
 
     @property
@@ -89,8 +92,11 @@ class Supervisor:
     def close(self) -> None:
         """Ends every worker."""
         if self._socket.fileno() >= 0:
-            supervisor.cache_clear()
-        self._socket.close()
+            self._socket.close()
+            self._await_end()
+
+    def _await_end(self) -> None:
+        supervisor.cache_clear()
         if not self._asked:
             self._process.kill()
         self._process.wait()
@@ -113,15 +119,15 @@ class WorkerLost(Exception):
 
 
 class Worker:
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, parent: Supervisor | None = None) -> None:
         self.timeout = timeout
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # So that the worker writes from the start again after each truncation.
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
         self._phase = tempfile.TemporaryFile()  # noqa: SIM115
-        if supervisor().gone:
+        if parent is None and supervisor().gone:
             supervisor().close()
-        self._supervisor = supervisor()
+        self._supervisor = parent or supervisor()
         write_phase(self._phase.fileno(), "starting")
         ours, theirs = socket.socketpair()
         with theirs:

@@ -54,11 +54,11 @@ def serve(connection: Connection, phase_file: int) -> None:
 class Server:
     """Each public method answers the request of its name. A request's "server" names a subclass to use."""
 
-    def __init__(self, connection: Connection, phase_file: int) -> None:
+    def __init__(self, connection: Connection, phase_file: int, log: int | None = None) -> None:
         self._connection = connection
         self._phase_file = phase_file
         # The parent empties this file before each request.
-        self._log = os.dup(1)
+        self._log = os.dup(1) if log is None else log
         self._member: Member | None = None
         self._canaries: dict[str, Canary] = {}
         self._process = psutil.Process()
@@ -68,7 +68,7 @@ class Server:
 
     def describe(self, request: Message) -> Message:
         self._suites = Suites(request["suites"])
-        self._backend = loading.load_backend(self._suites, request["backend"])
+        self._backend = self._load(request)
         loading.check_declarations(self._suites, self._backend)
         kernels = {
             op: {
@@ -84,9 +84,7 @@ class Server:
     def start(self, request: Message) -> Message:
         seat = request.get("seat")
         # First, while this process is still clean.
-        self._oracles = OracleProcess(
-            Suites(request["suites"]), request["cache"], seat["size"] if seat else 0
-        )
+        self._oracles = self._open_oracles(request)
         described = self.describe(request)
         self._session = loading.open_device(self._suites, request["device"] or self._backend.device)
         if seat:
@@ -133,6 +131,13 @@ class Server:
         spent = broken or warned or grown > _MOST_GROWTH or self._oracles.lost or beyond_repair()
         write_phase(self._phase_file, "idle")
         return {"outcome": result, "poisoned": poisoned, "spent": spent}
+
+    def _load(self, request: Message) -> loading.LoadedBackend:
+        return loading.load_backend(self._suites, request["backend"])
+
+    def _open_oracles(self, request: Message) -> OracleProcess:
+        seat = request.get("seat")
+        return OracleProcess(Suites(request["suites"]), request["cache"], seat["size"] if seat else 0)
 
     def _taken(self, kernel: Kernel) -> list[str]:
         op = self._suites.op(kernel.op)
