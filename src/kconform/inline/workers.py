@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 import torch
 
@@ -68,7 +68,7 @@ class OracleHost(Server):
 
 
 class FunctionServer(Server):
-    given: ClassVar[tuple[LoadedBackend, socket.socket]]
+    given: tuple[LoadedBackend, socket.socket]
 
     def _load(self, request: Message) -> LoadedBackend:
         # A caller's filters, such as pytest's `error`, are not meant for the engine.
@@ -117,7 +117,7 @@ class _ThisProcess:
         self._files = ExitStack()
         phase, log = (self._files.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
         # Only a group of ranks uses the connection.
-        self._server: Any = FunctionServer(cast(Any, None), phase.fileno(), log.fileno())
+        self._server = FunctionServer(cast(Any, None), phase.fileno(), log.fileno())
         self._server.given = backend, oracles
 
     def request(self, message: Message) -> Message:
@@ -132,4 +132,3 @@ class _ThisProcess:
 
     def close(self) -> None:
         self._files.close()
-        self._server = None

@@ -81,8 +81,9 @@ class Factors:
             self.levels["param", name] = (
                 list(dict.fromkeys(used)) if is_listed else _option_levels(param, used)
             )
-        self.keys = list(self.levels)
-        self._indices = [{level: at for at, level in enumerate(each)} for each in self.levels.values()]
+        self.keys = [key for key in self.levels if key != CALLS]
+        """Those whose triples are covered. A case among other calls costs five times as much, so it stays rare."""
+        self._indices = [{level: at for at, level in enumerate(self.levels[key])} for key in self.keys]
 
     def level(self, case: Case, key: Key) -> Hashable:
         kind, name = key

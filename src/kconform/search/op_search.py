@@ -37,7 +37,7 @@ class OpSearch:
         self._draw = random.Random(f"{op.name} {seed}")
         self._drawer = Drawer(op, taken, entries, self._draw)
         self._factors, self._most = self._drawer.factors, MOST_ELEMENTS[level]
-        self._triples = Triples([len(each) for each in self._factors.levels.values()])
+        self._triples = Triples([len(self._factors.levels[key]) for key in self._factors.keys])
         self._targets: dict[str, Target] = {}
         self._declined_targets: set[tuple[tuple[int, int], ...]] = set()
         self._missed_takes: dict[tuple[int, int], float] = {}
