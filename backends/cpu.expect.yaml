@@ -77,7 +77,7 @@ known_failures:
       For a vector, and along a middle dim, torch's CPU kernel adds up the terms of a repeated index in 16 bits.
       In bfloat16, a sum of ones stops at 256.
   - <<: *index_sums
-    where: {dtype: *half, count: "> 16", dim: 1, d2*d3*d4*d5: "> 1"}
+    where: {dtype: *half, count: "> 16", dim: [1, 2, 3, 4, -2, -3, -4, -5], d2*d3*d4*d5: "> 1"}
 
   - case: gather-*
     where: {backward: true, dim: 0, index: expanded_last, shorter: [last, all], d1: ">= 24"}

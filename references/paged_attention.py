@@ -103,4 +103,4 @@ def paged_attention(
     return rearranged(mixed, lambda each: each[:, :, 0])
 
 
-op.rounding(with_steps(paged_attention, attend=rounding.attend))
+op.rounding(rounding.scaled_last(with_steps(paged_attention, attend=rounding.attend)))

@@ -138,4 +138,4 @@ def paged_prefill(
     return rearranged(mixed, lambda each: each.transpose(1, 2)[real_queries])
 
 
-op.rounding(with_steps(paged_prefill, attend=rounding.attend))
+op.rounding(rounding.scaled_last(with_steps(paged_prefill, attend=rounding.attend)))

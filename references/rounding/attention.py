@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import torch
@@ -40,6 +42,23 @@ def attend(
     shifted = scores if sinks is None else _below_the_sink(scores)
     mixed: Tensor = _WeightedValues.apply(shifted, v, q.detach(), k.detach(), scale, options.get("softcap"))  # type: ignore[no-untyped-call]
     return (mixed, _log_sum_exp(scores.detach(), k.shape[-2])) if return_lse else mixed
+
+
+def scaled_last(model: Callable[..., _attention.Result]) -> Callable[..., _attention.Result]:
+    """With an 8-bit cache, a kernel may store its result before it applies `v_scale`, and underflow."""
+
+    @wraps(model)
+    def with_underflow(**arguments: Any) -> _attention.Result:
+        result = model(**arguments)
+        if (scale := arguments.get("v_scale")) is None:
+            return result
+        y, *rest = result if isinstance(result, tuple) else (result,)
+        error = rounding_error(torch.zeros_like(y))
+        with in_float32():
+            y = y + 2 * error * scale
+        return (y, rest[0]) if rest else y
+
+    return with_underflow
 
 
 def _below_the_sink(scores: Tensor) -> Tensor:
@@ -125,5 +144,9 @@ class _WeightedValues(torch.autograd.Function):
             # A kernel that scales its result by the keys' share stores that share, which may underflow.
             with in_float32(), estimating():
                 reach = 4 * v.norm(dim=-1).amax(-1)[..., None, None] * scores.isfinite()
+                share = weights[..., :keys].sum(-1, keepdim=True)
+                # It also takes the keys' own mean, as it was stored, from the gradient of each score.
+                own_mean = ((upstream * mixed).norm(dim=-1, keepdim=True) / share).nan_to_num(0, 0, 0)
             of_scores = of_scores + rounding_error(torch.zeros_like(scores)) * reach
+            of_scores = of_scores + F.pad(weights[..., :keys] * rounding_error(own_mean), (0, 1))
         return of_scores, weights.mT @ upstream, None, None, None, None

@@ -22,6 +22,8 @@ _SUM_GROWTH = 0.5
 _ABSORBING_LENGTH = 64
 # Past this many multiplications, the size of a product's terms is estimated from norms.
 _EXACT_TERMS_WORK = 1 << 27
+# Up to this many, they are listed one by one where they may repeat.
+_LISTED_TERMS = 1 << 23
 
 
 def _summing_unit(noise: Noise, terms: int) -> float:
@@ -31,7 +33,11 @@ def _summing_unit(noise: Noise, terms: int) -> float:
 def _absorbed(noise: Noise, terms: Tensor, totals: Tensor) -> Tensor:
     """What each term loses when it is rounded to its running sum's last place. Like terms lose alike."""
     place = totals.abs().clamp_min_(FLUSHED).log2_().floor_().exp2_().mul_(2 * noise.accumulator_unit)
-    return (terms / place).round_().mul_(place).sub_(terms)
+    if not noise.earlier_binades:
+        return (terms / place).round_().mul_(place).sub_(terms)
+    # A term may happen to fit this place and not the smaller ones that the sum passes through.
+    scaled, size = terms * 2**noise.earlier_binades, terms.abs()
+    return (scaled / place).round_().mul_(place).sub_(scaled).clamp_(-size, size)
 
 
 def _sum_spread(noise: Noise, result: Tensor, source: Tensor, axes: Any, averaged: bool = False) -> Tensor:
@@ -56,6 +62,9 @@ def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
     unit = math.hypot(_summing_unit(noise, terms), reduced.tf32(noise, result))
     if "fp8_sums" in noise.reduced:
         reduced.fp8_sums(noise, result, left, right)
+    can_show = noise.earlier_binades is not None and terms * noise.accumulator_unit > noise.precision.unit
+    if can_show and _ABSORBING_LENGTH <= terms <= _LISTED_TERMS / result.numel():
+        noise.add(result, _lost_in_product(noise, left, right).view(result.shape))
     if result.numel() * terms <= _EXACT_TERMS_WORK or right.dim() < 2:
         noise.add(result, (left.square() @ right.square()).addcmul_(result, result).sqrt_(), unit)
         return
@@ -63,6 +72,12 @@ def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
     step = max(1, POOL * result.shape[-2] // result.numel())
     for part, part_rows in zip(result.split(step, -2), rows.split(step, -2), strict=True):
         noise.add(part, (part_rows * columns).addcmul_(part, part).sqrt_(), unit)
+
+
+def _lost_in_product(noise: Noise, left: Tensor, right: Tensor) -> Tensor:
+    terms = left[..., None] * (right[..., None, :, :] if right.dim() > 1 else right[:, None])
+    totals = terms.sum(-2, keepdim=True).hypot_(terms.norm(dim=-2, keepdim=True))
+    return _absorbed(noise, terms, totals).sum(-2)
 
 
 def _squared_norms(matrix: Tensor, axis: int) -> Tensor:

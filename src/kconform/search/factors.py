@@ -82,7 +82,7 @@ class Factors:
                 list(dict.fromkeys(used)) if is_listed else _option_levels(param, used)
             )
         self.keys = [key for key in self.levels if key != CALLS]
-        """Those whose triples are covered. A case among other calls costs five times as much, so it stays rare."""
+        """Their triples are covered. A case among other calls costs four times as much, and is rare."""
         self._indices = [{level: at for at, level in enumerate(self.levels[key])} for key in self.keys]
 
     def level(self, case: Case, key: Key) -> Hashable:

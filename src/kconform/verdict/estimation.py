@@ -21,6 +21,8 @@ _FAR, _FAR_IN_ROUNDINGS = 2.0**-10, 6
 # float32 arithmetic cannot itself be off by this many times the noise that models it.
 _BEYOND_ARITHMETIC = 50
 _SAMPLE = 1 << 12
+# Odd, so that each meets the runs with and without `snap`.
+_BINADES = 5
 _QUIET = NoisyRun(0.0)
 
 
@@ -73,7 +75,10 @@ class Estimator:
     def _run(self, run: NoisyRun, seed: int, dtype: torch.dtype) -> Tensors:
         inputs = self._inputs
         in_step = seed > FINAL and seed % 3 == 0 and inputs.has_like_terms
-        disturbance = Disturbance(inputs.float_dtype, seed, run.amplitude, run.snap, self._reduced, in_step)
+        binades = seed % _BINADES if seed > FINAL and inputs.may_repeat_terms else None
+        disturbance = Disturbance(
+            inputs.float_dtype, seed, run.amplitude, run.snap, self._reduced, in_step, binades
+        )
         evaluation = Evaluation(inputs.op, self._arguments, inputs.differentiated, dtype, disturbance)
         results = evaluation.results(self._upstream)
         self._unmodelled |= disturbance.unmodelled
