@@ -61,9 +61,10 @@ def _one_by_one(rows: Tensor) -> Tensor:
 
 def _by_doubling(rows: Tensor) -> Tensor:
     """Hillis and Steele's scan in each block, and then the blocks' totals one by one."""
-    blocks = in_blocks(rows, 256)
-    for step in (1 << bit for bit in range(8)):
-        blocks = blocks + F.pad(blocks, (step, 0))[..., :256]
+    size = min(256, 1 << rows.shape[1].bit_length())
+    blocks = in_blocks(rows, size)
+    for step in (1 << bit for bit in range(size.bit_length() - 1)):
+        blocks = blocks + F.pad(blocks, (step, 0))[..., :size]
     carried = F.pad(_one_by_one(blocks[..., -1]), (1, 0))[:, :-1]
     return (blocks + carried[..., None]).flatten(1)[:, : rows.shape[1]]
 
