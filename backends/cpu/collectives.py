@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from kconform import Session, called
+from kconform import Session, Unsupported, called
 
 # Newer versions of torch deprecate the longer names.
 _ALL_GATHER = "all_gather_single" if hasattr(dist, "all_gather_single") else "all_gather_into_tensor"
 _REDUCE_SCATTER = (
     "reduce_scatter_single" if hasattr(dist, "reduce_scatter_single") else "reduce_scatter_tensor"
 )
-# gloo and HCCL have no average in some of the versions that are in use.
-_AVERAGING = ("nccl",)
+# gloo has no average in some of the versions that are in use.
+_AVERAGING = ("nccl", "hccl", "cncl")
 _state = SimpleNamespace(device="cpu")
 
 
@@ -34,11 +35,23 @@ def _reduction(reduce: str, group: dist.ProcessGroup) -> tuple[dist.ReduceOp.Red
     return getattr(dist.ReduceOp, reduce.upper()), False
 
 
+@contextmanager
+def _declining_a_refused_average() -> Iterator[None]:
+    """torch_npu before release 7.0 and torch_mlu 1.22 have none, and say so in these words."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        if "Cannot use ReduceOp.AVG with" not in str(error):
+            raise
+        raise Unsupported("this release of the library has no average") from error
+
+
 def all_reduce(x: Tensor, reduce: str, group: dist.ProcessGroup) -> Tensor:
     called("torch.distributed.all_reduce")
     reduction, divide = _reduction(reduce, group)
     y = x.contiguous()
-    dist.all_reduce(y, reduction, group)
+    with _declining_a_refused_average():
+        dist.all_reduce(y, reduction, group)
     return y.div_(group.size()) if divide else y
 
 
@@ -46,7 +59,8 @@ def reduce_scatter(x: Tensor, reduce: str, group: dist.ProcessGroup) -> Tensor:
     called(f"torch.distributed.{_REDUCE_SCATTER}")
     reduction, divide = _reduction(reduce, group)
     y = x.new_empty(len(x) // group.size(), *x.shape[1:])
-    getattr(dist, _REDUCE_SCATTER)(y, x.contiguous(), reduction, group)
+    with _declining_a_refused_average():
+        getattr(dist, _REDUCE_SCATTER)(y, x.contiguous(), reduction, group)
     return y.div_(group.size()) if divide else y
 
 

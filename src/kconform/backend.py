@@ -32,6 +32,22 @@ class Unavailable(Exception):
 
 
 @dataclass
+class GroupSettings:
+    """What a library of collectives needs of the engine. A device's set-up changes `session.groups`."""
+
+    attempts: int = 1
+    """How often a group is started before its cases are given up."""
+    retry_seconds: float = 0.0
+    """The wait before each further attempt."""
+    start_seconds: float = 60.0
+    """The time allowed for one attempt, unless --timeout is longer."""
+    probe_seconds: float = 2.0
+    """The time allowed for the exchange that shows whether a group is sound after a failure."""
+    sends: bool = True
+    """Whether the library has send and receive."""
+
+
+@dataclass
 class Session:
     """What a set-up function may read and record. All of it goes into the run's first line."""
 
@@ -48,6 +64,7 @@ class Session:
     patches: list[str] = field(default_factory=list)
     refused_dtypes: dict[str, str] = field(default_factory=dict)
     """Canonical dtype name to the reason why every case in it is unsupported here."""
+    groups: GroupSettings = field(default_factory=GroupSettings)
 
     @property
     def device_type(self) -> str:

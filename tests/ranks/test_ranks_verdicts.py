@@ -20,7 +20,7 @@ def test_torch_passes_the_smoke_and_upstream_cases(lab):
     cases = load_cases(SUITES, Selection(level="smoke", ops=OPS))
     cases += load_cases(SUITES, Selection(ops=OPS, tags=["upstream"]))
     assert {case.op for case in cases} == set(OPS)
-    for case in cases:
+    for case in sorted(cases, key=lambda case: case.shapes["ranks"]):
         result = runner.run(case)
         assert result["status"] == "passed" and not result.get("weak"), (case.id, result["message"])
         assert [each["name"] for each in result["outputs"]] == sorted(SUITES.op(case.op).outputs)
@@ -31,9 +31,9 @@ def test_torch_passes_with_one_rank_and_with_nothing_to_send(lab):
     for case in (
         lab.case("pipeline_exchange", ranks=1),
         lab.case("pipeline_exchange", "params: {ring: true}", ranks=1),
+        lab.case("all_reduce", "params: {reduce: avg}, layouts: {x: stepped}", ranks=1),
         lab.case("pipeline_exchange", "params: {lengths: fixed}", ranks=2, seq=0),
         lab.case("all_to_all", "params: {splits: one}", ranks=2, rows=0),
-        lab.case("all_reduce", "params: {reduce: avg}, layouts: {x: stepped}", ranks=1),
     ):
         assert runner.run(case)["status"] == "passed", case.id
 

@@ -83,8 +83,9 @@ def _runner(scratch, install, backend, private=()):
 def front_backend(recipe):
     install, name, private = pickle.loads(recipe)
     install()
-    _move_collectives_to_the_device()
     suites, front = Suites(private), Backend(FRONT, "cpu")
+    # After the engine's own first exchange, which is on the front's device.
+    front.setup(lambda session: _move_collectives_to_the_device())
     for op, kernel in Started(suites, name).kernels.items():
         if isinstance(suites.op(op), GroupOp):
             front.kernels[op] = dataclasses.replace(kernel, backend=FRONT)

@@ -37,6 +37,7 @@ def start_run(config: pytest.Config, invocation: Invocation) -> None:
     # These import torch, which the supervisor is doing meanwhile.
     from kconform.plugin.collection import Collection
     from kconform.plugin.memory import MemoryTrimmer
+    from kconform.plugin.ranks import RankScheduling
     from kconform.plugin.recording import Recording
     from kconform.run.execution import BackendRun, default_backend
     from kconform.run.recorder import Recorder
@@ -66,6 +67,7 @@ def start_run(config: pytest.Config, invocation: Invocation) -> None:
     collection = Collection(config, invocation, cases, runs, done)
     config.pluginmanager.register(collection, "kconform-collection")
     config.pluginmanager.register(MemoryTrimmer(config), "kconform-memory")
+    config.pluginmanager.register(RankScheduling(config, collection), "kconform-ranks")
     config.add_cleanup(collection.close)
     if recorder:
         config.pluginmanager.register(

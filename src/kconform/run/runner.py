@@ -6,16 +6,18 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from kconform.contract.case import Case
 from kconform.results.records import Outcome, outcome
+from kconform.run.groups import Groups
 from kconform.run.request import AnyWorker, RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.worker.channel import KERNEL_PHASES, Message
 from kconform.worker.process import WorkerLost
 from kconform.worker.ranks.blame import GroupLost
-from kconform.worker.ranks.devices import device_pool, too_few
 from kconform.worker.ranks.group import Group
+from kconform.worker.ranks.placement import Placement
 
 _QUICK_CASE_SECONDS = 1.0
 # Restarts that are made on suspicion alone: at least this many for each op, and more while they are cheap.
@@ -31,12 +33,17 @@ class BackendRunner:
     """
 
     def __init__(
-        self, suites: Suites, name: str, options: RunnerOptions, ranks: Sequence[str] = (), server: str = ""
+        self,
+        suites: Suites,
+        name: str,
+        options: RunnerOptions,
+        ranks: Sequence[str] | Placement = (),
+        server: str = "",
     ) -> None:
         self.name = name
         self._suites = suites
-        self._ranks = ranks
-        self._groups: dict[int, BackendRunner] = {}
+        self._ranks = ranks if isinstance(ranks, Placement) else Placement(ranks)
+        self._groups = Groups(options, partial(BackendRunner, suites, name, options))
         self._options = options
         self._start_request = {
             "do": "start",
@@ -62,7 +69,7 @@ class BackendRunner:
         if self._stopped:
             return outcome("not_run", self._stopped)
         if not self._ranks and (size := self._suites.op(case.op).group_size(case.shapes)):
-            return self._run_in_group(case, size)
+            return self._groups.run(case, size, self.info)
         previous = self._previous
         result = self._attempt(case)
         if (
@@ -77,16 +84,7 @@ class BackendRunner:
 
     def close(self) -> None:
         self._retire()
-        for group in self._groups.values():
-            group.close()
-
-    def _run_in_group(self, case: Case, size: int) -> Outcome:
-        pool = device_pool(self.info["device"], self.info["device_count"], self._options.devices, size)
-        if len(pool) < size:
-            return outcome("unsupported", too_few(pool, size))
-        if size not in self._groups:
-            self._groups[size] = BackendRunner(self._suites, self.name, self._options, pool)
-        return self._groups[size].run(case)
+        self._groups.close()
 
     def _retire(self) -> None:
         if self._worker:

@@ -18,6 +18,7 @@ from kconform.run.recorder import CannotGoOn, facts_of_ops
 from kconform.run.request import Request
 from kconform.run.shrink import Shrunk
 from kconform.run.trials import FAULTS, Trials
+from kconform.search.case_queue import CaseQueue
 from kconform.search.causes import Cause, Causes, investigate
 from kconform.search.factors import Taken, searched_dtypes
 from kconform.search.lanes import Lanes
@@ -52,6 +53,7 @@ class BackendSearch:
         self.searches: dict[str, OpSearch] = {}
         self._spent: defaultdict[str, float] = defaultdict(float)
         self._to_investigate: deque[tuple[Case, Result]] = deque()
+        self._queue = CaseQueue()
         self._running = 0
         self._has_found = False
 
@@ -105,10 +107,14 @@ class BackendSearch:
             while goes_on():
                 if lanes.has_room and self._to_investigate:
                     self._investigate_next(lanes)
+                elif lanes.has_room and self._queue.due and not self._is_over:
+                    lanes.submit(partial(self._try, self._queue.due.popleft()))
                 elif lanes.has_room and (search := self._next_search()):
                     if case := search.propose():
                         self._running += 1
-                        lanes.submit(partial(self._try, case))
+                        self._queue.add(case, search.op.group_size(case.shapes))
+                elif lanes.has_room and self._queue.held.total():
+                    self._queue.release_all()
                 elif lanes.busy:
                     lanes.finish_one()
                 else:
@@ -120,13 +126,20 @@ class BackendSearch:
     def close(self) -> None:
         self.record.close(self.seconds, self.coverage())
 
+    @property
+    def _is_over(self) -> bool:
+        return self.seconds >= self._extent.seconds or (self._extent.stop_at_first and self._has_found)
+
     def _next_search(self) -> OpSearch | None:
-        extent = self._extent
-        is_spent = self.seconds >= extent.seconds or self.cases + self._running >= extent.cases
-        if is_spent or (extent.stop_at_first and self._has_found):
+        if self._is_over or self.cases + self._running >= self._extent.cases:
             return None
+
+        def turns_taken(search: OpSearch) -> float:
+            op = search.op.name
+            return self._spent[op] + self._queue.held[op] * (self._extent.seconds == math.inf)
+
         hopeful = (search for search in self.searches.values() if not search.is_hopeless)
-        return min(hopeful, key=lambda search: self._spent[search.op.name], default=None)
+        return min(hopeful, key=turns_taken, default=None)
 
     def _try(self, case: Case, run: BackendRun) -> Callable[[], None]:
         started, result = time.monotonic(), run.run(case)

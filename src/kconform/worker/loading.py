@@ -5,16 +5,13 @@ from __future__ import annotations
 import inspect
 import os
 import platform
-import socket
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 from importlib import metadata
 from pathlib import Path
 
 import torch
-import torch.distributed as dist
 
 from kconform.backend import Backend, Kernel, Session, Unavailable
 from kconform.contract.layouts import UPSTREAM
@@ -22,8 +19,6 @@ from kconform.errors import InputError, Place, unknown
 from kconform.suite.discovery import Suites, failure_in
 
 _DEVICES = "backends/_devices"
-# The parent owns every deadline. torch's own would make an innocent rank raise or abort first.
-_NEVER = timedelta(days=7)
 
 
 @dataclass
@@ -129,34 +124,6 @@ def start_backend(backend: LoadedBackend, session: Session) -> None:
     session.versions = found | session.versions
     with suppress(RuntimeError):
         session.precision.setdefault("float32_matmul_precision", torch.get_float32_matmul_precision())
-
-
-def start_rank(backend: LoadedBackend, session: Session, rank: int, size: int, rendezvous: str) -> None:
-    """The backend's set-up finds the default group ready, unless it is what brings the device in."""
-    if hasattr(torch, session.device_type):
-        os.environ.update(backend.env)
-        select_device(session)
-        _join(session, rank, size, rendezvous)
-    start_backend(backend, session)
-    if not dist.is_initialized():
-        _join(session, rank, size, rendezvous)
-
-
-def _join(session: Session, rank: int, size: int, rendezvous: str) -> None:
-    library = session.collectives
-    if not dist.is_available() or not dist.is_backend_available(library):
-        raise Unavailable(f"this build of torch has no {library} for torch.distributed")
-    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-    os.environ.update(dict.fromkeys(["GLOO_SOCKET_IFNAME", f"{library.upper()}_SOCKET_IFNAME"], loopback))
-    os.environ.update(RANK=str(rank), WORLD_SIZE=str(size))
-    os.environ["LOCAL_RANK"] = session.device.partition(":")[2] or str(rank)
-    torch.set_num_threads(max(1, torch.get_num_threads() // size))
-    store = dist.FileStore(rendezvous, -1)  # type: ignore[attr-defined]
-    store.set_timeout(_NEVER)
-    try:
-        dist.init_process_group(library, store=store, rank=rank, world_size=size, timeout=_NEVER)
-    except (RuntimeError, ValueError) as error:
-        raise Unavailable(f"{library} cannot form a group: {error}") from error
 
 
 def _run_setup(setup: Callable[[Session], None], session: Session, path: Path) -> None:

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
-from kconform.backend import Kernel
+from pathlib import Path
+
+from kconform.backend import Kernel, Session
 from kconform.contract.case import Case
 from kconform.contract.group import GroupOp
 from kconform.repro.runtime.recorded_oracle import Recording
+from kconform.worker.loading import LoadedBackend
+from kconform.worker.ranks.joining import Seat, start_rank
 from kconform.worker.ranks.steps import Steps
+
+
+def join(backend: LoadedBackend, session: Session, rank: int, size: int, home: Path) -> None:
+    start_rank(backend, session, Seat(rank, size, rank, size, str(home / "rendezvous")))
 
 
 def all_steps(kernel: Kernel, rank: int, recording: Recording) -> Kernel:

@@ -24,7 +24,7 @@ from kconform.errors import InputError
 from kconform.repro.runtime.recorded_oracle import RecordedOracle, Recording
 from kconform.results.records import Outcome, outcome
 from kconform.suite.discovery import Suites
-from kconform.worker.loading import load_backend, open_device, start_backend, start_rank
+from kconform.worker.loading import load_backend, open_device, start_backend
 
 
 def replay(
@@ -39,9 +39,9 @@ def replay(
         kernel = backend.kernels[settings["op"]]
         if "group" in recording:
             # Carried only where it is needed.
-            from kconform.repro.runtime.ranks import all_steps
+            from kconform.repro.runtime.ranks import all_steps, join
 
-            start_rank(backend, session, rank, len(settings["devices"]), str(home / "rendezvous"))
+            join(backend, session, rank, len(settings["devices"]), home)
             kernel = all_steps(kernel, rank, recording)
         else:
             start_backend(backend, session)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kconform.worker.channel import KERNEL_PHASES
 from kconform.worker.process import WorkerLost
+from kconform.worker.ranks.placement import Placement, ranks_named
 
 _TOP_FRAME = re.compile(r'most recent call first\):\n\s+File "(.+)", line (\d+) in (\S+)')
 # A request's wait() and a device's synchronize() have no Python frame of their own.
@@ -60,25 +61,20 @@ class Standing:
         return f"waited for a peer at {place}" if self.waits_for_peers else f"was stuck at {place}"
 
 
-def ranks_named(ranks: Iterable[int]) -> str:
-    *others, last = map(str, sorted(ranks))
-    return f"ranks {', '.join(others)} and {last}" if others else f"rank {last}"
-
-
-def death(dead: Mapping[int, WorkerLost], size: int, kernel_has_run: bool) -> GroupLost:
+def death(dead: Mapping[int, WorkerLost], placement: Placement, kernel_has_run: bool) -> GroupLost:
     rank, lost = next(iter(dead.items()))
     phase = lost.phase
     if phase != "starting" and not kernel_has_run:
         phase = "preparing"
     details = "".join(f"; rank {other} {each.cause} too" for other, each in dead.items() if other != rank)
-    return GroupLost(False, phase, lost.cause, lost.output, f"rank {rank} of {size}", rank, details)
+    return GroupLost(False, phase, lost.cause, lost.output, placement.named(rank), rank, details)
 
 
-def stall(standings: Sequence[Standing], late: int, limit: float) -> GroupLost:
+def stall(standings: Sequence[Standing], placement: Placement, late: int, limit: float) -> GroupLost:
     """`late` is a rank whose time ran out, which may have done nothing but wait."""
-    size, phase, cause = len(standings), standings[late].phase, f"did not finish within {limit:g} s"
+    phase, cause = standings[late].phase, f"did not finish within {limit:g} s"
     if phase not in KERNEL_PHASES:
-        return GroupLost(True, phase, cause, standings[late].output, f"rank {late} of {size}", late)
+        return GroupLost(True, phase, cause, standings[late].output, placement.named(late), late)
     alike: dict[str, list[int]] = {}
     for rank, each in enumerate(standings):
         alike.setdefault(each.state, []).append(rank)
@@ -89,7 +85,7 @@ def stall(standings: Sequence[Standing], late: int, limit: float) -> GroupLost:
     )
     shown = next((rank for rank in suspects if standings[rank].in_kernel), late)
     culprit = suspects[0] if len(suspects) == 1 else None
-    who = f"{ranks_named(suspects)} of {size}"
+    who = placement.named(*suspects)
     return GroupLost(
         True, phase, cause, standings[shown].output, who, culprit, f", held up by {who}: {details}"
     )

@@ -11,39 +11,35 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import wait
 
-from kconform.worker.channel import KERNEL_PHASES, Message, send
-from kconform.worker.process import POLL_SECONDS, Worker, WorkerLost, time_limit
+from kconform.worker.channel import KERNEL_PHASES, Message
+from kconform.worker.process import POLL_SECONDS, WorkerLost, time_limit
 from kconform.worker.ranks.blame import GroupLost, Standing, death, stall
 from kconform.worker.ranks.merge import merged
+from kconform.worker.ranks.placement import Placement, Rank
 
 # How long ranks may stay in the kernel after a peer has given up. The result is known by then: waiting
 # only spares a restart, and lets a death show that may be why the peer raised.
 _GRACE_SECONDS = 0.5
-_PROBE_SECONDS = 2.0
 
 
 @contextmanager
-def _rendezvous_file() -> Iterator[str]:
-    """On Linux the file has no name, so it is gone with this process, however that ends."""
+def shared_file() -> Iterator[str]:
+    """A path that other processes can open. On Linux the file has no name, so it cannot be left behind."""
     if sys.platform == "linux":
         with tempfile.TemporaryFile() as file:
             yield f"{os.path.realpath('/proc/self')}/fd/{file.fileno()}"
     else:
         with tempfile.TemporaryDirectory(prefix="kconform-") as folder:
-            yield os.path.join(folder, "rendezvous")
+            yield os.path.join(folder, "shared")
 
 
 class Group:
-    def __init__(self, devices: Sequence[str], timeout: float) -> None:
-        self._devices = devices
+    def __init__(self, placement: Placement, timeout: float) -> None:
+        self._placement, self._settings = placement, placement.settings
         self.timeout = timeout
         self._printed = ""
         self._resources = ExitStack()
-        self._rendezvous = self._resources.enter_context(_rendezvous_file())
-        # The deadline is kept here: a rank killed on its own would make its peers raise.
-        self._ranks = [Worker(math.inf) for _ in devices]
-        for worker in self._ranks:
-            self._resources.callback(worker.close)
+        self._ranks: list[Rank] = []
 
     def request(self, message: Message) -> Message:
         """Raises GroupLost, and then the group is closed."""
@@ -61,14 +57,26 @@ class Group:
         self._resources.close()
 
     def _start(self, message: Message) -> Message:
-        for rank, (worker, device) in enumerate(zip(self._ranks, self._devices, strict=True)):
-            seat = {"rank": rank, "size": len(self._ranks), "rendezvous": self._rendezvous}
-            worker.submit(message | {"device": device, "seat": seat})
+        """A device may need a while to let go of the group before."""
+        for _ in range(self._settings.attempts - 1):
+            with suppress(GroupLost):
+                if "unavailable" not in (reply := self._start_once(message)):
+                    return reply
+            self.close()
+            time.sleep(self._settings.retry_seconds)
+        return self._start_once(message)
+
+    def _start_once(self, message: Message) -> Message:
+        self._ranks = []
+        for seat in self._placement.seats(self._resources.enter_context(shared_file())):
+            self._ranks.append(worker := self._placement.new_rank(seat.rank))
+            self._resources.callback(worker.close)
+            worker.start(message | {"device": self._placement.devices[seat.rank]}, seat)
         replies: dict[int, Message] = {}
         while len(replies) < len(self._ranks):
             for rank, reply in self._messages():
                 if "unavailable" in reply:
-                    return {"unavailable": f"rank {rank} of {len(self._ranks)}: {reply['unavailable']}"}
+                    return {"unavailable": f"{self._placement.named(rank)}: {reply['unavailable']}"}
                 replies[rank] = reply
             self._keep_deadline([rank for rank in range(len(self._ranks)) if rank not in replies])
         return replies[0]
@@ -77,9 +85,7 @@ class Group:
         for worker in self._ranks:
             worker.submit(message)
         replies, raised_at = self._play()
-        result = merged(
-            {rank: each["outcome"] for rank, each in replies.items()}, raised_at, len(self._ranks)
-        )
+        result = merged({rank: each["outcome"] for rank, each in replies.items()}, raised_at, self._placement)
         self._printed = self._ranks[result.get("rank", 0)].output()
         poisoned = any(reply["poisoned"] for reply in replies.values())
         spent = len(replies) < len(self._ranks) or any(reply["spent"] for reply in replies.values())
@@ -109,8 +115,7 @@ class Group:
             if ready and (replies or len(ready) == len(self._ranks)):
                 started |= not replies
                 while ready:
-                    with suppress(OSError):
-                        send(self._ranks[ready.pop()].connection, {"go": not replies})
+                    self._ranks[ready.pop()].release(go=not replies)
             busy = [rank for rank in range(len(self._ranks)) if rank not in replies and rank not in ready]
             stranded = all(self._ranks[rank].phase()[0] in KERNEL_PHASES for rank in busy)
             if stranded and time.monotonic() > given_up_at + _GRACE_SECONDS:
@@ -124,7 +129,7 @@ class Group:
         for worker in self._ranks:
             worker.submit({"do": "probe"})
         answers: list[bool] = []
-        deadline = time.monotonic() + _PROBE_SECONDS
+        deadline = time.monotonic() + self._settings.probe_seconds
         with suppress(GroupLost):
             while all(answers) and len(answers) < len(self._ranks) and time.monotonic() < deadline:
                 answers += [message["in_step"] for _, message in self._messages()]
@@ -141,14 +146,15 @@ class Group:
             except WorkerLost as lost:
                 dead[rank] = lost
         if dead:
-            raise death(dead, len(self._ranks), kernel_has_run)
+            raise death(dead, self._placement, kernel_has_run)
         return messages
 
     def _keep_deadline(self, busy: Sequence[int]) -> None:
         for rank in busy:
             phase, lasted = self._ranks[rank].phase()
-            if lasted > (limit := time_limit(phase, self.timeout)):
-                raise stall(self._standings(busy), rank, limit)
+            least = self._settings.start_seconds if phase == "starting" else time_limit(phase, 0)
+            if lasted > (limit := max(least, self.timeout)):
+                raise stall(self._standings(busy), self._placement, rank, limit)
 
     def _standings(self, busy: Sequence[int]) -> list[Standing]:
         for rank in busy:

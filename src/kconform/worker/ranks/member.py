@@ -20,20 +20,21 @@ from kconform.contract.share import share_case, with_plain_hints
 from kconform.results.records import Outcome, outcome
 from kconform.verdict.oracle import CaseOracle
 from kconform.worker.channel import Message, receive, send, write_phase
-from kconform.worker.loading import LoadedBackend, start_rank
+from kconform.worker.loading import LoadedBackend
+from kconform.worker.ranks.joining import Seat, start_rank
 from kconform.worker.ranks.steps import Steps
 
 
 class Member:
     def __init__(self, seat: Message, connection: Connection, phase_file: int) -> None:
-        self.rank: int = seat["rank"]
-        self._size: int = seat["size"]
-        self._rendezvous: str = seat["rendezvous"]
+        self._seat = Seat(**seat)
+        self.rank = self._seat.rank
         self._connection = connection
         self._phase_file = phase_file
 
     def start(self, backend: LoadedBackend, session: Session) -> None:
-        start_rank(backend, session, self.rank, self._size, self._rendezvous)
+        start_rank(backend, session, self._seat)
+        self._sends = session.groups.sends
 
     def check(self, kernel: Kernel, op: Op, oracle: CaseOracle, case: Case, site: Site) -> Outcome:
         """`oracle` knows this rank's share of the case."""
@@ -51,7 +52,8 @@ class Member:
 
     def in_step(self, device: Device) -> bool:
         """Whether messages still reach whom they should. A stray one makes this fail, hang or abort."""
-        peers = [peer for peer in range(self._size) if peer != self.rank]
+        size = self._seat.size
+        peers = [peer for peer in range(size) if peer != self.rank and self._sends]
         try:
             count = device.send(torch.ones(1))
             dist.all_reduce(count)
@@ -61,7 +63,7 @@ class Member:
             transfers += [dist.P2POp(dist.irecv, each, peer) for peer, each in tokens.items()]
             for request in dist.batch_isend_irecv(transfers) if peers else ():
                 request.wait()
-            return count.item() == self._size and all(tokens[peer].item() == peer + 0.5 for peer in peers)
+            return count.item() == size and all(tokens[peer].item() == peer + 0.5 for peer in peers)
         except Exception:
             return False
 

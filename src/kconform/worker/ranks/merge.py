@@ -7,17 +7,17 @@ from collections.abc import Mapping
 
 from kconform.contract.share import plain_name
 from kconform.results.records import CHECKS, FailedCheck, Metrics, Outcome, failed_checks, failure
-from kconform.worker.ranks.blame import ranks_named
+from kconform.worker.ranks.placement import Placement, ranks_named
 from kconform.worker.ranks.steps import CALLED_OFF
 
 _GRAVITY = ("error", "failed", "unsupported")
 
 
-def merged(outcomes: Mapping[int, Outcome], raised_at: Mapping[int, float], size: int) -> Outcome:
+def merged(outcomes: Mapping[int, Outcome], raised_at: Mapping[int, float], placement: Placement) -> Outcome:
     """`outcomes` lacks the ranks that were left waiting in the kernel."""
     unhappy = [rank for rank, each in outcomes.items() if each["status"] != "passed"]
     if not unhappy:
-        return _passed([outcomes[rank] for rank in range(size)])
+        return _passed([outcomes[rank] for rank in range(len(placement))])
 
     def precedence(rank: int) -> tuple[bool, int, float, int, int]:
         result = outcomes[rank]
@@ -31,10 +31,10 @@ def merged(outcomes: Mapping[int, Outcome], raised_at: Mapping[int, float], size
         return result
     alike = [rank for rank in unhappy if _finding(outcomes[rank]) == _finding(result) and rank != first]
     result["rank"] = first
-    result["message"] = f"on rank {first} of {size}, {result['message']}"
+    result["message"] = f"on {placement.named(first)}, {result['message']}"
     # A peer that raised may only have lost its connection.
     others = [
-        FailedCheck(check=each["check"], message=f"on rank {rank} of {size}, {each['message']}")
+        FailedCheck(check=each["check"], message=f"on {placement.named(rank)}, {each['message']}")
         for rank in unhappy
         for each in failed_checks(outcomes[rank])
         if each["check"] != result["check"] and (rank == first or each["check"] != "raised")
@@ -43,7 +43,7 @@ def merged(outcomes: Mapping[int, Outcome], raised_at: Mapping[int, float], size
         result["also_failed"] = failed_checks(failure(others))
     if alike:
         result["message"] += f"\nIt went the same way on {ranks_named(alike)}."
-    if waiting := set(range(size)) - outcomes.keys():
+    if waiting := set(range(len(placement))) - outcomes.keys():
         result["message"] += f"\nThat left {ranks_named(waiting)} waiting, so the group was replaced."
     return result
 
