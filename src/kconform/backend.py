@@ -80,6 +80,7 @@ class CallNotes:
     composed: bool = False
     conversions: int = 0
     """How many `conversion` blocks are open."""
+    on_assume: Callable[[str], None] = lambda assumption: None
 
     def clear(self) -> None:
         self.functions.clear()
@@ -99,6 +100,7 @@ def called(function: str, composed: bool = False) -> None:
 
 def assume(assumption: str) -> None:
     """State an unconfirmed fact that this call rests on. A failure's message will repeat it."""
+    notes.on_assume(assumption)
     if assumption not in notes.assumptions:
         notes.assumptions.append(assumption)
 

@@ -1,0 +1,90 @@
+"""Learning which cases rest on which assumptions. No reference is computed, so a case takes milliseconds."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from pathlib import Path
+
+from kconform.contract.case import Case
+from kconform.doctor.servers import SurveyServer
+from kconform.doctor.variety import varied
+from kconform.doctor.workers import placed, start
+from kconform.results.records import FINDINGS, Status
+from kconform.run.request import Request
+from kconform.run.runner import BackendRunner
+from kconform.worker.channel import Message
+from kconform.worker.ranks.placement import Placement
+
+# Each death costs a restart, or a whole timeout.
+_MOST_DEATHS = 3
+# Ranks must keep in step, so their cases are checked in full.
+_CASES_OF_A_GROUP_OP, _SHARE_OF_GROUPS = 24, 0.25
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A case that the kernel took."""
+
+    case: Case
+    assumptions: frozenset[str]
+    went_wrong: bool
+
+
+class Survey:
+    def __init__(self, request: Request, backend: str) -> None:
+        self._request, self._backend = request, backend
+        self.sightings: dict[str, list[Sighting]] = defaultdict(list)
+        """By op."""
+        self.places: dict[tuple[str, str], set[tuple[str, int]]] = defaultdict(set)
+        """For each op and assumption, the files and lines that stated it."""
+        self.tried = 0
+
+    def run(self, cases: Sequence[Case], info: Message, seconds: float) -> None:
+        """`info` describes the started backend. Its workers' start is not counted in the seconds."""
+        sizes = [self._request.suites.op(case.op).group_size(case.shapes) for case in cases]
+        alone, in_pairs = ([c for c, size in zip(cases, sizes, strict=True) if size == n] for n in (0, 2))
+        pair = placed(self._request, info, 2)
+        if in_pairs and len(pair) == 2:
+            self._visit(_in_turns(in_pairs, _CASES_OF_A_GROUP_OP), pair, seconds * _SHARE_OF_GROUPS)
+        if alone:
+            self._visit(_in_turns(alone), None, seconds)
+
+    def _visit(self, cases: Iterable[Case], ranks: Placement | None, seconds: float) -> None:
+        runner = start(self._request, self._backend, SurveyServer, ranks)
+        deadline = time.monotonic() + seconds
+        deaths: Counter[str] = Counter()
+        with closing(runner), tempfile.TemporaryDirectory() as folder:
+            for case in cases:
+                if time.monotonic() > deadline or "unavailable" in runner.info:
+                    return
+                if deaths[case.op] < _MOST_DEATHS:
+                    status = self._call(runner, case, Path(folder, "journal"))
+                    deaths[case.op] += status in ("crashed", "timeout", "not_run")
+
+    def _call(self, runner: BackendRunner, case: Case, journal: Path) -> Status:
+        journal.write_bytes(b"")
+        status = runner.attempt(case, self._request.options.timeout, journal=str(journal))[0]["status"]
+        self.tried += 1
+        if status != "unsupported":
+            stated = [json.loads(line) for line in journal.read_bytes().splitlines()]
+            for text, file, line in stated:
+                self.places[case.op, text].add((file, line))
+            texts = frozenset(text for text, _, _ in stated)
+            self.sightings[case.op].append(Sighting(case, texts, status in FINDINGS))
+        return status
+
+
+def _in_turns(cases: Iterable[Case], most: int | None = None) -> Iterator[Case]:
+    """One of each op in turn, so that every op has been met whenever time runs out."""
+    by_op: dict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        by_op[case.op].append(case)
+    for one_of_each in islice(zip_longest(*map(varied, by_op.values())), most):
+        yield from filter(None, one_of_each)

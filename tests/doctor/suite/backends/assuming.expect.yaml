@@ -1,0 +1,2 @@
+known_failures:
+  - {case: "double-*", where: {mode: listed}, check: values, reason: It triples.}

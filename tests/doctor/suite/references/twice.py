@@ -1,0 +1,3 @@
+from .double import make
+
+op = make("twice")
