@@ -170,7 +170,7 @@ cases:
       offset: [0, 1, -0.4]
       squared: [false, true]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

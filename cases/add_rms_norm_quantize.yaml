@@ -82,7 +82,7 @@ cases:
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params: {eps: [1e-6, 0.5, 1e-5], to: [int8, float8_e4m3fn], rank: [3, 2, 4]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -293,7 +293,7 @@ cases:
       return_lse: [false, true]
       v_dim: [none, 32, 128]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -177,7 +177,7 @@ cases:
       broadcast_batch: [none, a, b, both]
     dtypes: [float32, float16, bfloat16, int64, int32]
     values: [all, sparse]
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -128,7 +128,7 @@ cases:
       global_scale: [none, 0.002, 0.0001]
       blocks: [uneven, ties, edges, extreme]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -165,7 +165,7 @@ cases:
       scales: [uneven, zero_blocks, extreme, least]
       codes: [normal, every, subnormal]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -308,7 +308,7 @@ cases:
       bias: [false, true]
     dtypes: [float32, float16, bfloat16, int64, int32]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -60,7 +60,7 @@ cases:
       label_smoothing: [0, 0.1, 0.3]
       infinities: [none, scattered, leading]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -107,7 +107,7 @@ cases:
       gate_bias: [false, true]
       down_bias: [false, true]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

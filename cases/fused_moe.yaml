@@ -257,7 +257,7 @@ cases:
       dropped: [none, some, most, last_slot, last_tokens, all]
       nan_padding: [false, true]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

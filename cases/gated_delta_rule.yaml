@@ -218,7 +218,7 @@ cases:
       initial_state: [false, true]
       final_state_grad: [false, true]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

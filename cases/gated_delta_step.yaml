@@ -99,7 +99,7 @@ cases:
       padding: [none, scattered, tail, all]
       unused_nan: [false, true]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

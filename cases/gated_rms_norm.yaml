@@ -159,7 +159,7 @@ cases:
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params: {eps: [1e-6, 1e-5, 0.1], gate_first: [false, true], group_size: [none, 32, 12], rank: [3, 2, 4]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

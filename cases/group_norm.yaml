@@ -121,7 +121,7 @@ cases:
     shapes: &spread {batch: 2, groups: 3, per_group: 4, height: 5, width: 6}
     params: {axes: [2, 1, 0], eps: [1e-5, 1e-6, 0.1]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

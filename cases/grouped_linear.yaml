@@ -29,7 +29,7 @@ cases:
     shapes: &spread {tokens: 29, experts: 6, in_features: 32, out_features: 16}
     params: {groups: [ragged, even, some_empty, one]}
     values: [all, sparse]
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -187,7 +187,7 @@ cases:
       antialias: [false, true]
       axes: [2, 1, 3]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

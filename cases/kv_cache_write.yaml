@@ -31,7 +31,7 @@ cases:
     shapes: &spread {tokens: 21, kv_heads: 3, head_dim: 32}
     params: {skipped: [false, true], k_scale: [none, 0.005, 0.011], v_scale: [none, 0.006, 0.017]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

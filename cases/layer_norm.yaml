@@ -47,7 +47,7 @@ cases:
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params: {eps: [1e-6, 0.1, 1e-8], rank: [3, 2, 4]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
     # Where a row has little spread, these true gradients overflow.
     exclude: [{dtype: float16, eps: 1e-8}]
 

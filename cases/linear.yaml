@@ -52,7 +52,7 @@ cases:
     shapes: &spread {batch: 3, seq: 5, in_features: 48, out_features: 32}
     params: {bias: [false, true], rank: [3, 2, 4]}
     values: [all, sparse]
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

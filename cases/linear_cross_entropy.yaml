@@ -153,7 +153,7 @@ cases:
       softcap: [none, 3, 30]
       spread: [2, 4, 24]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -94,7 +94,7 @@ cases:
     shapes: &spread {tokens: 7, heads: 5, head_dim: 32}
     params: {spread: [2, 0.01, 8], empty: [none, heads, tokens, a, b]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -168,7 +168,7 @@ cases:
       pages: [shuffled, shared, ordered]
       spare_pages: [0, 3]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

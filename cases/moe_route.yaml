@@ -235,7 +235,7 @@ cases:
       factor: [1, 2.5, 2.827]
       logits: [spread, tied, faint]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -41,7 +41,7 @@ cases:
     shapes: &spread {tokens: 13, experts: 16, k: 4}
     params: {renormalize: [false, true]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -119,7 +119,7 @@ cases:
       k_scale: [none, 0.03, 0.011]
       v_scale: [none, 0.008, 0.017]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

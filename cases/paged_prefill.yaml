@@ -350,7 +350,7 @@ cases:
       freed_pages: [false, true]
       landmarks: [false, true]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

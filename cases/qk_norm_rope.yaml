@@ -116,7 +116,7 @@ cases:
     shapes: &spread {tokens: 7, heads: 6, kv_heads: 2, head_dim: 32}
     params: {eps: [1e-6, 0.1, 1e-8], interleaved: [false, true]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -41,7 +41,7 @@ cases:
     shapes: &spread {batch: 3, seq: 5, hidden: 48}
     params: {to: [int8, float8_e4m3fn], rank: [3, 2]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -56,7 +56,7 @@ cases:
     shapes: &spread {batch: 7, vocab: 100}
     params: {penalty: [1.3, mixed, 1], seen: [half, few, rows], masked: [none, scattered]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -67,7 +67,7 @@ cases:
     shapes: &spread {batch: 2, seq: 7, heads: 3, head_dim: 32}
     params: {interleaved: [false, true], batched_tables: [false, true], float32_tables: [false, true]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -231,7 +231,7 @@ cases:
       context: [4096, 131072, 32768]
       scaling: [none, linear, llama3, yarn, longrope]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: models_full
     level: full

@@ -119,7 +119,7 @@ cases:
       ties: [false, true]
       masked: [none, scattered, leading, trailing, most, all_but_one]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
     copies: 4
 
   - name: far_rows

@@ -63,7 +63,7 @@ cases:
       groups: [ragged, even, some_empty, one]
       codes: [normal, every, subnormal]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -54,7 +54,7 @@ cases:
     shapes: &spread {tokens: 19, in_features: 64, out_features: 32}
     params: {format: [int8, float8_e4m3fn], bias: [false, true]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

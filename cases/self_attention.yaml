@@ -39,7 +39,7 @@ cases:
       empty_rows: [false, true]
       recompute: [false, true]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

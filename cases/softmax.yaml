@@ -93,7 +93,7 @@ cases:
       infinities: [none, scattered, leading]
       rank: [3, 4, 2]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

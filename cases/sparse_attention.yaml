@@ -152,7 +152,7 @@ cases:
       order: [shuffled, ascending, consecutive]
       unused_nan: [false, true]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

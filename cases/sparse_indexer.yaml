@@ -137,7 +137,7 @@ cases:
     shapes: &spread {tokens: 9, keys: 75, heads: 4, head_dim: 32, top: 12}
     params: {weight_sign: [both, positive, negative], float8: [false, true]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

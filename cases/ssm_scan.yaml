@@ -195,7 +195,7 @@ cases:
       decay: [mixed, none, strong]
       steps: [usual, small, extreme]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -51,7 +51,7 @@ cases:
     shapes: &spread {batch: 5, vocab: 100}
     params: {allowed: [half, few, most, words, rows], masked: [none, scattered]}
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -116,7 +116,7 @@ cases:
       order: [random, ascending, descending]
       masked: [none, scattered, leading, most, all_but_one]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -143,7 +143,7 @@ cases:
       bias: [false, true]
       scales: [uneven, signed, zero_blocks, extreme, least]
     values: all
-    sweep: [ones, triples]
+    sweep: [ones, triples, fast_paths]
 
   - name: far_rows
     shapes: *spread

@@ -23,6 +23,9 @@ class _MeanLoss(torch.autograd.Function):
         ctx.squashed = None
         if softcap is not None:
             ctx.squashed = (logits / softcap).tanh()
+            with in_float32():
+                # A fast tanh's error is smooth, so rows that are alike share it.
+                ctx.squashed = ctx.squashed + rounding_error(torch.full_like(logits[:1], 2))
             logits = ctx.squashed * softcap
         top = logits.amax(-1, keepdim=True)
         with in_float32():

@@ -40,6 +40,17 @@ def test_one_token_meets_each_band_in_16_bits_with_and_without_a_bias(cases, pow
     assert met == {False, True}
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_tuned_widths_meet_each_layout_in_16_bits(cases, dtype):
+    tuned = [
+        case
+        for case in cases
+        if case.dtype == dtype and case.shapes["in_features"] % 64 == case.shapes["out_features"] % 32 == 0
+    ]
+    met = {layout for case in tuned for layout in case.layouts.values()}
+    assert met >= {"transposed", "stepped", "padded", "offset", "transposed_padded"}
+
+
 def test_a_weight_of_one_row_is_also_a_column_of_a_wider_matrix(cases):
     def takes_a_column_as_dense(x, weight, bias=None):
         is_column = len(weight) == 1 == weight.stride(0)

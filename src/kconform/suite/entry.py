@@ -22,6 +22,7 @@ from kconform.suite.spread_sweeps import SPREAD_SWEEPS
 from kconform.suite.sweeps import EVERY_OPERAND, SWEEPS
 from kconform.suite.tolerances import read_tolerances
 from kconform.suite.yaml_tree import MAX_NODES, Node, load_documents, too_many_values
+from kconform.text import listed
 
 T = TypeVar("T")
 MAX_NAME = 1000
@@ -155,7 +156,7 @@ def _read_entry(op: Op, entry: Node, fields: dict[str, Node]) -> Entry:
         _names(fields["sweep"], "sweep", tuple(SWEEPS), tuple(SPREAD_SWEEPS)) if "sweep" in fields else []
     )
     if len({name in SPREAD_SWEEPS for name in sweeps}) > 1:
-        raise fields["sweep"].error(f"{' and '.join(SPREAD_SWEEPS)} need an entry without other sweeps")
+        raise fields["sweep"].error(f"{listed(list(SPREAD_SWEEPS))} need an entry without other sweeps")
     expand = one("expand", _read_way, "pairwise" if sweeps else "product")
     return Entry(
         op=op,

@@ -6,6 +6,7 @@ same in every Python.
 
 from __future__ import annotations
 
+import itertools
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -30,6 +31,9 @@ _STRIDED = (
 )
 # 1, within a vector, whole vectors, past a tile, and several tiles off and on their edges.
 _CLASSES = ((1,), (2, 3, 5), (4, 8, 16), (17, 33, 36), (32, 64, 128), (129, 300, 520), (256, 768, 2048))
+_TUNED_WIDTHS, _TUNED_ROWS = (64, 128, 128, 256), (1, 2, 2, 3, 4, 4, 8, 16, 32, 64)
+# A smaller base size is a count, as of heads.
+_LEAST_WIDTH, _WIDEST_TUNED = 8, 4096
 _TRIPLES_CASES = {"smoke": 20, "standard": 120, "full": 1200}
 _CANDIDATES = 3
 _MOST_PRODUCT = 1 << 17
@@ -202,5 +206,41 @@ def _triples(base: Base) -> Iterator[Variation]:
                 return
 
 
-SPREAD_SWEEPS: dict[str, Callable[[Base], Iterator[Variation]]] = {"ones": _ones, "triples": _triples}
+def _tuned_sizes(choose: _Chooser) -> tuple[Sizes, str]:
+    """With the axis that must not shrink."""
+    base, sizes = choose.base, {}
+    axes = {name: base.op.shapes[name] for name, size in base.sizes.items() if size != 1}
+    widths = [name for name, axis in axes.items() if axis.minimum and base.sizes[name] >= _LEAST_WIDTH]
+    for name, axis in axes.items():
+        usual = _TUNED_WIDTHS if name in widths else [base.sizes[name]] * 3 if axis.minimum else _TUNED_ROWS
+        common = [each for each in axis.common if each <= _WIDEST_TUNED and (axis.minimum or each <= 16)]
+        sizes[name] = min(choose.pick(common if common and choose.chance() < 0.4 else usual), axis.longest)
+    return sizes, choose.pick(widths) if widths else ""
+
+
+def _fast_paths(base: Base) -> Iterator[Variation]:
+    """Tuned kernels take only the widths that models have. So those meet every layout and option."""
+    choose = _Chooser(base, "fast_paths")
+    aims: list[tuple[str, dict[str, Scalar]]] = [(layout, {}) for layout in _STRIDED]
+    aims += [("contiguous", {name: value}) for name, values in base.params.items() for value in values[1:]]
+    aims += [("contiguous", {})] * 4
+    for (layout, fixed), dtype in itertools.product(aims, choose.dtypes[:3]):
+        for _ in range(_TRIES):
+            sizes, kept = _tuned_sizes(choose)
+            # A fast path takes few options.
+            plain = {name: values[0] for name, values in base.params.items()}
+            params = choose.options(1)[0] if choose.chance() < 0.4 else plain
+            if case := choose.case(sizes, dtype, params | fixed, kept):
+                operand = choose.pick(choose.operands(case)) if layout in EXPANDED else EVERY_OPERAND
+                values = choose.pick(base.values) if choose.chance() < 0.3 else base.values[0]
+                if (dtype, values) != ("float16", "huge_grad"):
+                    yield replace(case, values=values, layouts={operand: layout})
+                    break
+
+
+SPREAD_SWEEPS: dict[str, Callable[[Base], Iterator[Variation]]] = {
+    "ones": _ones,
+    "triples": _triples,
+    "fast_paths": _fast_paths,
+}
 """`all` does not have them."""
