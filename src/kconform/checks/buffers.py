@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from kconform.checks.device import Device
@@ -78,7 +81,18 @@ class Buffer:
         """Put the operand back, or other values, at the same address."""
         if values is not None:
             self._fill(values)
-        self._sent.copy_(self._device.send(self._host))
+        self._device.write(self._sent, self._host)
+
+    @contextmanager
+    def withheld(self) -> Iterator[None]:
+        """A float operand holds NaN in here. The current stream then puts it back, without the host."""
+        if not self._sent.is_floating_point() or self._sent.itemsize == 1:
+            yield
+            return
+        kept = self._sent.clone()
+        self._sent.fill_(torch.nan)
+        yield
+        self._sent.copy_(kept)
 
     def damage(self) -> tuple[str | None, str | None]:
         """What has changed in the operand, and what around it."""

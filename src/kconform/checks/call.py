@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import signal
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,9 @@ class _Source(torch.autograd.Function):
 
 class Call:
     """Holds the operands' buffers, so that it can be made again at the same addresses."""
+
+    ahead: Callable[[Sequence[Buffer]], None] | None = None
+    """If set, it runs just before the kernel, on the kernel's operands, and nothing waits for the device."""
 
     def __init__(
         self, kernel: Kernel, plan: CallPlan, site: Site, mode: AbstractContextManager[Any] | None = None
@@ -97,7 +101,7 @@ class Call:
                 passed[name] = _Source.apply(anchor, buffer, self._arrived[name])  # type: ignore[no-untyped-call]
             else:
                 passed[name] = buffer.same_tensor()
-        with self._kernel_runs("forward"):
+        with self._kernel_runs("forward", self._buffers):
             self._returned = self._kernel.function(**passed)
 
     def beside(self, function: Callable[..., object]) -> None:
@@ -105,7 +109,7 @@ class Call:
         tensors = {name: buffer.same_tensor() for name, buffer in self._buffers.items()}
         with self._blamed_on_kernel("forward"), settings_restored():
             function(**self._arguments | tensors)
-            self._site.device.synchronize()
+            self._settle("forward")
 
     def outputs(self) -> Tensors:
         """What the forward returned, on the host. Raises a Finding unless it is plain tensors."""
@@ -133,7 +137,7 @@ class Call:
             self._upstream[name] = self._filled(earlier.get(name), "" if is_taken else UPSTREAM, each)
         names = [name for name in self._upstream if name in ends]
         gradients = [self._upstream[name].tensor() for name in names]
-        with self._kernel_runs("backward"):
+        with self._kernel_runs("backward", self._upstream):
             if names:
                 # Not autograd.grad, which a kernel that recomputes its forward may refuse.
                 torch.autograd.backward([ends[name] for name in names], gradients)
@@ -172,15 +176,36 @@ class Call:
                 yield Finding("bounds", f"the kernel wrote outside {label}: {outside}")
 
     @contextmanager
-    def _kernel_runs(self, direction: str) -> Iterator[None]:
-        device = self._site.device
-        sizes = (self._arguments[name].nbytes for name in self._buffers)
-        with self._blamed_on_kernel(direction), settings_restored(), device.poisoning(sizes):
-            with self._mode:
-                yield
-            # A case with other calls in it leaves the ordering to the stream, as a model would.
-            if self._plan.other is None:
-                device.synchronize()
+    def _kernel_runs(self, direction: str, operands: Mapping[str, Buffer]) -> Iterator[None]:
+        device, copies = self._site.device, self._plan.copies
+        sizes = (self._arguments[name].nbytes * copies.of(name) for name in self._buffers)
+        with device.poisoning(itertools.chain(self._plan.output_bytes, sizes)):
+            if self.ahead:
+                self.ahead(list(operands.values()))
+            with self._blamed_on_kernel(direction), settings_restored():
+                try:
+                    with self._mode:
+                        yield
+                except Unsupported:
+                    self._settle(direction)
+                    raise
+                except Exception:
+                    with suppress(RuntimeError):
+                        device.check_launches()
+                    raise
+                self._settle(direction)
+
+    def _settle(self, direction: str) -> None:
+        """A device reports errors late. They belong to this call, not to whatever runs next."""
+        try:
+            self._site.device.check_launches()
+            if not self.ahead:
+                self._site.device.synchronize()
+        except RuntimeError as error:
+            if reason := self._site.too_large(error):
+                raise Unsupported(reason) from error
+            cause = f"a launch of the {direction} was refused or failed: after it, the device raised"
+            raise Finding("raised", f"{cause} {_text(error)}") from error
 
     @contextmanager
     def _blamed_on_kernel(self, direction: str) -> Iterator[None]:
@@ -202,7 +227,10 @@ def _may_be_interrupted() -> bool:
     return signal.getsignal(signal.SIGINT) is not signal.SIG_IGN
 
 
+def _text(error: BaseException) -> str:
+    return traceback.format_exception_only(error)[-1].strip()[:_MESSAGE_LIMIT]
+
+
 def _describe(error: BaseException) -> str:
-    text = traceback.format_exception_only(error)[-1].strip()[:_MESSAGE_LIMIT]
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{text} ({Path(frame.filename).name}:{frame.lineno})"
+    return f"{_text(error)} ({Path(frame.filename).name}:{frame.lineno})"

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import resource
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import torch
+from torch.utils._pytree import tree_leaves
 
-from kconform.backend import Kernel
+from kconform.backend import Kernel, Unsupported
 from kconform.checks.copies import Copies
-from kconform.checks.device import Device
+from kconform.checks.device import Device, is_out_of_memory
 from kconform.checks.far_buffer import far_bytes
 from kconform.contract.case import Case
 from kconform.contract.inputs import CaseInputs
@@ -28,6 +29,8 @@ _LIVE_COPIES = {False: 4, True: 8}
 _NEVER_TOO_LARGE = 1 << 26
 # A case that needs over an eighth of the memory may run out through no fault of the kernel's.
 _LARGE_SHARE = 8
+# What a library's workspace may take, however small the case.
+_WORKSPACE = 1 << 26
 # Too little for a copy of all that a far operand spans.
 _BESIDE_FAR = 1 << 32
 
@@ -37,6 +40,18 @@ def refusal(kernel: Kernel, op: Op, case: Case, described: Arguments) -> str | N
         return f"the kernel takes {', '.join(kernel.dtypes)}, not {case.dtype}"
     if untaken := untaken_options(kernel, op, described):
         return f"the kernel does not take {', '.join(untaken)}"
+    return None
+
+
+def refused_dtype(refused: Mapping[str, str], op: Op, case: Case) -> str | None:
+    """The reason, if the device lacks the case's dtype, or that of an operand, an option or a result."""
+    if not refused or case.dtype in refused:
+        return refused.get(case.dtype)
+    settings = case.settings()
+    for each in tree_leaves([op.describe(settings), op.output_dtypes(settings)]):
+        dtype = each.dtype if isinstance(each, Operand) else each
+        if isinstance(dtype, torch.dtype) and (reason := refused.get(str(dtype).removeprefix("torch."))):
+            return reason
     return None
 
 
@@ -75,15 +90,8 @@ class MemoryNeeds:
         self._limit = 0
 
     def refusal(self) -> str | None:
-        if not self._far_itemsize:
-            self._device.release_far_memory()
-        elif (far := far_bytes(self._device, self._far_itemsize)) is None:
+        if self._far_itemsize and far_bytes(self._device, self._far_itemsize) is None:
             return "too large for the device: a far operand needs over half of its free memory"
-        else:
-            try:
-                self._device.far_memory(far[1])
-            except (OSError, torch.cuda.OutOfMemoryError):
-                return f"the machine does not grant the {_gib(far[1])} of addresses that a far operand needs"
         if self._on_host < _NEVER_TOO_LARGE:
             return None
         if self._on_host > (available := _host_memory()):
@@ -94,16 +102,35 @@ class MemoryNeeds:
             return f"too large for the device: it needs about {needed} of memory, of {_gib(memory[1])}"
         return None
 
+    def make_room(self) -> None:
+        """Gives back what earlier cases left, and takes what a far operand needs. Raises Unsupported."""
+        far = far_bytes(self._device, self._far_itemsize) if self._far_itemsize else None
+        if far is None:
+            self._device.release_far_memory()
+            self._device.trim_cache()
+            return
+        try:
+            self._device.far_memory(far[1])
+        except (OSError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and not is_out_of_memory(error):
+                raise
+            reason = f"the machine does not grant the {_gib(far[1])} of addresses that a far operand needs"
+            raise Unsupported(reason) from error
+
     def excuse(self, error: BaseException) -> str | None:
         """Running out of memory on a small case is the kernel's fault."""
         on_host = isinstance(error, MemoryError) or "can't allocate memory" in str(error)
-        if self._far_itemsize and (on_host or isinstance(error, torch.cuda.OutOfMemoryError)):
+        if not on_host and not is_out_of_memory(error):
+            return None
+        if self._far_itemsize:
             return "it ran out of memory, as a copy of all that a far operand spans would"
-        if self._limit and on_host:
+        if self._limit:
             return f"too large for the host: it ran out of the free {_gib(self._limit)}"
-        memory = self._device.memory() if isinstance(error, torch.cuda.OutOfMemoryError) else None
-        if memory and max(self._on_device, 4 * self._elements) * _LARGE_SHARE > memory[1]:
-            return f"too large for the device: {str(error)[:2000]}"
+        room = None if on_host else self._device.obtainable()
+        if room is not None and max(self._on_device, 4 * self._elements, _WORKSPACE) * _LARGE_SHARE > room:
+            return (
+                f"too large for the device, of which this process can have {_gib(room)}: {str(error)[:2000]}"
+            )
         return None
 
     def _host_limit(self) -> int | None:

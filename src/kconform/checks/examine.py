@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection
 
-from kconform.backend import PROMISES, Kernel, notes
+from kconform.backend import PROMISES, Kernel, Unsupported, notes
 from kconform.checks.capability import MemoryNeeds, refusal, untaken_options
 from kconform.checks.copies import Copies
+from kconform.checks.device import is_out_of_memory
 from kconform.checks.plan import CallPlan, Repeat, Site
 from kconform.checks.sequence import CallSequence
 from kconform.contract.case import Case
@@ -44,14 +45,20 @@ def check_kernel(
     if reason := memory.refusal():
         return outcome("unsupported", reason)
     try:
+        memory.make_room()
         with memory.limited():
             site = dataclasses.replace(site, too_large=memory.excuse)
             result = CallSequence(kernel, plan, oracle.allowing(kernel.reduced), site).run()
+    except Unsupported as error:
+        return outcome("unsupported", str(error))
     except CaseError as error:
         return outcome("error", str(error))
     except (MemoryError, RuntimeError) as error:
         if reason := memory.excuse(error):
             return outcome("unsupported", reason)
+        if is_out_of_memory(error):
+            cause = "the case is small, so its library holds the memory"
+            return outcome("error", f"the device ran out of memory outside the kernel; {cause}: {error}")
         raise
     if result["status"] != "unsupported":
         adapter = f"{kernel.backend}.{getattr(kernel.function, '__name__', kernel.op)}"

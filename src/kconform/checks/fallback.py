@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from kconform.backend import Kernel, notes
-from kconform.checks.device import Device
+from kconform.checks.plan import Site
 
 _WARNING = re.compile(r"(fall(s|ing|en)?|fell)[ _-]?back\b.{0,40}\b(cpu|host\b)|\bcpu[ _-]fall ?back", re.I)
 # Python prints a warning's source line under it. The rest say that there is no fallback.
@@ -46,6 +46,10 @@ def fallback_warnings(printed: str) -> list[str]:
     return list(dict.fromkeys(line for line in lines if not _NO_WARNING.search(line)))[:_MOST_WARNINGS]
 
 
+def ops_named(warnings: Sequence[str]) -> frozenset[str]:
+    return frozenset(name.removesuffix("_") for line in warnings for name in re.findall(r"aten::(\w+)", line))
+
+
 def extent(kernel: Kernel) -> Literal["full", "device"]:
     """ATen's kernels are a device's own. A kernel that declares them is only kept from leaving the device."""
     named = [kernel.calls] if kernel.calls else notes.functions
@@ -56,10 +60,10 @@ def extent(kernel: Kernel) -> Literal["full", "device"]:
 class FallbackWatch(TorchDispatchMode):
     """Notes the first ATen op that did float arithmetic, and the first that took data to the host."""
 
-    def __init__(self, device: Device, kernel: Kernel) -> None:
+    def __init__(self, site: Site, kernel: Kernel) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._kernel = kernel
-        self._on_host = device.module is None
+        self._kernel, self._site = kernel, site
+        self._on_host = site.device.module is None
         self._arithmetic = self._departure = ""
 
     @classmethod
@@ -69,7 +73,7 @@ class FallbackWatch(TorchDispatchMode):
 
     def ignore_compile_internals(self) -> bool:  # type: ignore[override]
         # Otherwise torch.compile runs its function eagerly. That is wanted only to see torch's arithmetic.
-        return self._kernel.composed
+        return self._kernel.composed or not self._site.no_fallback
 
     def objection(self) -> str:
         return self._departure or (self._arithmetic if extent(self._kernel) == "full" else "")
@@ -86,9 +90,13 @@ class FallbackWatch(TorchDispatchMode):
         return result
 
     def _note(self, func: Any, given: list[torch.Tensor], made: list[torch.Tensor]) -> None:
+        name = func.overloadpacket.__name__.removesuffix("_")
+        if name in self._site.host_ops and not all(each.is_cpu for each in (*given, *made)):
+            self._departure = f"the work left the device: {func.name()} runs on the CPU, as set-up warned"
+        if not self._site.no_fallback:
+            return
         if not any(each.is_floating_point() and each.numel() for each in (*given, *made)):
             return
-        name = func.overloadpacket.__name__.removesuffix("_")
         # A comparison or a question about a tensor computes no result.
         computes = not _MOVES.fullmatch(name) and (
             "c10d" in func.namespace or any(each.dtype != torch.bool for each in made)

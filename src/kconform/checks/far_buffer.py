@@ -31,7 +31,8 @@ class FarBuffer(Buffer):
     def __init__(self, values: torch.Tensor, device: Device) -> None:
         self._device, self._handed_out = device, None
         reach, size = far_bytes(device, values.itemsize) or (0, 0)
-        self._sent = device.far_memory(size)[:size].view(values.dtype)
+        memory = device.far_memory(size)[:size]
+        self._sent = memory.view(values.dtype)
         dense, axis = geometry(values.shape, "contiguous"), rows_axis(values.shape)
         rows, width = values.shape[axis], math.prod(values.shape[axis + 1 :])
         # Aligned, and past the reach by enough that a wrapped offset misses the first row.
@@ -47,17 +48,26 @@ class FarBuffer(Buffer):
         self._places = around.unique() + _BEFORE
         inside = (starts[:, None] + torch.arange(width)).flatten() + _BEFORE
         self._inside = torch.searchsorted(self._places, inside)
-        self._places_there = device.send(self._places)
+        # Plain copies, one for each run of places: the device's own indexing may be what wraps round.
+        firsts = self._places[self._places.diff(prepend=self._places[:1]) != 1] * values.itemsize
+        lengths = (self._places - torch.arange(len(self._places))).unique(return_counts=True)[1]
+        self._run_bytes: list[int] = (lengths * values.itemsize).tolist()
+        self._runs = [
+            memory[first : first + length]
+            for first, length in zip(firsts.tolist(), self._run_bytes, strict=True)
+        ]
         self.refill(values)
 
     def refill(self, values: torch.Tensor | None = None) -> None:
         if values is not None:
             self._host = torch.empty(len(self._places), dtype=values.dtype)
             bits(self._host).fill_(poison(values.dtype))[self._inside] = bits(values).flatten()
-        bits(self._sent)[self._places_there] = self._device.send(bits(self._host))
+        for run, part in zip(self._runs, self._host.view(torch.uint8).split(self._run_bytes), strict=True):
+            self._device.write(run, part)
 
     def _now(self) -> torch.Tensor:
-        return self._device.fetch(bits(self._sent)[self._places_there], copy=False)
+        fetched = torch.cat([self._device.fetch(run, copy=False) for run in self._runs])
+        return bits(fetched.view(self._host.dtype))
 
     def contents(self) -> torch.Tensor:
         return self._now()[self._inside].view(self._host.dtype).view(self._geometry.shape)

@@ -18,7 +18,7 @@ from kconform.checks.signature import Finding
 
 class OtherCalls:
     def __init__(self, kernel: Kernel, plan: CallPlan, site: Site, arguments: Mapping[str, Any]) -> None:
-        self._plan, self._arguments = plan, arguments
+        self._plan, self.arguments = plan, arguments
         self._dense = Call(kernel, dataclasses.replace(plan, layouts={}), site)
         self._has_worked: set[tuple[str, bool]] = set()
         self._findings: list[Finding] = []
@@ -26,14 +26,14 @@ class OtherCalls:
     def before(self, call: Call) -> None:
         """At the addresses of `call`. A dense call comes first, to show strides that are kept by shape."""
         for earlier in [self._dense] * bool(self._plan.layouts) + [call] * self._plan.earlier_calls:
-            self._try(earlier, earlier.load(self._arguments).forward)
+            self._try(earlier, earlier.load(self.arguments).forward)
             if self._plan.differentiable:
                 self._try(earlier, earlier.backward)
         # One whose backward never comes, as in an evaluation step.
-        self._try(call, call.load(self._arguments).forward)
+        self._try(call, call.load(self.arguments).forward)
 
     def forward_between(self) -> None:
-        self._try(self._dense, self._dense.load(self._arguments).forward)
+        self._try(self._dense, self._dense.load(self.arguments).forward)
 
     def backward_between(self) -> None:
         self._try(self._dense, self._dense.backward)

@@ -39,6 +39,8 @@ class CallPlan:
     batch: Batch | None = None
     reseeded: Case | None = None
     """The case whose values a graph is captured on."""
+    output_bytes: tuple[int, ...] = ()
+    """Known only on a device, whose memory is poisoned by size."""
     draws: int = 0
     tolerance: Tolerance | None = None
     repeat: Repeat = "always"
@@ -67,5 +69,12 @@ class Site:
     no_fallback: bool = False
     promises: tuple[str, ...] = ()
     """Those that every kernel is held to."""
+    host_ops: frozenset[str] = frozenset()
+    """The ATen ops that fell back to the CPU during set-up, and will do so again without a warning."""
     too_large: Callable[[BaseException], str | None] = lambda error: None
     """Says why an error is the machine's fault and not the kernel's, if it is."""
+
+    @property
+    def forbids_fallback(self) -> bool:
+        """What the host computed is never a device's result, so there a warning of it always fails."""
+        return self.no_fallback or self.device.module is not None

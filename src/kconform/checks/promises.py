@@ -23,6 +23,10 @@ _QUIET_CALLS, _CALLS_UNDER_LOAD = 2, 6
 _BATCH_SIZES = (2, 5, 16, 33, 130, 520)
 _MOST_BATCH_ELEMENTS = 1 << 22
 _WARM_UPS, _REPLAYS = 3, 2
+_FROZEN = (
+    "A graph keeps what the host knew at the capture, such as a length, "
+    "and leaves out launches on other streams."
+)
 
 
 class Broken(Exception):
@@ -132,7 +136,7 @@ class Promises:
             return call
 
         other = self._other_values()
-        with device.side_stream():
+        with device.side_stream(is_default_busy=False):
             for _ in range(_WARM_UPS):
                 prepared(other).forward()
         graph, capture.inner = device.new_graph()
@@ -148,7 +152,7 @@ class Promises:
                 failed = self._oracle.assess(results, (), plan.tolerance, False).failed
                 wrong += [prefix + each["message"] for each in failed]
             if wrong:
-                raise Broken(f"captured on other values, and replayed on the case's: {wrong[0]}")
+                raise Broken(f"captured on other values, and replayed on the case's: {wrong[0]}\n{_FROZEN}")
         return "kept"
 
     def _other_values(self) -> dict[str, Any]:

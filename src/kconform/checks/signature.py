@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -49,6 +50,12 @@ def require_plain(name: str, result: object) -> None:
     if type(result) not in (torch.Tensor, torch.nn.Parameter):
         wanted = "a plain tensor, not a subclass" if isinstance(result, torch.Tensor) else "a tensor"
         raise Finding("signature", f"{name}: expected {wanted}, got {type(result).__name__}")
+
+
+def output_bytes(signatures: Mapping[str, Signature], copies: Copies) -> tuple[int, ...]:
+    return tuple(
+        math.prod(copies.output_shape(each.shape)) * each.dtype.itemsize for each in signatures.values()
+    )
 
 
 def mismatches(outputs: Tensors, signatures: Mapping[str, Signature], copies: Copies) -> list[Finding]:

@@ -14,7 +14,7 @@ from kconform.checks.call import Call
 from kconform.checks.copies import Results
 from kconform.checks.examine import plan_calls
 from kconform.checks.plan import Site
-from kconform.checks.sequence import same_results
+from kconform.checks.rounds import same_results
 from kconform.checks.signature import Finding
 from kconform.contract.case import Case
 from kconform.results.records import Outcome
