@@ -1,4 +1,4 @@
-"""Faults that only a device shows. Each must fail the case that has it, say why, and leave the others alone."""
+"""Faults that only a device shows. Each must fail the case that has it and no other, and say why."""
 
 import pytest
 from emulated import assert_only, run_backends

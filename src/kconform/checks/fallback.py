@@ -40,14 +40,16 @@ def print_every_fallback_warning() -> None:
         warnings.filterwarnings("always", f"(?s:.*)({_WARNING.pattern})")
 
 
-def fallback_warnings(printed: str) -> list[str]:
+def fallback_warnings(printed: str, most: int | None = _MOST_WARNINGS) -> list[str]:
     """The lines in which torch or a vendor's library says that it fell back to the CPU."""
     lines = (line.strip()[:400] for line in printed.splitlines() if _WARNING.search(line))
-    return list(dict.fromkeys(line for line in lines if not _NO_WARNING.search(line)))[:_MOST_WARNINGS]
+    return list(dict.fromkeys(line for line in lines if not _NO_WARNING.search(line)))[:most]
 
 
-def ops_named(warnings: Sequence[str]) -> frozenset[str]:
-    return frozenset(name.removesuffix("_") for line in warnings for name in re.findall(r"aten::(\w+)", line))
+def ops_on_host(printed: str) -> frozenset[str]:
+    """The ATen ops that those lines name."""
+    names = re.findall(r"aten::(\w+)", "\n".join(fallback_warnings(printed, None)))
+    return frozenset(name.removesuffix("_") for name in names)
 
 
 def extent(kernel: Kernel) -> Literal["full", "device"]:

@@ -14,9 +14,10 @@ from multiprocessing.connection import Connection
 import psutil
 
 from kconform.backend import Kernel, Unavailable
+from kconform.checks.capability import refused_dtype
 from kconform.checks.device import Device
 from kconform.checks.examine import check_kernel
-from kconform.checks.fallback import fallback_warnings, print_every_fallback_warning
+from kconform.checks.fallback import fallback_warnings, ops_on_host, print_every_fallback_warning
 from kconform.checks.plan import Site
 from kconform.checks.settings import KernelDefaults, beyond_repair
 from kconform.contract.case import Case
@@ -96,7 +97,8 @@ class Server:
         device = Device(self._session.device)
         # Ranks would have to make the further calls in step.
         promises = () if seat else tuple(request["promises"])
-        self._site = Site(device, self._watch, self._printed, request["no_fallback"], promises)
+        host_ops = ops_on_host(self._printed()) if device.module else frozenset()
+        self._site = Site(device, self._watch, self._printed, request["no_fallback"], promises, host_ops)
         print_every_fallback_warning()
         if fault := device.fault():
             raise Unavailable(f"{device.name} {fault}")
@@ -127,8 +129,9 @@ class Server:
         poisoned = result["status"] != "passed" and bool(self._site.device.fault())
         grown = max(now - then for now, then in zip(self._memory(), self._memory_at_start, strict=True))
         # A library warns of each fallback once, so in this process a second one would pass.
-        warned = self._site.no_fallback and bool(fallback_warnings(self._printed()))
-        spent = broken or warned or grown > _MOST_GROWTH or self._oracles.lost or beyond_repair()
+        warned = self._site.forbids_fallback and bool(fallback_warnings(self._printed()))
+        unfit = self._oracles.lost or self._site.device.capture_failed or beyond_repair()
+        spent = broken or warned or grown > _MOST_GROWTH or unfit
         write_phase(self._phase_file, "idle")
         return {"outcome": result, "poisoned": poisoned, "spent": spent}
 
@@ -150,7 +153,7 @@ class Server:
         return self._oracles.oracle(case, self._member.rank if self._member else 0)
 
     def _check(self, case: Case) -> Outcome:
-        if reason := self._session.refused_dtypes.get(case.dtype):
+        if reason := refused_dtype(self._session.refused_dtypes, self._suites.op(case.op), case):
             return outcome("unsupported", reason)
         kernel, oracle = self._kernel(case), self._oracle(case)
         if self._member:
