@@ -9,7 +9,7 @@ from typing import Any
 
 from kconform import Session, Unavailable
 
-from .._shared.ascend.chips import OLDER, family
+from .._shared.ascend.chips import OLDER, Family, family
 from .._shared.device_setup import device_index
 from .._shared.vendor_library import import_library
 
@@ -38,7 +38,7 @@ def setup(session: Session) -> None:
     index = device_index(session, npu.device_count())
     npu.set_device(index)
 
-    session.collectives = "hccl"
+    _prepare_hccl(session)
     session.device_name = npu.get_device_name(index)
     session.versions["torch_npu"] = torch_npu.__version__
     if hasattr(npu.utils, "get_cann_version"):
@@ -47,6 +47,21 @@ def setup(session: Session) -> None:
     if not npu.is_bf16_supported():
         session.refused_dtypes["bfloat16"] = f"the {session.device_name} has no bfloat16"
     _pin_precision(npu, session)
+
+
+def _prepare_hccl(session: Session) -> None:
+    session.collectives = "hccl"
+    if family() not in OLDER:  # those do not support the ranges
+        # By default HCCL binds the same ports in every process, so two on one NPU collide.
+        os.environ.setdefault("HCCL_NPU_SOCKET_PORT_RANGE", "auto")
+        if "HCCL_IF_BASE_PORT" not in os.environ:  # the range would override it
+            os.environ.setdefault("HCCL_HOST_SOCKET_PORT_RANGE", "auto")
+    groups = session.groups
+    # HCCL's error EJ0001 asks for a wait of 10 s after the last process was killed.
+    groups.attempts, groups.retry_seconds = 3, 10.0
+    # HCCL gives up on a connection after 140 s, and its error says more than our timeout would.
+    groups.start_seconds, groups.probe_seconds = 180.0, 10.0
+    groups.sends = family() is not Family.P310
 
 
 def _import_extension() -> Any:
