@@ -16,7 +16,7 @@ conformance: $(VENV)/.base
 test: $(VENV)/.dev
 	$(TESTS) -m "not libraries and not slow" $(ARGS)
 
-# Also needs chromium and actionlint on PATH.
+# Also needs root, and chromium, actionlint and iproute2 on PATH.
 test-libraries: libraries
 	$(TESTS) -m "libraries and not slow" $(ARGS)
 

@@ -50,11 +50,11 @@ class Workspace:
         path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
         return path
 
-    def start(self, program, *arguments, cwd=None, stdout=subprocess.PIPE):
+    def start(self, program, *arguments, cwd=None, stdout=subprocess.PIPE, prefix=()):
         """`python -m PROGRAM`, in a process group of its own as under a shell."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
         return subprocess.Popen(
-            [sys.executable, "-m", program, *map(str, arguments)],
+            [*prefix, sys.executable, "-m", program, *map(str, arguments)],
             cwd=cwd or self.root,
             env=inherited | self.env,
             stdin=subprocess.DEVNULL,

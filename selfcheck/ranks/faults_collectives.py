@@ -1,5 +1,6 @@
 """Planted faults in the collectives."""
 
+import time
 from collections.abc import Callable
 from itertools import accumulate
 
@@ -84,6 +85,20 @@ def _plant_reductions(op: str, collect: Collect) -> None:
     @catalogue.fault(op, "the first reduction of a shape is replayed", reset=_reductions.clear)
     def replayed(x: Tensor, reduce: str) -> Tensor:
         return combined(collect(x), _reductions.setdefault(x.shape, reduce))
+
+    @catalogue.fault(
+        op,
+        "the parts are added in the order in which their ranks arrive",
+        dtypes=["float32"],
+        when=lambda case: case.ranks > 2 and case.reduce == "sum",
+        check="deterministic",
+        promises=["deterministic"],
+    )
+    def first_come(x: Tensor, reduce: str) -> Tensor:
+        arrivals = torch.cat(gathered(torch.tensor([time.monotonic_ns()])))
+        parts = collect(x)
+        first, *rest = (parts[rank] for rank in arrivals.argsort().tolist())
+        return sum(rest, first) if reduce == "sum" else combined(parts, reduce)
 
     _plant_common(op, lambda x, reduce: combined(collect(x), reduce))
 

@@ -14,6 +14,7 @@ from kconform.errors import InputError, Place
 from kconform.exit_codes import BAD_INPUT, NO_FINDINGS, NOT_VERIFIED
 from kconform.flags import FLAGS
 from kconform.reports import has_pytest_html
+from kconform.worker.hosts.torchrun import current_job
 from kconform.worker.process import supervisor
 
 # No other project's configuration, conftest.py or plugin applies: they may claim our options.
@@ -42,7 +43,9 @@ def command(
 
     PATH is a case file or a folder of them; without one, every suite's cases run.
     """
-    for path in paths:
+    # Another host's bad input goes to the first host, which would otherwise wait for it.
+    assists = (job := current_job()) is not None and not job.is_first
+    for path in () if assists else paths:
         if not Path(path).exists() and not Path(path.partition("::")[0]).exists():
             raise InputError("no such file or folder", Place(Path(path)))
     arguments = [*_ISOLATION, *_PLUGINS, *_BRIEF, *map(_plain_path, paths)]
@@ -57,7 +60,7 @@ def command(
     if not processes and not any(each.startswith(("-n", "--numprocesses", "--co")) for each in context.obj):
         # It takes longest to start, so it goes first.
         supervisor()
-    sys.exit(_run_pytest([*arguments, *context.obj]))
+    sys.exit(_run_pytest([*arguments, *context.obj], assists))
 
 
 def _plain_path(path: str) -> str:
@@ -65,7 +68,7 @@ def _plain_path(path: str) -> str:
     return f"./{path}" if path.startswith("@") else path
 
 
-def _run_pytest(arguments: list[str]) -> int:
+def _run_pytest(arguments: list[str], assists: bool) -> int:
     import pytest
 
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
@@ -78,6 +81,8 @@ def _run_pytest(arguments: list[str]) -> int:
 
     capture = Capture()
     status = pytest.main(arguments, plugins=[capture])
+    if assists:
+        return int(status)
     if capture.recording is not None and capture.recording.exit_code is not None:
         return int(capture.recording.exit_code)
     if status in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):

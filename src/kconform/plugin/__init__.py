@@ -6,10 +6,20 @@ import pytest
 
 from kconform.errors import InputError
 from kconform.plugin.options import add_options, read_invocation
+from kconform.worker.hosts.torchrun import current_job
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
     add_options(parser, timeout_is_taken=pluginmanager.has_plugin("timeout"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    if (job := current_job()) is None or job.is_first:
+        return None
+    from kconform.plugin.hosts import assist_first_host
+
+    return assist_first_host(config, job)
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:

@@ -7,6 +7,7 @@ import os
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -25,6 +26,9 @@ from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites, is_case_file, is_suite
 from kconform.suite.selection import Selection, level_for
 from kconform.text import listed
+
+if TYPE_CHECKING:
+    from kconform.contract.case import Case
 
 # Where pytest keeps -k, -m, --deselect and --lf.
 _FILTERS = ("keyword", "markexpr", "deselect", "lf")
@@ -57,6 +61,16 @@ class Invocation:
     """What followed `::` in the arguments."""
     other_args: list[str]
     """Arguments that are ordinary tests."""
+
+    def selected_cases(self) -> list[Case]:
+        # This imports torch, which the options do not need.
+        from kconform.suite.plan import load_cases
+
+        selected = load_cases(self.request.suites, self.request.selection)
+        if self.beside_node_ids:
+            beside = load_cases(self.request.suites, self.beside_node_ids)
+            selected = list({case.id: case for case in (*selected, *beside)}.values())
+        return selected
 
 
 def read_invocation(config: pytest.Config) -> Invocation | None:

@@ -13,6 +13,7 @@ import pytest
 from kconform import reports
 from kconform.errors import InputError
 from kconform.plugin.options import Invocation
+from kconform.worker.hosts.torchrun import current_job
 from kconform.worker.lifetime import die_with_parent
 from kconform.worker.process import supervisor, usable_cores
 
@@ -25,7 +26,9 @@ def start_run(config: pytest.Config, invocation: Invocation) -> None:
     config.add_cleanup(gc.enable)
     in_xdist_worker = hasattr(config, "workerinput")
     processes = getattr(config.option, "numprocesses", None) or 0
-    if not in_xdist_worker and len(devices) > 1 and processes != len(devices):
+    job = current_job()
+    spans_hosts = runs_cases and job is not None and job.hosts > 1
+    if not (in_xdist_worker or spans_hosts) and len(devices) > 1 and processes != len(devices):
         raise InputError(f"{len(devices)} devices need -n {len(devices)}, one worker on each")
     if processes:
         os.environ.setdefault("OMP_NUM_THREADS", str(max(1, usable_cores() // processes)))
@@ -36,18 +39,16 @@ def start_run(config: pytest.Config, invocation: Invocation) -> None:
 
     # These import torch, which the supervisor is doing meanwhile.
     from kconform.plugin.collection import Collection
+    from kconform.plugin.hosts import check_hosts, meet_hosts
     from kconform.plugin.memory import MemoryTrimmer
     from kconform.plugin.ranks import RankScheduling
     from kconform.plugin.recording import Recording
     from kconform.run.execution import BackendRun, default_backend
     from kconform.run.recorder import Recorder
-    from kconform.suite.plan import load_cases
     from kconform.suite.shards import shard_of
 
-    selected = load_cases(request.suites, request.selection)
-    if invocation.beside_node_ids:
-        beside = load_cases(request.suites, invocation.beside_node_ids)
-        selected = list({case.id: case for case in (*selected, *beside)}.values())
+    first_host = meet_hosts(config, job, request.options.timeout) if job and spans_hosts else None
+    selected = invocation.selected_cases()
     if runs_cases and not in_xdist_worker:
         # While this process waits for its workers.
         threading.Thread(target=_preload_reports, daemon=True).start()
@@ -57,7 +58,7 @@ def start_run(config: pytest.Config, invocation: Invocation) -> None:
     request = replace(
         request,
         backends=shared.get("backends") or request.backends or [default_backend(request)],
-        options=replace(request.options, device=device),
+        options=replace(request.options, device=device, first_host=first_host),
     )
 
     idle_core = usable_cores() > 1 and not in_xdist_worker
@@ -69,6 +70,7 @@ def start_run(config: pytest.Config, invocation: Invocation) -> None:
     config.pluginmanager.register(MemoryTrimmer(config), "kconform-memory")
     config.pluginmanager.register(RankScheduling(config, collection), "kconform-ranks")
     config.add_cleanup(collection.close)
+    check_hosts(request, selected, runs)
     if recorder:
         config.pluginmanager.register(
             Recording(config, invocation, collection, recorder), "kconform-recording"

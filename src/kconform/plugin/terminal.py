@@ -55,6 +55,8 @@ class Terminal:
         self._line(
             f"backend {run['backend']}{how}: {run['planned']} cases on {run['device']}, {run['device_name']}"
         )
+        if hosts := [f"host {at} ({each['name']})" for at, each in enumerate(run.get("host_details", ()))]:
+            self._line(f"  Groups of ranks are spread over {listed(hosts)}. Other ops run on host 0.")
         for note in (*run["emulation"], *run["patches"]):
             self._line(f"  {note}")
 

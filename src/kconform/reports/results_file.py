@@ -15,7 +15,7 @@ from kconform.text import clean, count, one_line
 
 MAX_SHARDS = 100_000
 # The options that change what a verdict means.
-_OPTIONS = ("seed", "require_all", "no_fallback")
+_OPTIONS = ("seed", "require_all", "no_fallback", "hosts")
 
 
 class ResultsFile:

@@ -81,6 +81,7 @@ class Row(NamedTuple):
     warnings: tuple[str, ...]
     promises: tuple[tuple[str, str], ...]
     """Each promise that was checked, with its outcome."""
+    promise_notes: tuple[tuple[str, str], ...]
     flags: str
     """Names from FLAGS, with spaces between."""
     seconds: float
@@ -109,7 +110,8 @@ class Row(NamedTuple):
         """As much of the result as its scope depends on."""
         flags = dict.fromkeys(self.flags.split(), True)
         reduced = [mode for mode in REDUCED_MODES if mode in flags]
-        return cast(Result, {"op": self.op, "status": self.status, "reduced": reduced, **flags})
+        more = {"reduced": reduced, "promise_notes": dict(self.promise_notes)}
+        return cast(Result, {"op": self.op, "status": self.status, **more, **flags})
 
     def remarks(self) -> list[tuple[str, str]]:
         """What is to be said besides the message, each under its heading."""
@@ -118,6 +120,7 @@ class Row(NamedTuple):
             *(("Also failed", f"{check}: {message}") for check, message in self.also_failed),
             *([("Backward declined", self.backward_declined)] if self.backward_declined else ()),
             *(("Promise", f"{name}: {said.replace('_', ' ')}") for name, said in self.promises),
+            *((f"Why {name} does not apply", note) for name, note in self.promise_notes),
             *(("Warning", warning) for warning in self.warnings),
         ]
 
@@ -169,8 +172,9 @@ def row_of(result: Mapping[str, Any], device: int, source: int) -> Row:
     )
     warnings = tuple(texts_of(result.get("warnings")))
     promises = tuple((name, str(said)) for name, said in mapping(result.get("promises")).items())
+    notes = tuple((name, _shared(str(note))) for name, note in mapping(result.get("promise_notes")).items())
     seconds = float(result.get("seconds") or 0)
-    texts = *map(_shared, map(result.get, _TEXTS)), also, warnings, promises, flags
+    texts = *map(_shared, map(result.get, _TEXTS)), also, warnings, promises, notes, flags
     return Row._make(
         (device, source, *texts, seconds if 0 < seconds < 1e9 else 0.0, *_worst(tensors), packed)
     )

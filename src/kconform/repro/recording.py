@@ -32,7 +32,7 @@ def record(
         recording["case"] = replace(case, place=None, tags=()).to_wire()
     if op.group_size(case.shapes):
         recording["group"] = {"outputs": op.outputs, "received": cast(GroupOp, op).received}
-        kernel = all_steps(kernel, rank, recording)
+        kernel = all_steps(kernel, rank, recording, promises)
     # The reproducer reads these two from the adapter, so that edits to them take effect.
     plan = plan_calls(
         replace(kernel, backward=True, overwrites=()),

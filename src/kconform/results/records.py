@@ -108,6 +108,8 @@ class Outcome(TypedDict, total=False):
     """Under --no-fallback. "device" means that only work that leaves the device was looked for."""
     promises: dict[str, PromiseOutcome]
     """Those that were checked, which they are once the other checks have passed."""
+    promise_notes: dict[str, str]
+    """Why a promise does not apply to an op across ranks."""
     repeat_identical: bool
     repeat_check: Check | None
     """Where `repeat` failed, the check that the second call failed."""
@@ -119,6 +121,8 @@ class Outcome(TypedDict, total=False):
     """Of a crash or a timeout in the kernel: "forward" or "backward"."""
     rank: int
     """The rank that the finding is about."""
+    host: str
+    """In a run across hosts, the name of that rank's."""
     output: str
     """The end of what the kernel printed, on a finding."""
     seconds: float
@@ -193,6 +197,12 @@ class Search(TypedDict):
     ops: dict[str, OpCoverage]
 
 
+class HostDetails(TypedDict):
+    name: str
+    device_name: str
+    versions: dict[str, str]
+
+
 class Run(TypedDict, total=False):
     """The first line. The keys down to `rerun` are always present."""
 
@@ -228,6 +238,9 @@ class Run(TypedDict, total=False):
     no_fallback: bool
     promises: list[str]
     """From --promise."""
+    hosts: int
+    """How many hosts torchrun started the run on, if several."""
+    host_details: list[HostDetails]
     search: Search
     """Only in the results of `kconform fuzz`."""
     replaced_references: dict[str, str]

@@ -53,6 +53,8 @@ class Scope:
     weak_passes: int = 0
     warned: int = 0
     reduced: Counter[str] = field(default_factory=Counter)
+    inapplicable: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Passes that were not held to a promise, by promise and reason."""
     triples: tuple[int, ...] | None = None
     """Those that a search covered, and all."""
 
@@ -74,6 +76,7 @@ class Scope:
             self.judged_ops.add(result["op"])
             self.forward_only += bool(result.get("forward_only"))
             self.reduced.update(result.get("reduced", ()))
+            self.inapplicable.update(result.get("promise_notes", {}).items())
             self.weak_passes += result["status"] == "passed" and proves_little(result)
 
     @property
@@ -122,6 +125,8 @@ class Scope:
             said.append(f"The backward was not checked in {count(self.forward_only, 'case')}.")
         for mode, cases in sorted(self.reduced.items()):
             said.append(f"The limits allow for the reduced mode {mode} in {count(cases, 'case')}.")
+        for (promise, reason), cases in sorted(self.inapplicable.items()):
+            said.append(f"The promise {promise} does not apply to {count(cases, 'case')}: {reason}.")
         if self.weak_passes:
             said.append(f"Weak passes, whose result is empty or could be all zeros: {self.weak_passes:,}.")
         if self.warned:

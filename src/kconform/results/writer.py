@@ -29,6 +29,7 @@ _SAME_ON_RESUME = {
     "require_all": "--require-all",
     "no_fallback": "--no-fallback",
     "promises": "--promise",
+    "hosts": "the number of hosts",
     "level": "the level",
     "shard": "the shard",
     "selection_hash": "the selection of cases",

@@ -179,6 +179,19 @@ class BackendRun:
             run["no_fallback"] = True
         if request.options.promises:
             run["promises"] = list(request.options.promises)
+        if first := request.options.first_host:
+            run["hosts"] = 1 + len(first.others)
+            run["host_details"] = [
+                {
+                    "name": name,
+                    "device_name": facts.get("device_name", ""),
+                    "versions": facts.get("versions", {}),
+                }
+                for name, facts in [
+                    (first.name, run),
+                    *((host.name, host.backends.get(self.backend, {})) for host in first.others),
+                ]
+            ]
         if "unavailable" in info:
             run["unavailable"] = info["unavailable"]
         return run

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from kconform.flags import DEFAULT_TIMEOUT
 from kconform.suite.discovery import Suites
 from kconform.suite.selection import Selection
 from kconform.worker.channel import Message
 from kconform.worker.process import Worker
+
+if TYPE_CHECKING:
+    from kconform.worker.hosts.remote import FirstHost
 
 
 class AnyWorker(Protocol):
@@ -39,6 +42,8 @@ class RunnerOptions:
     no_fallback: bool = False
     promises: Sequence[str] = ()
     launch: Launch = Worker
+    first_host: FirstHost | None = None
+    """In a run across hosts: this one, with its links to the others."""
 
     def as_flags(self) -> list[str]:
         """Those that a case needs to run in the same way again."""

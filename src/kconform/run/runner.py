@@ -43,9 +43,9 @@ class BackendRunner:
         self.name = name
         self._suites = suites
         self._ranks = ranks if isinstance(ranks, Placement) else Placement(ranks)
-        self._groups = Groups(options, partial(BackendRunner, suites, name, options))
+        self._groups = Groups(name, options, partial(BackendRunner, suites, name, options))
         self._options = options
-        self._start_request = {
+        self.start_request = {
             "do": "start",
             "suites": [str(root) for root in suites.private],
             "backend": name,
@@ -96,7 +96,7 @@ class BackendRunner:
         worker: AnyWorker = Group(self._ranks, timeout) if self._ranks else self._options.launch(timeout)
         started = time.monotonic()
         try:
-            reply = worker.request(self._start_request)
+            reply = worker.request(self.start_request)
         except WorkerLost as lost:
             who = _who(lost, "its process")
             reply = {"unavailable": f"{who} {lost.cause} while starting\n{lost.output}".strip()}

@@ -22,6 +22,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from kconform.worker.channel import KERNEL_PHASES, Message, read_phase, receive, send, write_phase
+from kconform.worker.hosts.torchrun import worker_environment
 
 POLL_SECONDS = 0.2
 # The least time allowed for importing a vendor's libraries, and for our own work on a large case.
@@ -70,7 +71,7 @@ class Supervisor:
             stdout=subprocess.DEVNULL,
             start_new_session=True,
             # Threads that spin while they wait are many times slower on cores that are shared.
-            env={"GLIBC_TUNABLES": MALLOC_TUNING, "OMP_WAIT_POLICY": "passive", **os.environ},
+            env={"GLIBC_TUNABLES": MALLOC_TUNING, "OMP_WAIT_POLICY": "passive", **worker_environment()},
         )
         atexit.register(self.close)
 

@@ -95,8 +95,7 @@ class Server:
             loading.start_backend(self._backend, self._session)
         self._defaults = KernelDefaults()
         device = Device(self._session.device)
-        # Ranks would have to make the further calls in step.
-        promises = () if seat else tuple(request["promises"])
+        promises = tuple(request["promises"])
         host_ops = ops_on_host(self._printed()) if device.module else frozenset()
         self._site = Site(device, self._watch, self._printed, request["no_fallback"], promises, host_ops)
         print_every_fallback_warning()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from pathlib import Path
 
 from kconform.backend import Kernel, Session
@@ -17,8 +18,9 @@ def join(backend: LoadedBackend, session: Session, rank: int, size: int, home: P
     start_rank(backend, session, Seat(rank, size, rank, size, str(home / "rendezvous")))
 
 
-def all_steps(kernel: Kernel, rank: int, recording: Recording) -> Kernel:
+def all_steps(kernel: Kernel, rank: int, recording: Recording, promises: Collection[str]) -> Kernel:
     """This rank's calls, as one kernel."""
     op = GroupOp(kernel.op, shapes={}, **recording["group"])
     # The first rank to fail ends them all, so none needs to wait for the others between rounds.
-    return Steps(kernel, op, rank, lambda: True, lambda: None).as_kernel(Case.from_wire(recording["case"]))
+    steps = Steps(kernel, op, rank, lambda: True, lambda: None)
+    return steps.as_kernel(Case.from_wire(recording["case"]), promises)

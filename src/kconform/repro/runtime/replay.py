@@ -42,7 +42,7 @@ def replay(
             from kconform.repro.runtime.ranks import all_steps, join
 
             join(backend, session, rank, len(settings["devices"]), home)
-            kernel = all_steps(kernel, rank, recording)
+            kernel = all_steps(kernel, rank, recording, recording["plan"]["promises"])
         else:
             start_backend(backend, session)
     except (Unavailable, InputError) as error:

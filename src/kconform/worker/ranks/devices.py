@@ -19,5 +19,14 @@ def device_pool(device: str, count: int | None, listed: Sequence[str], ranks: in
     return [f"{kind}:{index}" for index in range(int(first or 0), count)][:ranks]
 
 
+def deal(pools: Sequence[Sequence[str]], ranks: int) -> list[tuple[int, str]]:
+    """Each rank's host and device, given each host's pool. It may fall short.
+
+    Hosts get equal shares as far as their devices allow. A host's ranks are neighbours, as in torchrun.
+    """
+    by_turns = sorted((turn, host) for host, pool in enumerate(pools) for turn in range(len(pool)))
+    return [(host, pools[host][turn]) for turn, host in sorted(by_turns[:ranks], key=lambda each: each[::-1])]
+
+
 def too_few(pool: Sequence[str], ranks: int) -> str:
     return f"{ranks} ranks need {ranks} devices, and this run has {len(pool)} ({', '.join(pool)})"

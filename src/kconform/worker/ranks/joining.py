@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 import torch
 import torch.distributed as dist
@@ -15,6 +16,9 @@ import torch.distributed as dist
 from kconform.backend import Session, Unavailable
 from kconform.checks.device import Device
 from kconform.worker.loading import LoadedBackend, select_device, start_backend
+
+if TYPE_CHECKING:
+    from torch._C._distributed_c10d import Store
 
 # The parent owns every deadline. torch's own would make an innocent rank raise or abort first.
 _NEVER = timedelta(days=7)
@@ -80,10 +84,10 @@ def _set_environment(session: Session, seat: Seat) -> None:
     os.environ["LOCAL_RANK"] = session.device.partition(":")[2] or str(seat.local_rank)
 
 
-def _store(seat: Seat) -> dist.Store:
+def _store(seat: Seat) -> Store:
     if seat.store:
-        return dist.PrefixStore(seat.rendezvous, dist.TCPStore(*seat.store, timeout=_NEVER))
-    store = dist.FileStore(seat.rendezvous, -1)
+        return dist.PrefixStore(seat.rendezvous, dist.TCPStore(*seat.store, timeout=_NEVER))  # type: ignore[attr-defined]
+    store = dist.FileStore(seat.rendezvous, -1)  # type: ignore[attr-defined]
     store.set_timeout(_NEVER)
     return store
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from multiprocessing.connection import Connection
 
 import torch
@@ -22,7 +23,7 @@ from kconform.verdict.oracle import CaseOracle
 from kconform.worker.channel import Message, receive, send, write_phase
 from kconform.worker.loading import LoadedBackend
 from kconform.worker.ranks.joining import Seat, start_rank
-from kconform.worker.ranks.steps import Steps
+from kconform.worker.ranks.steps import INAPPLICABLE_PROMISES, Steps
 
 
 class Member:
@@ -42,9 +43,16 @@ class Member:
             return outcome("unsupported", reason)
         assert isinstance(op, GroupOp)
         steps = Steps(kernel, op, self.rank, self._await_peers, self._report_trouble)
+        own, promised = steps.as_kernel(case, site.promises), (*kernel.promises, *site.promises)
         # A rank that has failed says so at once: its peers may be waiting for what it left out.
-        result = check_kernel(steps.as_kernel(case), oracle, share_case(case), site, repeat="after a pass")
+        result = check_kernel(
+            own, oracle, share_case(case), replace(site, promises=()), repeat="after a pass"
+        )
         result["message"] = with_plain_hints(result["message"])
+        reasons = {name: why for name, why in INAPPLICABLE_PROMISES.items() if name in promised}
+        if reasons and result["status"] == "passed":
+            result["promises"] = result.get("promises", {}) | dict.fromkeys(reasons, "not_applicable")
+            result["promise_notes"] = reasons
         if steps.raised_in:
             raised = "the forward raised"
             result["message"] = result["message"].replace(raised, f"step {steps.raised_in} raised", 1)

@@ -23,7 +23,7 @@ def merged(outcomes: Mapping[int, Outcome], raised_at: Mapping[int, float], plac
         result = outcomes[rank]
         check = CHECKS.index(result["check"]) if result["check"] else 0
         gravity = _GRAVITY.index(result["status"])
-        return result["message"] == CALLED_OFF, gravity, raised_at.get(rank, math.inf), check, rank
+        return result["message"].endswith(CALLED_OFF), gravity, raised_at.get(rank, math.inf), check, rank
 
     first = min(unhappy, key=precedence)
     result = outcomes[first].copy()

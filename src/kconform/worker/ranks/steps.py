@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
+import time
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
@@ -20,6 +22,12 @@ from kconform.contract.op import Arguments
 from kconform.contract.share import belongs_to, calls_of, everywhere, output_name
 
 CALLED_OFF = "another rank ended the case"
+INAPPLICABLE_PROMISES = {
+    "batch_invariant": "an op across ranks has no batch entry that one rank could run without its peers",
+    "graph_safe": "a graph holds one call of one process, and a case across ranks makes calls in several",
+}
+# Enough to change the order in which the ranks' messages arrive.
+_LATE_SECONDS = 0.005
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,10 +53,18 @@ class Steps:
         self._await_peers = await_peers
         self._report_trouble = report_trouble
         self._ended_by: BaseException | None = None
+        self._lateness: Iterator[bool] = itertools.repeat(False)
         self.raised_in: int | None = None
         """The step, from 1, in which the kernel raised."""
 
-    def as_kernel(self, case: Case) -> Kernel:
+    def as_kernel(self, case: Case, promises: Collection[str] = ()) -> Kernel:
+        """It promises what applies of the kernel's own promises and of `promises`."""
+        checked = tuple({*self._kernel.promises, *promises} - INAPPLICABLE_PROMISES.keys())
+        if "deterministic" in checked:
+            # Each rank in turn is the last to start a round.
+            ranks = range(self._op.group_size(case.shapes))
+            self._lateness = itertools.cycle(rank == self._rank for rank in ranks)
+
         @functools.wraps(self._kernel.function)
         def function(**arguments: Any) -> Any:
             return self._run(calls_of(self._rank, arguments))
@@ -56,7 +72,7 @@ class Steps:
         fields = {each.name: getattr(self._kernel, each.name) for each in dataclasses.fields(Kernel)}
         fields |= {
             "function": function,
-            "promises": (),
+            "promises": checked,
             "overwrites": tuple(everywhere(self._kernel.overwrites, case)),
         }
         return _RankKernel(**fields, rank=self._rank)
@@ -67,6 +83,8 @@ class Steps:
             self._ended_by = Unsupported(CALLED_OFF)
         if self._ended_by is not None:
             raise self._ended_by
+        if next(self._lateness):
+            time.sleep(_LATE_SECONDS)
         returned: list[Any] = []
         try:
             for arguments in calls:
