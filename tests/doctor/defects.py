@@ -41,12 +41,17 @@ def writes_to_a_copy_of_int32(copy=Tensor.copy_):
     Tensor.copy_ = lost
 
 
-def indexes_in_32_bits(put=Tensor.__setitem__, get=Tensor.__getitem__):
-    def wrapped(index):
-        return index % (1 << 32) if isinstance(index, Tensor) and _is_there(index, torch.int64) else index
+def has_32_bit_offsets(get=Tensor.__getitem__):
+    def wrapped(tensor, index):
+        if isinstance(index, slice) and index.start and _is_there(tensor, torch.uint8):
+            index = slice(start := index.start % (1 << 32), start + index.stop - index.start)
+        return get(tensor, index)
 
-    Tensor.__setitem__ = lambda tensor, index, values: put(tensor, wrapped(index), values)
-    Tensor.__getitem__ = lambda tensor, index: get(tensor, wrapped(index))
+    Tensor.__getitem__ = wrapped
+
+
+def clones_on_the_host():
+    torch.emu.fall_back_to_cpu(torch.ops.aten.clone.default)
 
 
 def clears_fresh_memory(empty=torch.empty):
@@ -109,7 +114,7 @@ def times_in_microseconds():
 
 
 def sums_nothing():
-    dist.all_reduce = lambda tensor: None
+    dist.all_reduce = lambda tensor, *_, **__: None
 
 
 def takes_one_process():

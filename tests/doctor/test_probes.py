@@ -15,7 +15,6 @@ backend = Backend({name!r}, "emu")
 
 @backend.setup
 def plant(session):
-    from kconform.checks.device import Device; Device._keep_busy = lambda self: torch.emu.stall()
     torch.emu.device_count = lambda: {devices}
     for defect in {defects!r}:
         getattr(_defects, defect)()
@@ -26,7 +25,7 @@ PLANTED = {
         "narrows_float64": ("copies", "failed", "float64: a copy to the device and back has other bits"),
         "ignores_strides_of_int8": ("views", "failed", "int8: contiguous() misreads a transposed view"),
         "writes_to_a_copy_of_int32": ("guards", "failed", "int32: a write in the operand was not seen"),
-        "indexes_in_32_bits": ("far rows", "failed", "is not where it was put"),
+        "has_32_bit_offsets": ("far rows", "failed", "is not where it was put"),
         "clears_fresh_memory": ("poisoning", "failed", "4,096 of 4,096 fresh bytes are not poisoned"),
         "counts_no_memory": ("memory", "failed", "0 more are in use"),
         "crashes_in_a_backward": ("gradients", "crashed", "SIGSEGV (Segmentation fault) in the probe"),
@@ -37,6 +36,7 @@ PLANTED = {
     },
     "second": {
         "takes_one_process": ("sharing", "failed", "the device is busy"),
+        "clones_on_the_host": ("views", "failed", "the work left the device"),
         "has_an_unknown_memory_error": ("memory", "failed", "not recognised in RuntimeError: status 0x17"),
         "loses_gradients": ("gradients", "failed", "no gradient arrives"),
         "runs_streams_in_order": ("streams", "failed", "never late"),
@@ -84,5 +84,6 @@ def test_a_probe_finds_its_defect_and_says_what_follows(examined, backend, defec
 def test_a_crash_or_a_hang_costs_one_probe(examined):
     probes = examined[1]
     failed = {name for name, each in probes["second"].items() if "consequence" in each}
-    assert failed == {probe for probe, _, _ in PLANTED["second"].values()}
+    # The probe of the guards clones too.
+    assert failed == {"guards", *(probe for probe, _, _ in PLANTED["second"].values())}
     assert "_defects.py" in probes["first"]["gradients"]["output"]

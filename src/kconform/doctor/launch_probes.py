@@ -38,7 +38,7 @@ def _gradients(device: Device, dtypes: Sequence[str]) -> str:
 
 
 def _streams(device: Device, dtypes: Sequence[str]) -> str:
-    if not hasattr(device.module, "Stream"):
+    if not device.has_streams:
         raise Unsupported(f"{device.type} has no streams")
     default, numbers = device.module.current_stream(), _numbers()
     x, was_late = device.send(numbers), False
@@ -46,11 +46,11 @@ def _streams(device: Device, dtypes: Sequence[str]) -> str:
         stray = device.send(torch.zeros_like(numbers))
         with device.side_stream():
             expect(device.module.current_stream() != default, "work stays on the default stream")
-            expect_values(device, x * 2, numbers * 2, "a result on a side stream is read before it is ready")
             # What a kernel does that ignores the current stream.
             with device.module.stream(default):
                 stray.add_(x)
             was_late |= not device.fetch(stray).any()
+            expect_values(device, x * 2, numbers * 2, "a result on a side stream is read before it is ready")
         with device.module.stream(device.module.Stream()):
             expect_values(device, stray, numbers, "synchronize() does not wait for every stream")
     expect(was_late, "a launch on the wrong stream was never late, though that stream was kept busy")

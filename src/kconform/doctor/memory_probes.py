@@ -9,7 +9,7 @@ import torch
 
 from kconform.backend import Unsupported
 from kconform.checks.buffers import Buffer
-from kconform.checks.device import Device
+from kconform.checks.device import Device, is_out_of_memory
 from kconform.checks.far_buffer import FarBuffer, far_bytes
 from kconform.contract.layouts import FAR, GUARD, NAMED_LAYOUTS, geometry
 from kconform.doctor.probe import Probe, ProbeFailed, described, expect, expect_values
@@ -57,8 +57,8 @@ def _copies(device: Device, dtype: torch.dtype) -> None:
         expect(device.holds(sent), f"a copy to {device.name} is on {sent.device}")
         expect(sent.dtype == dtype, f"a copy to the device is {sent.dtype}")
         expect_values(device, sent, first, "a copy to the device and back has other bits")
-        sent.copy_(device.send(second))
-        expect_values(device, sent, second, "a copy within the device has other bits")
+        device.write(sent, second)
+        expect_values(device, sent, second, "a copy into memory that is in use has other bits")
 
 
 def _views(device: Device, dtype: torch.dtype) -> None:
@@ -72,7 +72,7 @@ def _views(device: Device, dtype: torch.dtype) -> None:
 
 
 def _write_zero(device: Device, view: torch.Tensor, place: int) -> None:
-    view.as_strided((1,), (1,), place).copy_(device.send(torch.zeros(1, dtype=view.dtype)))
+    device.write(view.as_strided((1,), (1,), place), torch.zeros(1, dtype=view.dtype))
 
 
 def _expect_seen(device: Device, buffer: Buffer, places: dict[str, int]) -> None:
@@ -93,7 +93,10 @@ def _guards(device: Device, dtype: torch.dtype) -> None:
     shape = (4, 8)
     span = geometry(shape, "padded").length - 2 * GUARD
     places = {"in the operand": 0, "before its start": -1, "between rows": shape[1], "past its end": span}
-    _expect_seen(device, Buffer(_numbers(shape, dtype), "padded", device), places)
+    _expect_seen(device, buffer := Buffer(_numbers(shape, dtype), "padded", device), places)
+    with buffer.withheld():
+        pass
+    expect(not any(buffer.damage()), "a copy within the device changes the operand or its guard bands")
 
 
 def _far_rows(device: Device, dtypes: Sequence[str]) -> str:
@@ -107,7 +110,6 @@ def _far_rows(device: Device, dtypes: Sequence[str]) -> str:
     try:
         buffer = FarBuffer(values, device)
         view = buffer.tensor()
-        # Row by row, so that only the engine's own indexing has to reach that far.
         for number, row in enumerate(values):
             expect_values(device, view[number], row, f"row {number} is not where it was put")
         _expect_seen(device, buffer, {"past the last row": 2 * view.stride(0) + values.shape[1]})
@@ -135,10 +137,9 @@ def _accounting(device: Device, dtypes: Sequence[str]) -> str:
     expect(grown >= len(block), f"after an allocation of {len(block):,} bytes, {grown:,} more are in use")
     try:
         torch.empty(_TOO_MANY_BYTES, dtype=torch.uint8, device=device.name)
-    except torch.cuda.OutOfMemoryError:
-        return f"{before[1] / (1 << 30):,.1f} GiB; running out is recognised"
     except Exception as error:
-        raise ProbeFailed(f"running out of memory is not recognised in {described(error)}") from error
+        expect(is_out_of_memory(error), f"running out of memory is not recognised in {described(error)}")
+        return f"{before[1] / (1 << 30):,.1f} GiB; running out is recognised"
     raise ProbeFailed("an allocation far larger than the device was granted")
 
 

@@ -12,13 +12,14 @@ import torch.distributed as dist
 
 from kconform.backend import Unsupported, notes
 from kconform.checks.call import Call
-from kconform.checks.capability import MemoryNeeds, refusal
+from kconform.checks.capability import MemoryNeeds, refusal, refused_dtype
 from kconform.checks.examine import plan_calls
+from kconform.checks.fallback import fallback_warnings
 from kconform.checks.signature import Finding
 from kconform.contract.case import Case
 from kconform.contract.layouts import FAR
 from kconform.doctor import launch_probes, memory_probes
-from kconform.doctor.probe import described, expect, expect_values
+from kconform.doctor.probe import ProbeFailed, described, expect, expect_values
 from kconform.dtypes import ALL_DTYPES
 from kconform.results.records import Outcome, outcome
 from kconform.worker.channel import Message
@@ -28,12 +29,20 @@ PROBES = {probe.name: probe for probe in (*memory_probes.PROBES, *launch_probes.
 _OPERAND_DTYPES = (*ALL_DTYPES, "float8_e4m3fn")
 
 
-class _ServerWithoutCanaries(Server):
+class _DoctorServer(Server):
     def _harm_done(self, case: Case, passed: Outcome) -> str | None:
+        """Nothing is judged here, so there is no passing call to repeat."""
         return None
 
+    def _aftermath(self) -> str | None:
+        """What went wrong without an exception."""
+        if fault := self._site.device.fault():
+            return f"afterwards, the device {fault}"
+        warnings = fallback_warnings(self._printed()) if self._site.forbids_fallback else ()
+        return f"the work left the device: {warnings[0]}" if warnings else None
 
-class ProbeServer(_ServerWithoutCanaries):
+
+class ProbeServer(_DoctorServer):
     """Runs the probe that each case names. As a rank of a group, it probes the collectives."""
 
     def _check(self, case: Case) -> Outcome:
@@ -42,8 +51,8 @@ class ProbeServer(_ServerWithoutCanaries):
         try:
             with self._watch("forward"):
                 seen = self._collectives() if self._member else PROBES[case.name].experiment(device, dtypes)
-                fault = device.fault()
-                expect(not fault, f"afterwards, the device {fault}")
+                if trouble := self._aftermath():
+                    raise ProbeFailed(trouble)
         except Unsupported as error:
             return outcome("unsupported", str(error))
         except Exception as error:
@@ -61,7 +70,7 @@ class ProbeServer(_ServerWithoutCanaries):
         return self._session.collectives
 
 
-class SurveyServer(_ServerWithoutCanaries):
+class SurveyServer(_DoctorServer):
     """Calls the kernel once and judges nothing, to learn which assumptions a case rests on."""
 
     def run(self, request: Message) -> Message:
@@ -73,18 +82,20 @@ class SurveyServer(_ServerWithoutCanaries):
             return super()._check(case)
         kernel, oracle, device = self._kernel(case), self._oracle(case), self._site.device
         inputs = oracle.inputs
-        if reason := refusal(kernel, inputs.op, case, inputs.described):
+        lacking = refused_dtype(self._session.refused_dtypes, inputs.op, case)
+        if reason := lacking or refusal(kernel, inputs.op, case, inputs.described):
             return outcome("unsupported", reason)
         plan = replace(plan_calls(kernel, inputs, case), other=None)
         far = next((name for name, layout in case.layouts.items() if layout == FAR), None)
         memory = MemoryNeeds(inputs, plan.copies, case.backward, device, far)
         if reason := memory.refusal():
             return outcome("unsupported", reason)
-        call = Call(kernel, plan, replace(self._site, too_large=memory.excuse)).load(oracle.arguments())
+        call = Call(kernel, plan, replace(self._site, too_large=memory.excuse))
         result = outcome("unsupported")
         try:
+            memory.make_room()
             with memory.limited():
-                call.forward()
+                call.load(oracle.arguments()).forward()
                 result = outcome("passed")
                 if plan.differentiable:
                     call.backward()
@@ -92,7 +103,7 @@ class SurveyServer(_ServerWithoutCanaries):
             pass
         except Finding as finding:
             return outcome("failed", finding.message, finding.check)
-        return outcome("failed", fault, "raised") if (fault := device.fault()) else result
+        return outcome("failed", trouble, "raised") if (trouble := self._aftermath()) else result
 
 
 def _note_down(journal: str, assumption: str) -> None:

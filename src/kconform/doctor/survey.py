@@ -16,7 +16,7 @@ from kconform.contract.case import Case
 from kconform.doctor.servers import SurveyServer
 from kconform.doctor.variety import varied
 from kconform.doctor.workers import placed, start
-from kconform.results.records import FINDINGS, Status
+from kconform.results.records import FINDINGS
 from kconform.run.request import Request
 from kconform.run.runner import BackendRunner
 from kconform.worker.channel import Message
@@ -65,12 +65,13 @@ class Survey:
                 if time.monotonic() > deadline or "unavailable" in runner.info:
                     return
                 if deaths[case.op] < _MOST_DEATHS:
-                    status = self._call(runner, case, Path(folder, "journal"))
-                    deaths[case.op] += status in ("crashed", "timeout", "not_run")
+                    deaths[case.op] += not self._survives(runner, case, Path(folder, "journal"))
 
-    def _call(self, runner: BackendRunner, case: Case, journal: Path) -> Status:
+    def _survives(self, runner: BackendRunner, case: Case, journal: Path) -> bool:
+        """Notes what the call rests on, and says whether its worker can go on."""
         journal.write_bytes(b"")
-        status = runner.attempt(case, self._request.options.timeout, journal=str(journal))[0]["status"]
+        seen, replies = runner.attempt(case, self._request.options.timeout, journal=str(journal))
+        status = seen["status"]
         self.tried += 1
         if status != "unsupported":
             stated = [json.loads(line) for line in journal.read_bytes().splitlines()]
@@ -78,7 +79,8 @@ class Survey:
                 self.places[case.op, text].add((file, line))
             texts = frozenset(text for text, _, _ in stated)
             self.sightings[case.op].append(Sighting(case, texts, status in FINDINGS))
-        return status
+        is_lost = not replies or any(each["poisoned"] or each["spent"] for each in replies)
+        return not (is_lost and status in FINDINGS)
 
 
 def _in_turns(cases: Iterable[Case], most: int | None = None) -> Iterator[Case]:
