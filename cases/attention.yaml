@@ -276,6 +276,13 @@ cases:
     shapes: {batch: 1, heads: 2, seq_q: 20, seq_k: 6, head_dim: 16}
     params: {window_left: [2, 100], window_right: [8, 100]}
 
+  # With nothing to attend to, the queries must not reach the result, however large their sum is.
+  - name: no_keys
+    shapes: {batch: 1, heads: 16, seq_q: 32, seq_k: 0, head_dim: 64}
+    params: {shift: 120}
+    dtypes: float16
+    backward: false
+
   - name: spread
     tags: spread
     shapes: &spread {batch: 3, heads: 4, kv_heads: 2, seq_q: 13, seq_k: 21, head_dim: 16}

@@ -52,6 +52,8 @@ def taken(x: Tensor, y: Tensor) -> Tensor | None:
 
 def resized(x: Tensor, size: Sequence[int], chosen: Tensor | None) -> Tensor:
     indices = map(sources, x.shape[2:], size) if chosen is None else chosen.split(list(size))
-    for axis, index in enumerate(indices, 2):
-        x = x.index_select(axis, index)
-    return x
+    # In one step, since a kernel adds up the gradients of all of a pixel's copies in one sum.
+    pixels = torch.arange(x.shape[2:].numel()).view(x.shape[2:])
+    for axis, index in enumerate(indices):
+        pixels = pixels.index_select(axis, index)
+    return x.flatten(2).index_select(2, pixels.flatten()).unflatten(2, pixels.shape)

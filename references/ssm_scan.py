@@ -84,4 +84,6 @@ def scan(
     return torch.stack(outputs) if outputs else drive, torch.stack(final_states)
 
 
-op.rounding(with_steps(ssm_scan, step_sizes=rounding.step_sizes, scan=rounding.scan))
+op.rounding(
+    rounding.steps_applied_last(with_steps(ssm_scan, step_sizes=rounding.step_sizes, scan=rounding.scan))
+)

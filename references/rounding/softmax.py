@@ -13,6 +13,9 @@ from kconform.contract import estimating, in_float32, rounding_error
 
 from .._scores import ROUNDABLE_LOGIT
 
+# From here on, a rounding of a bfloat16 score changes its weight by more than a factor of e.
+_HUGE_SCORE = 256
+
 
 def probabilities(scores: Tensor) -> Tensor:
     if not scores.shape[-1]:
@@ -61,4 +64,20 @@ def softmax(x: Tensor, scale: float = 1.0, mask: Tensor | None = None) -> Tensor
     with in_float32() if scale == 1 else nullcontext():
         scores = x * scale
     y: Tensor = _Softmax.apply(scores if mask is None else scores.where(mask, -math.inf))  # type: ignore[no-untyped-call]
+    if y.requires_grad and y.numel():
+        return _with_ties(y, x, scale, mask)
     return y
+
+
+def _with_ties(y: Tensor, x: Tensor, scale: float, mask: Tensor | None) -> Tensor:
+    """Noise gives all the weight to one of several huge, equal scores. A kernel shares it among them."""
+    signed = (x.detach() if scale > 0 else -x.detach()).masked_fill(
+        torch.tensor(False) if mask is None else ~mask, -math.inf
+    )
+    top = signed.amax(-1, keepdim=True)
+    tied = (signed == top) & top.isfinite() & (top.abs() * abs(scale) > _HUGE_SCORE)
+    if not tied.any():
+        return y
+    error = rounding_error(tied.to(x.dtype) * (2 * scale) / tied.sum(-1, keepdim=True).clamp_min(1))
+    with in_float32():
+        return y + (x - x.detach()).where(tied, 0) * error

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -33,7 +36,41 @@ def _pass_states(added: Tensor, decay: Tensor, counts: Tensor, initial: Tensor) 
     return _state_space_chunks.pass_states(added, decay * (1 + drift), counts, initial)
 
 
-_in_chunks = with_steps(_state_space_chunks.in_chunks, pass_states=_pass_states)
+_products = with_steps(_state_space_chunks.in_chunks, pass_states=_pass_states)
+
+
+def _in_chunks(
+    drive: Tensor, log_decay: Tensor, b: Tensor, c: Tensor, *rest: Tensor
+) -> tuple[Tensor, Tensor]:
+    y, final_state = _products(drive, log_decay, b, c, *rest)
+    with in_float32():
+        # Where a token reads its own write from the state, b·c is rounded anew for each channel.
+        with estimating():
+            terms = torch.linalg.vector_norm(b.detach() * c.detach(), dim=-1, keepdim=True)
+        return y.addcmul(rounding_error(2 * terms.expand_as(drive)), drive), final_state
+
+
+def steps_applied_last(model: Callable[..., tuple[Tensor, Tensor]]) -> Callable[..., tuple[Tensor, Tensor]]:
+    """A kernel may store dy·x, where it may underflow, and only then multiply it by the step."""
+
+    @wraps(model)
+    def with_underflow(**arguments: Any) -> tuple[Tensor, Tensor]:
+        b, c = arguments["b"], arguments["c"]
+        if b.requires_grad and b.numel():
+            with torch.no_grad(), in_float32(), estimating():
+                step = _state_space.step_sizes(
+                    arguments["dt"], arguments.get("dt_bias"), arguments.get("softplus", False)
+                )
+                step = torch.linalg.vector_norm(step.unflatten(1, (b.shape[1], -1)), dim=-1, keepdim=True)
+                reaches = {"b": 2 * step * c.abs().amax(0), "c": 2 * (step * b.abs()).amax(0)}
+            for name, reach in reaches.items():
+                arguments[name] = arguments[name].view_as(b)
+                arguments[name].register_hook(
+                    partial(torch.add, other=rounding_error(torch.zeros_like(b)) * reach)
+                )
+        return model(**arguments)
+
+    return with_underflow
 
 
 def scan(
