@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -168,7 +169,7 @@ def _pairs_per_channel(q: Tensor, reading: Tensor, writing: Tensor, sums: Tensor
 
 
 def terms_of_decay_gradient(
-    results: Mapping[str, Tensor], q: Tensor, k: Tensor, g: Tensor, cu_seqlens: Tensor, **arguments: object
+    results: Mapping[str, Tensor], q: Tensor, k: Tensor, g: Tensor, cu_seqlens: Tensor, **arguments: Any
 ) -> dict[str, Tensor]:
     """grad g sums q·dq - k·dk over a chunk, which may begin anywhere in the sequence."""
     if "grad g" not in results or not len(g):
@@ -176,6 +177,12 @@ def terms_of_decay_gradient(
     squares = (results["grad q"] * q).square() + (results["grad k"] * k).square()
     group = g.shape[1] // q.shape[1]
     squares = (squares if g.dim() == 3 else squares.sum(-1)).repeat_interleave(group, 1) / group
+    if arguments.get("normalize_qk") and q.shape[-1] == 1:
+        # Normalising one channel leaves q and k no gradient, and the terms are as large as ever.
+        own = (results["grad beta"] * arguments["beta"]).square() + (
+            results["grad v"] * arguments["v"]
+        ).square().sum(-1)
+        squares = squares + own.view(*own.shape, *[1] * (g.dim() - 2))
     padded, real = side_by_side(squares, cu_seqlens)
     totals, place = torch.cat([padded[:, :1] * 0, padded], 1).cumsum(1), torch.arange(real.shape[1])
     nearby = totals[:, (place + CHUNK).clamp_max(len(place))] - totals[:, (place - CHUNK).clamp_min(0)]

@@ -60,8 +60,9 @@ class CaseInputs:
 
     @property
     def may_repeat_terms(self) -> bool:
-        """Whether some sum may have a few terms many times over."""
-        return bool(self._expanded) or self.settings.profile.special_rows == "flat"
+        """Whether some sum may have a few terms many times over, or nearly so."""
+        values = self.settings.profile
+        return bool(self._expanded or values.offset_exponent) or values.special_rows == "flat"
 
     @property
     def is_degenerate(self) -> bool:

@@ -20,6 +20,8 @@ from kconform.noise.precision import FLUSHED
 _SUM_GROWTH = 0.5
 # From this many terms on, roundings that all go one way can outgrow that.
 _ABSORBING_LENGTH = 64
+# This many terms may be added to one address in the result's own dtype.
+_FEW_ATOMICS = 12
 # Past this many multiplications, the size of a product's terms is estimated from norms.
 _EXACT_TERMS_WORK = 1 << 27
 # Up to this many, they are listed one by one where they may repeat.
@@ -154,7 +156,10 @@ def scatter_add(
     # A term that arrives alone is only moved.
     if not (summed := counts > 1).any():
         return
-    units = counts.mul_((_SUM_GROWTH * noise.accumulator_unit) ** 2).add_(noise.precision.unit**2).sqrt_()
+    stored = (
+        (counts / 4).clamp_min_(1).masked_fill_(counts > _FEW_ATOMICS + 1, 1).mul_(noise.precision.unit**2)
+    )
+    units = counts.mul_((_SUM_GROWTH * noise.accumulator_unit) ** 2).add_(stored).sqrt_()
     size = x.square().scatter_add_(dim, index, terms.square()).addcmul_(result, result).sqrt_()
     lost = torch.zeros_like(x).scatter_add_(dim, index, _absorbed(noise, terms, result.gather(dim, index)))
     noise.add(result, size.mul_(units).hypot_(lost).mul_(summed))
