@@ -21,7 +21,6 @@ from kconform.worker.hosts.link import HostLost
 from kconform.worker.hosts.meeting import await_first_host, call_agent, open_store
 from kconform.worker.hosts.remote import FirstHost
 from kconform.worker.hosts.torchrun import Job
-from workspace import wait_until
 
 
 class Trap:
@@ -42,8 +41,12 @@ def job():
     del store
 
 
-def serve(job):
-    return Agent(*await_first_host(job), job.store).serve(Offer({"refused": "nothing to offer"}))
+def serve(job, offer=None, links=None):
+    link, silence = await_first_host(job)
+    if links is not None:
+        links.append(link)
+    with closing(link):
+        return Agent(link, silence, job.store).serve(offer or Offer({"refused": "nothing to offer"}))
 
 
 def test_strangers_are_turned_away_and_the_port_closes_after_the_first_host(job, tmp_path):
@@ -112,13 +115,11 @@ def joined(job, lab, offer):
         ThreadPoolExecutor() as pool,
         closing(BackendRunner(request.suites, "acme", request.options)) as runner,
     ):
-        pool.submit(first.meet)
-        link, silence = await_first_host(job)
-        pool.submit(Agent(link, silence, job.store).serve, offer)
-        wait_until(lambda: first.others)
+        pool.submit(serve, job, offer, links := [])
+        first.meet()
         try:
             accept_offer(first.others[0], request, cases, {"acme": runner.info})
-            yield runner, link
+            yield runner, links[0]
         finally:
             first.finish(0)
 

@@ -1,6 +1,10 @@
 """When groups start and end, and who is blamed if they cannot."""
 
+import itertools
+
 import pytest
+
+from kconform.search.case_queue import CaseQueue
 
 # Stands in for a library that binds one port on each device when its communicator is first used.
 ONE_PORT = """
@@ -56,6 +60,15 @@ def test_one_group_has_the_devices_at_a_time_and_none_starts_twice(workspace, pr
     starts = (workspace.root / "starts").read_text().splitlines()
     assert {"one 2", "one 3", "two 2", "two 3"} == set(starts)
     assert len(starts) <= (8 if processes else 4)
+
+
+def test_a_search_changes_the_size_of_its_group_seldom_and_loses_no_case(lab):
+    cases, queue = [lab.case(ranks=2), lab.case(ranks=3)] * 50, CaseQueue()
+    for case in cases:
+        queue.add(case, case.shapes["ranks"])
+    queue.release_all()
+    sizes = [case.shapes["ranks"] for case in queue.due]
+    assert sorted(sizes) == [2] * 50 + [3] * 50 and len(list(itertools.groupby(sizes))) <= 4
 
 
 FAILING_AT_FIRST = """

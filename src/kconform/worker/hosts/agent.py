@@ -36,7 +36,7 @@ class Agent:
         link.listen(silence, self._inbox.put)
 
     def serve(self, offer: Offer) -> int:
-        """Gives the run's exit code. Raises HostLost if the first host is lost before it has told that."""
+        """Gives the run's exit code, or raises HostLost. The link stays open until this process ends."""
         try:
             while True:
                 ranks = [rank.connection for rank in self._ranks.values()]
@@ -55,7 +55,6 @@ class Agent:
         finally:
             for rank in self._ranks.values():
                 rank.close()
-            self._link.close()
 
     def _pass_on_news(self) -> None:
         for number, rank in list(self._ranks.items()):

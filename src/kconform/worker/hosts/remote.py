@@ -45,7 +45,7 @@ class FirstHost:
         for host in self.others:
             host.link.send({"do": "finish", "exit_code": exit_code})
         for host in self.others:
-            # An agent hangs up once its ranks are gone.
+            # Agents end first: their torchrun needs the store, which ends with this host's.
             host.link.ended.wait(self._silence)
             host.link.close()
 

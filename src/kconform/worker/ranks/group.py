@@ -38,6 +38,7 @@ class Group:
         self._placement, self._settings = placement, placement.settings
         self.timeout = timeout
         self._printed = ""
+        self._next_look = 0.0
         self._resources = ExitStack()
         self._ranks: list[Rank] = []
 
@@ -117,10 +118,10 @@ class Group:
                 while ready:
                     self._ranks[ready.pop()].release(go=not replies)
             busy = [rank for rank in range(len(self._ranks)) if rank not in replies and rank not in ready]
-            stranded = all(self._ranks[rank].phase()[0] in KERNEL_PHASES for rank in busy)
-            if stranded and time.monotonic() > given_up_at + _GRACE_SECONDS:
-                break
-            if given_up_at == math.inf or not stranded:
+            if given_up_at < math.inf and all(self._ranks[rank].phase()[0] in KERNEL_PHASES for rank in busy):
+                if time.monotonic() > given_up_at + _GRACE_SECONDS:
+                    break
+            else:
                 self._keep_deadline(busy)
         return replies, raised_at
 
@@ -150,6 +151,10 @@ class Group:
         return messages
 
     def _keep_deadline(self, busy: Sequence[int]) -> None:
+        # Not after every message: the phase of another host's rank costs a round trip.
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + POLL_SECONDS
         for rank in busy:
             phase, lasted = self._ranks[rank].phase()
             least = self._settings.start_seconds if phase == "starting" else time_limit(phase, 0)
