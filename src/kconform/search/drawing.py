@@ -137,6 +137,8 @@ class Drawer:
         case = replace(case, backward=backward, seed=self._draw.randrange(1, 1 << 31), final_limits=False)
         if (sized := self._sized(case, wanted, boldness, budget)) is None:
             return None
+        if after and self._is_larger(replace(sized, params={**params, **after}), budget):
+            sized = replace(sized, after={})
         settings = sized.settings()
         described = op.describe(settings)
         if not set(options_set(op, described)) <= set(self._taken.arguments):
@@ -158,6 +160,11 @@ class Drawer:
             return None
         has_all = all(self.factors.level(case, key) == each for key, each in wanted.items())
         return case.changed(op) if has_all and self.factors.row(case) else None
+
+    def _is_larger(self, case: Case, budget: int) -> bool:
+        """An option, such as a rank, can bring in an axis that cost nothing before."""
+        settings = case.settings()
+        return not self._op.objection(settings) and case.cost(footprint(self._op, settings)) > budget
 
     def _any(self, key: Key, most: int | None = None) -> Any:
         levels = self.factors.levels[key]
