@@ -56,4 +56,4 @@ def resized(x: Tensor, size: Sequence[int], chosen: Tensor | None) -> Tensor:
     pixels = torch.arange(x.shape[2:].numel()).view(x.shape[2:])
     for axis, index in enumerate(indices):
         pixels = pixels.index_select(axis, index)
-    return x.flatten(2).index_select(2, pixels.flatten()).unflatten(2, pixels.shape)
+    return x.flatten(2).index_select(2, pixels.flatten()).view(*x.shape[:2], *pixels.shape)

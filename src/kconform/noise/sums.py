@@ -38,7 +38,7 @@ def _absorbed(noise: Noise, terms: Tensor, totals: Tensor) -> Tensor:
     if not noise.earlier_binades:
         return (terms / place).round_().mul_(place).sub_(terms)
     # A term may happen to fit this place and not the smaller ones that the sum passes through.
-    scaled, size = terms * 2**noise.earlier_binades, terms.abs()
+    scaled, size = terms * (1 << noise.earlier_binades), terms.abs()
     return (scaled / place).round_().mul_(place).sub_(scaled).clamp_(-size, size)
 
 
