@@ -27,6 +27,7 @@ def examined(doctor, tmp_path_factory):
     [
         ("mode true", "confirmed", "4 cases passed, in float16 and float32"),
         ("every case rests on this", "confirmed", "passed"),
+        ("an op's own judge passes this", "confirmed", "1 case passed"),
         ("mode false", "in doubt", "4 of 4 cases that rest on it failed"),
         ("mode fatal", "in doubt", "1 of 1 case"),
         ("mode twins", "in doubt", "4 of 4"),
@@ -52,9 +53,9 @@ def test_the_file_holds_the_evidence_and_calls_that_raised(examined):
     [doubted] = [each for each in backend["assumptions"] if each["text"] == "mode false"]
     assert {statuses[case] for case in doubted["failed"]} == {"failed"}
     assert {statuses[case] for case in doubted["controls"]} == {"passed"}
-    assert doubted["stated_at"][0].endswith("assuming.py:19") and len(backend["assumptions"]) == 11
+    assert doubted["stated_at"][0].endswith("assuming.py:20") and len(backend["assumptions"]) == 12
     assert any("unexpected keyword" in each["message"] for each in backend["results"])
-    assert record["complete"] and backend["survey"] == {"cases": 27, "called": 27}
+    assert record["complete"] and backend["survey"] == {"cases": 28, "called": 28}
     assert "kconform repro --backend assuming" in printed
 
 

@@ -21,7 +21,7 @@ from kconform.suite.discovery import Suites
 from kconform.suite.selection import Selection
 from kconform.worker.process import ask_once
 
-_MINUTES = 3
+_MINUTES = 4
 _HELP = {
     "--backend": "Repeatable. Default: every backend, or with --deep the accelerator found.",
     "--device": "Device, such as cuda:1. With --deep, a list names the devices for groups of ranks.",

@@ -6,12 +6,12 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice
 from typing import Literal, TypedDict
 
 from kconform.contract.case import Case
 from kconform.doctor.survey import Survey
-from kconform.doctor.variety import nearest, varied
+from kconform.doctor.variety import in_turns, nearest, varied
 from kconform.results.records import Result
 from kconform.text import count, listed
 
@@ -44,18 +44,16 @@ class Experiments:
         self._chosen: dict[tuple[str, str], list[Case]] = {}
 
     def run(self, seconds: float) -> None:
-        """The assumptions take turns, so that each has some evidence whenever time runs out."""
         series = [self._series(op, text) for op, text in self._survey.places]
         series += map(self._troubles, self._survey.sightings)
         deadline = None
-        for one_of_each in zip_longest(*series):
-            for case in filter(None, one_of_each):
-                if deadline and time.monotonic() > deadline:
-                    return
-                if case.id not in self.results:
-                    self.results[case.id] = self._judge(case)
-                # From here, since the first case also starts the worker.
-                deadline = deadline or time.monotonic() + seconds
+        for case in in_turns(series):
+            if deadline and time.monotonic() > deadline:
+                return
+            if case.id not in self.results:
+                self.results[case.id] = self._judge(case)
+            # From here, since the first case also starts the worker.
+            deadline = deadline or time.monotonic() + seconds
 
     def settled(self) -> Iterator[Assumption]:
         for op, text in self._survey.places:
@@ -78,9 +76,12 @@ class Experiments:
         """The cases to run. Each has its result by the time that the next is asked for."""
         resting = [each for each in self._survey.sightings[op] if text in each.assumptions]
         troubled = islice(varied(each.case for each in resting if each.went_wrong), _ENOUGH_FAILURES)
-        others = varied(each.case for each in resting if not each.went_wrong)
+        sound = [each for each in resting if not each.went_wrong]
+        quick, slow = (
+            varied(each.case for each in sound if each.is_slow == is_slow) for is_slow in (False, True)
+        )
         passes = failures = 0
-        for case in islice(chain(troubled, others), _MOST_CASES):
+        for case in islice(chain(troubled, quick, slow), _MOST_CASES):
             yield case
             passes += self._is_telling(case)
             if self._has_failed(case) and failures < _ENOUGH_FAILURES:
@@ -157,5 +158,7 @@ class Experiments:
         if self._status(case) not in ("passed", "xpassed"):
             return False
         result = self.results[case.id]
-        has_elements = any(math.prod(each["shape"]) for each in result.get("outputs", ()))
+        # What an op's own judge has passed comes with no figures.
+        shapes = [each["shape"] for each in result.get("outputs", ())] or [list(case.shapes.values())]
+        has_elements = any(map(math.prod, shapes))
         return has_elements and not any(key in result for key in ("weak", "lenient", "backward_declined"))

@@ -21,13 +21,17 @@ class Statement:
 def statements_in(files: Iterable[str]) -> list[Statement]:
     found = []
     for file in files:
-        nodes = list(ast.walk(ast.parse(Path(file).read_bytes())))
+        nodes = list(ast.walk(tree := ast.parse(Path(file).read_bytes())))
         imported = (node for node in nodes if isinstance(node, ast.alias) and node.name == assume.__name__)
         names = {assume.__name__, *(node.asname for node in imported)}
+        constants = {
+            ast.unparse(node.targets[0]): node.value for node in tree.body if isinstance(node, ast.Assign)
+        }
         for node in nodes:
             if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in names:
                 lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
-                found.append(Statement(file, lines, _text(node.args[0] if node.args else node)))
+                argument = node.args[0] if node.args else node
+                found.append(Statement(file, lines, _text(constants.get(ast.unparse(argument), argument))))
     return sorted(found, key=lambda each: (each.file, each.lines.start))
 
 

@@ -9,12 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice, zip_longest
 from pathlib import Path
 
 from kconform.contract.case import Case
 from kconform.doctor.servers import SurveyServer
-from kconform.doctor.variety import varied
+from kconform.doctor.variety import grouped, in_turns, varied
 from kconform.doctor.workers import placed, start
 from kconform.results.records import FINDINGS
 from kconform.run.request import Request
@@ -24,6 +23,8 @@ from kconform.worker.ranks.placement import Placement
 
 # Each death costs a restart, or a whole timeout.
 _MOST_DEATHS = 3
+# Judging a case takes many times as long as this one call.
+_SLOW_SECONDS = 0.1
 # Ranks must keep in step, so their cases are checked in full.
 _CASES_OF_A_GROUP_OP, _SHARE_OF_GROUPS = 24, 0.25
 
@@ -35,6 +36,7 @@ class Sighting:
     case: Case
     assumptions: frozenset[str]
     went_wrong: bool
+    is_slow: bool
 
 
 class Survey:
@@ -52,9 +54,9 @@ class Survey:
         alone, in_pairs = ([c for c, size in zip(cases, sizes, strict=True) if size == n] for n in (0, 2))
         pair = placed(self._request, info, 2)
         if in_pairs and len(pair) == 2:
-            self._visit(_in_turns(in_pairs, _CASES_OF_A_GROUP_OP), pair, seconds * _SHARE_OF_GROUPS)
+            self._visit(_op_by_op(in_pairs, _CASES_OF_A_GROUP_OP), pair, seconds * _SHARE_OF_GROUPS)
         if alone:
-            self._visit(_in_turns(alone), None, seconds)
+            self._visit(_op_by_op(alone), None, seconds)
 
     def _visit(self, cases: Iterable[Case], ranks: Placement | None, seconds: float) -> None:
         runner = start(self._request, self._backend, SurveyServer, ranks)
@@ -78,15 +80,11 @@ class Survey:
             for text, file, line in stated:
                 self.places[case.op, text].add((file, line))
             texts = frozenset(text for text, _, _ in stated)
-            self.sightings[case.op].append(Sighting(case, texts, status in FINDINGS))
+            is_slow = seen.get("seconds", 0) > _SLOW_SECONDS
+            self.sightings[case.op].append(Sighting(case, texts, status in FINDINGS, is_slow))
         is_lost = not replies or any(each["poisoned"] or each["spent"] for each in replies)
         return not (is_lost and status in FINDINGS)
 
 
-def _in_turns(cases: Iterable[Case], most: int | None = None) -> Iterator[Case]:
-    """One of each op in turn, so that every op has been met whenever time runs out."""
-    by_op: dict[str, list[Case]] = defaultdict(list)
-    for case in cases:
-        by_op[case.op].append(case)
-    for one_of_each in islice(zip_longest(*map(varied, by_op.values())), most):
-        yield from filter(None, one_of_each)
+def _op_by_op(cases: Iterable[Case], most: int | None = None) -> Iterator[Case]:
+    return in_turns(map(varied, grouped(cases, lambda case: case.op)), most)

@@ -7,13 +7,14 @@ from kconform import Backend, Unsupported, assume
 
 backend = Backend("assuming")
 WRONG = ("false", "twins", "listed")
+DECLINED = "a declined case shows nothing"
 
 
 @backend.kernel("double")
 def double(x, mode):
     assume("every case rests on this")
     if mode == "declined":
-        assume("a declined case shows nothing")
+        assume(DECLINED)
         raise Unsupported("declined")
     if mode != "plain":
         kconform.assume(f"mode {mode}")
@@ -30,6 +31,8 @@ def double(x, mode):
 def twice(x, mode):
     if mode == "odd":
         assume("the kernel's own fault hides this")
+    if mode == "true":
+        assume("an op's own judge passes this")
     if mode == "raises":
         raise TypeError("unexpected keyword")
     return x * (3 if x.shape[1] % 2 else 2)
