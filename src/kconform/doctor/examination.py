@@ -101,7 +101,8 @@ class Examination:
 
     def _not_met(self, survey: Survey, sources: Sequence[str]) -> Iterator[Assumption]:
         met = {place for places in survey.places.values() for place in places}
-        for each in statements_in(sources):
+        # A file does not say which op an assumption is about.
+        for each in statements_in(() if self._ops else sources):
             if not any((each.file, line) in met for line in each.lines):
                 yield {
                     "standing": "not met",
