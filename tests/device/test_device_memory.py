@@ -61,7 +61,6 @@ OUT_OF_MEMORY = {
     ),
     "driver": ("raise RuntimeError('CUDA error: out of memory')", False),
 }
-ROOM = {"roomy": 1 << 36, "crowded": 1 << 28}
 DECLINING = """
     @backend.kernel("scaled_linear")
     def scaled_linear(x, weight, x_scale, weight_scale, out_dtype, bias):
@@ -70,13 +69,10 @@ DECLINING = """
 COMPUTING = DECLINING.replace('raise Unsupported(f"no {x.dtype}")', "return x.to(out_dtype)")
 BACKENDS = {
     **{
-        f"{room}_{form}": [
-            setup(f"torch.emu.limit_memory({size}, {plain})"),
-            linear(f"if x.shape[1] == 90: {line}"),
-        ]
-        for room, size in ROOM.items()
+        form: [setup(f"torch.emu.limit_memory(1 << 28, {plain})"), linear(f"if x.shape[1] == 90: {line}")]
         for form, (line, plain) in OUT_OF_MEMORY.items()
     },
+    "roomy": [linear(f"if x.shape[1] == 90: {GREEDY}"), norm("at")],
     "crowded_other_error": [setup("torch.emu.limit_memory(1 << 28)"), linear("assert x.shape[1] != 90")],
     "no_room_for_operands": [setup("torch.emu.limit_memory(16 << 20, True)"), linear()],
     "hoarding": [
@@ -90,7 +86,6 @@ BACKENDS = {
             "scratch.zero_(), y.zero_()",
         )
     ],
-    "wide_offsets": [norm("at")],
     "wrapping_offsets": [norm("at % 2**32")],
     "small_device": [setup("torch.emu.limit_memory(8 << 30)"), norm("at")],
     "declining_float8": [setup("torch.emu.lack_float8()"), DECLINING],
@@ -111,9 +106,12 @@ def results(module_workspace):
 
 
 @pytest.mark.parametrize("form", OUT_OF_MEMORY)
-def test_running_out_of_memory_is_the_kernel_s_fault_only_if_there_was_room(results, form):
-    assert_only(results[f"roomy_{form}"], ["medium"], "failed", "raised")
-    assert_only(results[f"crowded_{form}"], ["medium"], "unsupported", None, "too large for the device")
+def test_running_out_of_memory_is_excused_on_a_crowded_device(results, form):
+    assert_only(results[form], ["medium"], "unsupported", None, "too large for the device")
+
+
+def test_it_is_the_kernel_s_fault_where_there_was_room(results):
+    assert_only(results["roomy"], ["medium"], "failed", "raised", "out of memory")
 
 
 def test_little_room_excuses_no_other_error(results):
@@ -131,7 +129,7 @@ def test_fresh_memory_of_a_result_s_size_holds_nan(results):
 
 
 def test_far_rows_show_offsets_that_wrap_round(results):
-    assert results["wide_offsets"]["far"]["status"] == "passed"
+    assert results["roomy"]["far"]["status"] == "passed"
     assert_only(results["wrapping_offsets"], ["far"], "failed", "values", "got nan")
     assert_only(results["small_device"], ["far"], "unsupported", None, "over half of its free memory")
 

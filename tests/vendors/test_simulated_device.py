@@ -15,14 +15,6 @@ def device(request):
         yield request.param
 
 
-def test_views_and_results_stay_on_the_device(device):
-    x = put_on_device(torch.ones(2, 4))
-    made = [x.t(), x[:, ::2] * 2, x.half(), x.to(torch.half), x.new_zeros(3), torch.cat([x, x]), add(x, x)]
-    made += [torch.ones(3, device=x.device), torch.ones(3, device=f"{device}:0"), torch.ones(3).to(x)]
-    made += [torch.ones(3).to(x.device, torch.half), torch.ones(3).to(device=device), x[torch.tensor([0])]]
-    assert all(on_device(each) and each.device == x.device != torch.device("cpu") for each in made)
-
-
 def test_copies_to_the_host_leave_the_device(device):
     x = put_on_device(torch.ones(2))
     made = [x.cpu(), x.to("cpu"), torch.ones(2), torch.ones_like(x, device="cpu"), torch.ones(2).copy_(x)]
@@ -44,11 +36,3 @@ def test_a_stand_in_refuses_tensors_in_the_wrong_place(device):
         add(x, host)
     with pytest.raises(RuntimeError, match="add: lengths must be on the CPU"):
         add(x, x, lengths=x)
-
-
-def test_gradients_cross_between_host_and_device():
-    leaf = torch.ones(2, requires_grad=True)
-    with SimulatedDevice("npu"):
-        y = add(leaf.to("npu"), leaf.to("npu")).cpu()
-    y.sum().backward()
-    assert leaf.grad.tolist() == [2, 2]

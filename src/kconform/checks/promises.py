@@ -14,7 +14,7 @@ from kconform.checks.buffers import bits
 from kconform.checks.call import Call
 from kconform.checks.copies import Results
 from kconform.checks.plan import CallPlan, Site
-from kconform.checks.signature import Finding
+from kconform.checks.signature import Finding, mismatches
 from kconform.results.records import PromiseOutcome
 from kconform.verdict.interface import Oracle, Tensors
 
@@ -147,7 +147,8 @@ class Promises:
         for _ in range(_REPLAYS):
             prepared(self._arguments).beside(lambda **_: graph.replay())
             outputs = call.outputs()
-            wrong = [each.message for each in call.damage(outputs)]
+            misfits = mismatches(outputs, self._oracle.expectation().signatures, plan.copies)
+            wrong = [each.message for each in (*misfits, *call.damage(outputs))]
             for prefix, results in plan.copies.to_judge(outputs):
                 failed = self._oracle.assess(results, (), plan.tolerance, False).failed
                 wrong += [prefix + each["message"] for each in failed]
@@ -168,7 +169,9 @@ class Promises:
         arguments, batch = self._arguments | other, self._plan.batch
         if batch is None or self._plan.layouts or not (count := batch.count(arguments)):
             return arguments
-        return batch.arguments(arguments, batch.ordered(torch.arange(count).flip(0)))
+        flipped = batch.arguments(arguments, batch.ordered(torch.arange(count).flip(0)))
+        # Entries that span several axes come back along one.
+        return flipped | {name: flipped[name].reshape(each.shape) for name, each in own.items()}
 
 
 class _Switch(AbstractContextManager[None]):

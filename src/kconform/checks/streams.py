@@ -14,7 +14,7 @@ from kconform.checks.buffers import Buffer
 from kconform.checks.call import Call
 from kconform.checks.copies import Results
 from kconform.checks.plan import CallPlan, Site
-from kconform.checks.signature import Finding
+from kconform.checks.signature import Finding, mismatches
 from kconform.contract.layouts import FAR
 from kconform.verdict.interface import Expectation
 
@@ -62,7 +62,9 @@ class StreamOrder:
         call.ahead = (lambda buffers: None) if is_default_busy else self._deliver_late
         with self._device.side_stream(is_default_busy):
             call.forward()
-            results.update(call.outputs())
+            results.update(outputs := call.outputs())
+        # This raises for a shape that came from a length which was read too early.
+        mismatches(outputs, self._expectation.signatures, self._plan.copies)
         if self._plan.differentiable:
             with self._device.side_stream(is_default_busy):
                 call.backward(self._expectation.upstream)
