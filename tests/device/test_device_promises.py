@@ -1,4 +1,4 @@
-"""The promises on a device: graphs, and what the further calls leave behind."""
+"""The promises and --no-fallback on a device."""
 
 import pytest
 from emulated import assert_only, run_backends
@@ -26,7 +26,7 @@ KERNEL = """
         experts = torch.arange(len(group_sizes)).repeat_interleave(group_sizes.cpu())
         kept.setdefault(len(x), torch.empty(len(x), dtype=torch.long, device=x.device)).copy_(experts)
 
-    @backend.kernel("grouped_linear", backward=False, prepare=prepare)
+    @backend.kernel("grouped_linear", backward=False, composed=True, prepare=prepare)
     def grouped_linear(x, weight, group_sizes):
         if weight.shape[1] == 6:
             return marked(x, weight, group_sizes)
@@ -40,7 +40,7 @@ def marked(*lines):
 
 
 RIGHT = {"on_the_device": marked(), "prepared_in_place": marked("return product(x, weight, kept[len(x)])")}
-# The source, the promise that it breaks, and phrases of the message.
+# The source, the check that it fails, and phrases of the message.
 FAULTS = {
     "frozen_lengths": (
         marked(
@@ -71,6 +71,11 @@ FAULTS = {
         "batch_invariant",
         "was refused or failed",
     ),
+    "computing_on_the_host": (
+        marked("x = (x.cpu() * 1).to(x.device)"),
+        "fallback",
+        "took an operand to the CPU",
+    ),
     "drifting": (
         marked("x = x * (1 + 2**-23 * (next(calls) == 8))"),
         "deterministic",
@@ -83,9 +88,8 @@ FAULTS = {
 def results(module_workspace):
     sources = RIGHT | {name: fault[0] for name, fault in FAULTS.items()}
     backends = {name: [KERNEL, each] for name, each in sources.items()}
-    return run_backends(
-        module_workspace, [CASES], backends, "--promise", "deterministic,batch_invariant,graph_safe"
-    )
+    options = ("--no-fallback", "--promise", "deterministic,batch_invariant,graph_safe")
+    return run_backends(module_workspace, [CASES], backends, *options)
 
 
 @pytest.mark.parametrize("name", RIGHT)
@@ -94,5 +98,5 @@ def test_a_right_kernel_keeps_all_three(results, name):
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_a_fault_breaks_its_promise_in_its_own_case(results, name):
+def test_a_fault_fails_its_own_case(results, name):
     assert_only(results[name], ["marked"], "failed", *FAULTS[name][1:])

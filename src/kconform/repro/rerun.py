@@ -132,6 +132,7 @@ class Rerun:
                 "devices": pool or [info["device"]],
                 "timeout": options.timeout,
                 "no_fallback": options.no_fallback,
+                "fell_back": result["check"] == "fallback",
                 "raised": result["message"].partition(":")[0] if result["check"] == "raised" else "",
                 "backward_declined": "backward_declined" in result,
             },

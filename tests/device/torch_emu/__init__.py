@@ -4,7 +4,7 @@
     PYTHONPATH=tests/device python -c "import torch, torch_emu; print(torch.ones(2, device='emu') + 1)"
 
 Importing this module adds the device to the process for good, so a test does that only in a subprocess,
-before any backward. The first import compiles for about 15 s, into $TORCH_EXTENSIONS_DIR or the virtualenv.
+before any backward. The first import compiles for about 20 s, into $TORCH_EXTENSIONS_DIR or the virtualenv.
 
 It is a real PrivateUse1 device, and `torch.emu` has the usual functions of `torch.cuda`. Ops are torch's CPU
 kernels, also for custom ops that have one. Collectives go through gloo, on up to four devices.

@@ -129,9 +129,10 @@ void install() {
     void process(const c10::Warning&) override {}
   } silence;
   c10::WarningUtils::WarningHandlerGuard replacing_kernels(&silence);
+  torch::Library& c10d = library("c10d");
   for (const c10::OperatorName& op : c10::Dispatcher::singleton().getAllOpNames()) {
     if (op.getNamespace() == "c10d") {
-      library("c10d").impl(c10::toString(op).c_str(), torch::CppFunction::makeFromBoxedFunction<communicate>());
+      c10d.impl(c10::toString(op).c_str(), torch::CppFunction::makeFromBoxedFunction<communicate>());
     }
   }
 }

@@ -13,6 +13,7 @@ namespace emu {
 
 using at::Tensor;
 using c10::IValue;
+using std::optional;
 using torch::jit::Stack;
 
 constexpr c10::DispatchKeySet CPU(c10::DispatchKey::CPU), DEVICE(c10::DispatchKey::PrivateUse1);
@@ -31,15 +32,15 @@ inline void check_dtype(c10::ScalarType dtype) {
   TORCH_CHECK(has_float8 || !c10::isFloat8Type(dtype), "EMU does not support ", dtype);
 }
 
-inline Tensor empty_strided(c10::IntArrayRef size, c10::IntArrayRef stride, std::optional<c10::ScalarType> dtype,
-                            std::optional<c10::Layout>, std::optional<c10::Device> device, std::optional<bool>) {
+inline Tensor empty_strided(c10::IntArrayRef size, c10::IntArrayRef stride, optional<c10::ScalarType> dtype,
+                            optional<c10::Layout>, optional<c10::Device> device, optional<bool>) {
   c10::OptionalDeviceGuard guard(device);
   check_dtype(c10::dtype_or_default(dtype));
   return at::detail::empty_strided_generic(size, stride, &allocator, DEVICE, c10::dtype_or_default(dtype));
 }
 
-inline Tensor empty(c10::IntArrayRef size, std::optional<c10::ScalarType> dtype, std::optional<c10::Layout>,
-                    std::optional<c10::Device> device, std::optional<bool>, std::optional<c10::MemoryFormat> format) {
+inline Tensor empty(c10::IntArrayRef size, optional<c10::ScalarType> dtype, optional<c10::Layout>,
+                    optional<c10::Device> device, optional<bool>, optional<c10::MemoryFormat> format) {
   c10::OptionalDeviceGuard guard(device);
   check_dtype(c10::dtype_or_default(dtype));
   return at::detail::empty_generic(size, &allocator, DEVICE, c10::dtype_or_default(dtype), format);
@@ -53,7 +54,7 @@ inline void resize_storage(const c10::Storage& storage, size_t size) {
   storage.set_nbytes(size);
 }
 
-inline const Tensor& resize(const Tensor& self, c10::IntArrayRef size, std::optional<c10::MemoryFormat> format) {
+inline const Tensor& resize(const Tensor& self, c10::IntArrayRef size, optional<c10::MemoryFormat> format) {
   size_t needed = at::detail::computeStorageNbytesContiguous(size, self.itemsize(), self.storage_offset());
   if (size != self.sizes() && needed > self.storage().nbytes()) resize_storage(self.storage(), needed);
   return at::native::resize_(self, size, format);
@@ -66,7 +67,8 @@ inline Tensor mapped(const Tensor& tensor) {
   c10::DataPtr data(data_at(tensor.storage().data_ptr().get()), c10::kCPU);
   c10::Storage storage(c10::Storage::use_byte_size_t(), tensor.storage().nbytes(), std::move(data));
   Tensor alias = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), CPU, tensor.dtype());
-  alias.unsafeGetTensorImpl()->set_sizes_and_strides(tensor.sizes(), tensor.strides(), tensor.storage_offset());
+  c10::TensorImpl* view = alias.unsafeGetTensorImpl();
+  view->set_sizes_and_strides(tensor.sizes(), tensor.strides(), tensor.storage_offset());
   alias._set_conj(tensor.is_conj());
   alias._set_neg(tensor.is_neg());
   return alias;
@@ -136,7 +138,8 @@ inline Stack written_arguments(const c10::FunctionSchema& schema, const Stack& a
   Stack written(schema.returns().size());
   for (size_t result = 0; result < written.size(); ++result) {
     for (size_t argument = 0; argument < arguments.size(); ++argument) {
-      auto *returned = schema.returns()[result].alias_info(), *given = schema.arguments()[argument].alias_info();
+      auto* returned = schema.returns()[result].alias_info();
+      auto* given = schema.arguments()[argument].alias_info();
       if (returned && given && *returned == *given) written[result] = arguments[argument];
     }
   }
@@ -179,13 +182,15 @@ inline void launch(const c10::OperatorHandle& op, Stack* stack) {
     results = run(op, operands);
   } else if (!std::all_of(outputs.begin(), outputs.end(), has_shape)) {
     InsideKernel inside;  // A run on zeros gives the results' shapes.
-    results = run(op, changed(operands, [](const Tensor& each) { return each.dim() ? at::zeros_like(each) : each; }));
+    auto zeros = [](const Tensor& each) { return each.dim() ? at::zeros_like(each) : each; };
+    results = run(op, changed(operands, zeros));
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
     IValue given = outputs[index];
     outputs[index] = changed(results[index], [&](const Tensor& result) {
       if (given.isTensor()) {
-        return result.sizes() == given.toTensor().sizes() ? given.toTensor() : resize(given.toTensor(), result.sizes(), {});
+        const Tensor& written = given.toTensor();
+        return result.sizes() == written.sizes() ? written : resize(written, result.sizes(), {});
       }
       return result.is_non_overlapping_and_dense()
                  ? empty_strided(result.sizes(), result.strides(), result.scalar_type(), {}, device, {})
@@ -208,9 +213,15 @@ inline void launch(const c10::OperatorHandle& op, Stack* stack) {
 inline void communicate(const c10::OperatorHandle& op, Stack* stack) {
   std::unique_lock lock(mutex);
   synchronize(current_stream);
-  Stack operands = changed(torch::jit::pop(*stack, op.schema().arguments().size()), mapped);
+  Stack arguments = torch::jit::pop(*stack, op.schema().arguments().size());
+  Stack operands = changed(arguments, mapped);
   lock.unlock();
-  for (IValue& result : run(op, operands)) stack->push_back(std::move(result));
+  std::vector<Tensor> given = tensors_in(arguments), aliases = tensors_in(operands);
+  auto original = [&](const Tensor& result) {
+    auto alias = std::ranges::find_if(aliases, [&](const Tensor& each) { return each.is_same(result); });
+    return alias == aliases.end() ? result : given[alias - aliases.begin()];
+  };
+  for (const IValue& result : run(op, operands)) stack->push_back(changed(result, original));
 }
 
 }  // namespace emu

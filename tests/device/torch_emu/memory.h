@@ -34,7 +34,8 @@ inline size_t round_up(size_t size, size_t unit) {
 }
 
 inline char* data_at(void* address) {
-  return address ? static_cast<char*>(address) + blocks.at(static_cast<char*>(address)).segment_size : nullptr;
+  char* start = static_cast<char*>(address);
+  return start ? start + blocks.at(start).segment_size : nullptr;
 }
 
 inline void empty_cache() {
@@ -72,7 +73,8 @@ inline char* new_segment(size_t wanted, Pool pool) {
 inline char* take(size_t size) {
   Pool pool{is_capturing(current_stream) ? -capture : current_stream, size <= MiB};
   char* address;
-  if (auto fit = cached.lower_bound({pool, size, nullptr}); fit != cached.end() && std::get<0>(*fit) == pool) {
+  auto fit = cached.lower_bound({pool, size, nullptr});
+  if (fit != cached.end() && std::get<0>(*fit) == pool) {
     address = std::get<2>(*fit);
     cached.erase(fit);
   } else {

@@ -76,7 +76,8 @@ def replay(
     fields["batch"] = fields["batch"] and Batch(**fields["batch"])
     plan = CallPlan(**fields).as_declared_by(kernel)
     no_fallback = settings["no_fallback"]
-    with _output_to(home / f"{rank}.log") if no_fallback else nullcontext(str) as printed:
+    reads_output = no_fallback or settings["fell_back"]
+    with _output_to(home / f"{rank}.log") if reads_output else nullcontext(str) as printed:
         return CallSequence(kernel, plan, oracle, Site(device, watch, printed, no_fallback)).run()
 
 
