@@ -169,9 +169,9 @@ class Promises:
         arguments, batch = self._arguments | other, self._plan.batch
         if batch is None or self._plan.layouts or not (count := batch.count(arguments)):
             return arguments
-        flipped = batch.arguments(arguments, batch.ordered(torch.arange(count).flip(0)))
-        # Entries that span several axes come back along one.
-        return flipped | {name: flipped[name].reshape(each.shape) for name, each in own.items()}
+        turned = batch.arguments(arguments, batch.ordered(torch.arange(count).flip(0)))
+        # Picking merges the axes that count entries. In another shape, an operand would get other memory.
+        return turned | {name: turned[name].reshape(each.shape) for name, each in own.items()}
 
 
 class _Switch(AbstractContextManager[None]):

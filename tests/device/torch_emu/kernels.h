@@ -168,7 +168,7 @@ inline void launch(const c10::OperatorHandle& op, Stack* stack) {
   bool waits = reads_values(op, arguments, device);
   Stack operands = changed(arguments, [&](const Tensor& each) {
     TORCH_CHECK(each.device() == device || (each.is_cpu() && !each.dim()), schema.name(),
-                ": expected all tensors to be on the same device, but found ", device, " and ", each.device());
+                ": expected all tensors on the same device, but found ", device, " and ", each.device());
     check_dtype(each.scalar_type());
     return mapped(each);
   });
