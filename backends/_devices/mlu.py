@@ -47,3 +47,7 @@ def setup(session: Session) -> None:
     mlu.set_device(index)  # the next question is about the current device
     if not mlu.is_bf16_supported():
         session.refused_dtypes["bfloat16"] = f"{session.device_name} has no bfloat16"
+    if not hasattr(mlu, "is_fp8_supported"):
+        session.refused_dtypes["float8_e4m3fn"] = "this release of torch_mlu has no float8"
+    elif not mlu.is_fp8_supported():
+        session.refused_dtypes["float8_e4m3fn"] = f"{session.device_name} has no float8"

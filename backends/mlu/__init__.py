@@ -1,6 +1,29 @@
-"""Cambricon's fused inference kernels. None has a backward; index tensors are int32."""
+"""Cambricon's fused kernels, called as its vLLM plugin calls them. Index tensors are int32."""
 
-from . import attention, layers, quantization
+from . import (
+    attention,
+    cache_writes,
+    experts,
+    layers,
+    paged_attention,
+    quantization,
+    quantized_products,
+    recurrent,
+    sampling,
+    sparse_attention,
+)
 from .library import backend
 
-__all__ = ["attention", "backend", "layers", "quantization"]
+__all__ = [
+    "attention",
+    "backend",
+    "cache_writes",
+    "experts",
+    "layers",
+    "paged_attention",
+    "quantization",
+    "quantized_products",
+    "recurrent",
+    "sampling",
+    "sparse_attention",
+]

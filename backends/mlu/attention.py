@@ -1,4 +1,4 @@
-"""Prefill attention, decode attention and the cache write. Caches are [blocks,Hkv,block,D]."""
+"""Prefill attention, and merging two parts of it."""
 
 from __future__ import annotations
 
@@ -8,44 +8,44 @@ from torch import Tensor
 from kconform import assume
 
 from .._shared.flash_attention import Window, window_size
-from .._shared.layouts import dense, dense_rows, lengths_of, packed, unpacked
-from .._shared.vendor_library import require
-from .library import FLOATS, backend, find, int32, is_recent
+from .._shared.layouts import dense, dense_rows, fresh, lengths_of
+from .attention_options import NO_KEYS, Result, assume_for_lengths, assume_for_scores, lse_of
+from .indices import int32, multiples
+from .library import FLOATS, backend, find, given, is_recent
+from .prepared import maximum, remember_maxima
 
-ALIBI = "ALiBi adds -slope * |p - j|, as FlashAttention does"
-NO_KEYS = "a query that sees no key gives zeros"
 
-
-def _prefill(
+def prefill(
     tensors: tuple[Tensor, Tensor, Tensor],
-    cu_seqlens: tuple[Tensor, Tensor] | tuple[None, None],
-    lengths: list[tuple[int, int]],
+    starts: tuple[Tensor, Tensor] | tuple[None, None],
+    longest: tuple[int, int],
     scale: float,
     causal: bool,
     window: Window,
     alibi_slopes: Tensor | None,
-    bias: Tensor | None,
-) -> Tensor:
-    """`lengths` holds each sequence's numbers of queries and of keys."""
+    sinks: Tensor | None,
+    return_lse: bool,
+    bias: Tensor | None = None,
+    block_table: Tensor | None = None,
+) -> Result:
+    """`starts` and `longest` are those of the queries, then of the keys. The results are laid out like q."""
     flash_attention = find("flash_attention")
-    q = tensors[0]
+    q, _, v = tensors
     left, right = window_size(window)
-    reach = 0 if causal else right
-    if (causal or window) and any(queries != keys for queries, keys in lengths):
-        assume("with unequal lengths, the last query lines up with the last key")
-    if any(queries and (not keys or 0 <= reach < queries - keys) for queries, keys in lengths):
-        assume(NO_KEYS)
-    if alibi_slopes is not None:
-        assume(ALIBI)
-    if q.shape[-1] > 256:
+    # What a causal call does with a window that reaches ahead is not documented.
+    right = min(right, 0) if causal else right
+    assume_for_scores(alibi_slopes, sinks)
+    if max(q.shape[-1], v.shape[-1]) > 256:
         assume("flash_attention takes head sizes above 256")
-    most = [max((pair[side] for pair in lengths), default=0) for side in (0, 1)]
-    out = q.new_empty(q.shape)
-    flash_attention(*tensors, out, *cu_seqlens, dense(alibi_slopes), bias, *most, scale, causal, left, right)
-    return out
+    out = q.new_empty(*q.shape[:-1], v.shape[-1])
+    options = given(return_lse=return_lse, block_tables=block_table, sink=dense(sinks))
+    returned = flash_attention(
+        *tensors, out, *starts, dense(alibi_slopes), bias, *longest, scale, causal, left, right, **options
+    )
+    return (out, lse_of(returned, q)) if return_lse else out
 
 
-@backend.kernel("attention", dtypes=FLOATS, backward=False)
+@backend.kernel("attention", dtypes=FLOATS, backward=False, calls="flash_attention")
 def attention(
     q: Tensor,
     k: Tensor,
@@ -54,21 +54,45 @@ def attention(
     causal: bool = False,
     window: Window = None,
     alibi_slopes: Tensor | None = None,
+    mask: Tensor | None = None,
     bias: Tensor | None = None,
-) -> Tensor:
+    sinks: Tensor | None = None,
+    return_lse: bool = False,
+    v_dim: int | None = None,
+) -> Result:
+    batch, longest = len(q), (q.shape[2], k.shape[2])
+    assume_for_lengths([longest[0]], [longest[1]], causal, window)
+    if mask is not None:
+        assume("attn_bias may hold -inf")
+        assume(NO_KEYS)
+        bias = torch.where(mask, q.new_zeros(()) if bias is None else bias, -torch.inf)
     if bias is not None:
-        bias = bias.expand(*q.shape[:3], k.shape[2]).contiguous()
-    rest = ([(q.shape[2], k.shape[2])], scale, causal, window, alibi_slopes, bias)
+        bias = bias.expand(*q.shape[:3], longest[1]).contiguous()
+    q, k, v = (each.transpose(1, 2).contiguous() for each in (q, k, v))
+    rest = (longest, scale, causal, window, alibi_slopes, sinks, return_lse, bias)
     if is_recent():
-        queries, keys, values = (each.transpose(1, 2).contiguous() for each in (q, k, v))
-        return _prefill((queries, keys, values), (None, None), *rest).transpose(1, 2)
-    # Earlier releases document packed sequences only.
-    (queries, q_starts), (keys, k_starts), (values, _) = map(packed, (q, k, v))
-    tensors = dense_rows(queries), dense_rows(keys), dense_rows(values)
-    return unpacked(_prefill(tensors, (q_starts, k_starts), *rest), q)
+        result = prefill((q, k, v), (None, None), *rest)
+    else:  # earlier releases document packed sequences only
+        starts = multiples(batch + 1, q, longest[0]), multiples(batch + 1, q, longest[1])
+        result = prefill((q.flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1)), starts, *rest)
+
+    def heads_first(each: Tensor, *width: int) -> Tensor:
+        return each.reshape(*q.shape[:3], *width).transpose(1, 2)
+
+    if isinstance(result, tuple):
+        return heads_first(result[0], v.shape[-1]), heads_first(result[1])
+    return heads_first(result, v.shape[-1])
 
 
-@backend.kernel("attention_varlen", dtypes=FLOATS, backward=False)
+def _read_lengths(cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, causal: bool, window: Window) -> None:
+    queries, keys = lengths_of(cu_seqlens_q), lengths_of(cu_seqlens_k)
+    assume_for_lengths(queries, keys, causal, window)
+    remember_maxima(queries=queries, keys=keys)
+
+
+@backend.kernel(
+    "attention_varlen", dtypes=FLOATS, backward=False, calls="flash_attention", prepare=_read_lengths
+)
 def attention_varlen(
     q: Tensor,
     k: Tensor,
@@ -79,54 +103,25 @@ def attention_varlen(
     causal: bool = False,
     window: Window = None,
     alibi_slopes: Tensor | None = None,
-) -> Tensor:
-    lengths = list(zip(lengths_of(cu_seqlens_q), lengths_of(cu_seqlens_k), strict=True))
+    sinks: Tensor | None = None,
+    return_lse: bool = False,
+    v_dim: int | None = None,
+) -> Result:
     tensors = dense_rows(q), dense_rows(k), dense_rows(v)
     starts = int32(cu_seqlens_q), int32(cu_seqlens_k)
-    return _prefill(tensors, starts, lengths, scale, causal, window, alibi_slopes, None)
+    longest = maximum("queries", len(q)), maximum("keys", len(k))
+    return prefill(tensors, starts, longest, scale, causal, window, alibi_slopes, sinks, return_lse)
 
 
-def _heads_first(cache: Tensor) -> Tensor:
-    return cache.transpose(1, 2).contiguous()
+def _look_for_empty_parts(lse_a: Tensor, lse_b: Tensor) -> None:
+    if lse_a.isinf().any():
+        assume("update_out_and_lse takes -inf in the first lse, though its documented formula then gives NaN")
+    if lse_b.isinf().any():
+        assume("update_out_and_lse takes -inf in the second lse")
 
 
-@backend.kernel("paged_attention", dtypes=FLOATS)
-def paged_attention(
-    q: Tensor,
-    k_cache: Tensor,
-    v_cache: Tensor,
-    block_table: Tensor,
-    seq_lens: Tensor,
-    scale: float,
-    window: Window = None,
-    alibi_slopes: Tensor | None = None,
-) -> Tensor:
-    decode = find("single_query_cached_kv_attn")
-    _, block_size, kv_heads, _ = k_cache.shape
-    largest_group = 256 if q.dtype == torch.bfloat16 else 128
-    require(block_size in (1, 2, 4, 8, 16, 32, 64), "the block size must be a power of two up to 64")
-    require(q.shape[1] // kv_heads <= largest_group, f"at most {largest_group} query heads share a KV head")
-    lengths = seq_lens.tolist()
-    if 0 in lengths:
-        assume(NO_KEYS)
-    if block_size != 16 and not is_recent():
-        assume("this release takes the block sizes that 1.12 documents")
-    if alibi_slopes is not None:
-        assume(ALIBI)
-        alibi_slopes = alibi_slopes.expand(q.shape[:2]).contiguous()
-    left, _ = window_size(window)  # no key lies to the right of the last token
-    query = dense_rows(q).unsqueeze(1)
-    out = q.new_empty(query.shape)
-    caches = _heads_first(k_cache), _heads_first(v_cache)
-    tables = int32(block_table), int32(seq_lens)
-    decode(query, *caches, out, *tables, None, None, alibi_slopes, max(lengths, default=0), left, -1, scale)
-    return out.squeeze(1)
-
-
-@backend.kernel("kv_cache_write", dtypes=FLOATS)
-def kv_cache_write(
-    k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, slots: Tensor
-) -> tuple[Tensor, Tensor]:
-    keys, values = _heads_first(k_cache), _heads_first(v_cache)
-    find("reshape_paged_cache")(dense_rows(k), dense_rows(v), keys, values, int32(slots))
-    return keys.transpose(1, 2), values.transpose(1, 2)
+@backend.kernel("merge_attention", dtypes=FLOATS, calls="update_out_and_lse", prepare=_look_for_empty_parts)
+def merge_attention(out_a: Tensor, out_b: Tensor, lse_a: Tensor, lse_b: Tensor) -> tuple[Tensor, Tensor]:
+    out, lse = fresh(out_a[None]), fresh(lse_a.T[None])
+    find("update_out_and_lse")(out, lse, dense(out_b[None]), dense(lse_b.T[None]))
+    return out[0], lse[0].T

@@ -1,9 +1,13 @@
-"""Finds each function in whichever of Cambricon's three op modules is installed."""
+"""Finds each function in whichever of Cambricon's op modules is installed."""
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable
+from functools import wraps
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -19,48 +23,76 @@ backend = Backend(
     extends="cpu",
     inherit=["all_gather", "all_reduce", "all_to_all", "pipeline_exchange", "reduce_scatter"],
     description="Cambricon's torch_mlu_ops, or vLLM's wrappers of it",
-    libraries=["torch_mlu", "torch_mlu_ops"],
+    libraries=["torch_mlu", "torch_mlu_ops", "triton"],
 )
 
-FLOATS = ("float16", "bfloat16", "float32")
+HALVES = ("float16", "bfloat16")
+FLOATS = (*HALVES, "float32")
 TMO, PLUGIN, FORK = "torch_mlu_ops", "vllm_mlu._mlu_ops", "vllm._mlu_ops"
+TRITON = f"{TMO}.triton_ops"
 
 _modules: dict[str, Any] = {}
+_missing: dict[str, str] = {}
+_refused_dtypes: dict[str, str] = {}
 
 
 @backend.setup
 def load(session: Session) -> None:
-    _modules.clear()
-    missing = []
-    for name in (TMO, PLUGIN, FORK):
-        if name == PLUGIN and _modules:
-            continue  # it adds nothing to the library that it wraps
-        try:
-            _modules[name] = _import(name)
-        except Unavailable as reason:
-            missing.append(str(reason).rstrip("."))
-        else:
-            package = name.partition(".")[0]
-            session.versions[package] = str(getattr(sys.modules[package], "__version__", "unknown"))
+    for each in (_modules, _missing, _refused_dtypes):
+        each.clear()
+    _refused_dtypes.update(session.refused_dtypes)
+    if not _load(TMO, session):
+        _load(PLUGIN, session)
+    if not _modules or _fork_is_installed():
+        _load(FORK, session)
     if not _modules:
-        raise Unavailable(f"None of Cambricon's op libraries loads: {'; '.join(missing)}.")
-    if is_recent():
-        session.precision[f"{TMO}.active(high_precision)"] = True
+        raise Unavailable(f"None of Cambricon's op libraries loads: {'; '.join(_missing.values())}.")
+    _load(TRITON, session)
 
 
-def _import(name: str) -> Any:
-    module = import_library(name)
+def _fork_is_installed() -> bool:
+    """Looks without importing vllm, which takes many seconds in every new worker."""
+    if FORK in sys.modules:
+        return True
+    vllm = find_spec("vllm")
+    return bool(vllm and PathFinder.find_spec(FORK, vllm.submodule_search_locations or []))
+
+
+def _load(name: str, session: Session) -> bool:
+    try:
+        module = import_library(name)
+    except Unavailable as reason:
+        _missing[name] = str(reason).rstrip(".")
+        return False
     # A wrapper imports cleanly without the library, and then fails on every call.
     codes = (getattr(each, "__code__", None) for each in vars(module).values())
-    if name != TMO and not hasattr(module, "tmo") and any(code and "tmo" in code.co_names for code in codes):
-        raise Unavailable(f"{name} only wraps {TMO}.")
-    return module
+    is_wrapper = name in (PLUGIN, FORK) and any(code and "tmo" in code.co_names for code in codes)
+    if is_wrapper and not hasattr(module, "tmo"):
+        _missing[name] = f"{name} only wraps {TMO}"
+        return False
+    _modules[name], package = module, name.partition(".")[0]
+    session.versions[package] = str(getattr(sys.modules[package], "__version__", "unknown"))
+    return True
+
+
+def _op_modules() -> list[str]:
+    # A wrapper lists functions that the library beneath it may lack, so the library's word is final.
+    return [TMO] if TMO in _modules else [name for name in (PLUGIN, FORK) if name in _modules]
+
+
+def has(name: str) -> bool:
+    """Whether `find` would find this name."""
+    return any(hasattr(_modules[module], name) for module in _op_modules())
 
 
 def find(*names: str) -> Callable[..., Any]:
     """The first of these generations of one function that is installed. The result will name it."""
-    # A wrapper lists functions that the library beneath it may lack, so the library's word is final.
-    return find_in([TMO] if TMO in _modules else [PLUGIN, FORK], *names)
+    return find_in(_op_modules(), *names)
+
+
+def find_triton(name: str) -> Callable[..., Any]:
+    require(TRITON in _modules, _missing.get(TRITON, ""))
+    return find_in([TRITON], name)
 
 
 def find_in(modules: list[str], *names: str) -> Callable[..., Any]:
@@ -69,18 +101,35 @@ def find_in(modules: list[str], *names: str) -> Callable[..., Any]:
         for name in names:
             if hasattr(_modules[module], name):
                 called(f"{module}.{name}")
-                function: Callable[..., Any] = getattr(_modules[module], name)
-                return function
-    raise Unsupported(f"the installed {' or '.join(installed or _modules)} has no {' or '.join(names)}")
+                return _guarded(name, getattr(_modules[module], name))
+    raise Unsupported(f"the installed {' or '.join(installed or _op_modules())} has no {' or '.join(names)}")
 
 
-def has(name: str) -> bool:
-    """Whether `find` would find this name."""
-    return any(hasattr(module, name) for key, module in _modules.items() if key == TMO or TMO not in _modules)
+def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """An earlier release declines the keywords that it lacks. Only a call tells: TMO_GEN_CASE hides them."""
+
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if any(isinstance(each, Tensor) and not each.numel() for each in arguments):
+            assume(f"{name} takes empty tensors")
+        try:
+            return function(*arguments, **keywords)
+        except TypeError as error:
+            unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+            if unknown and unknown[1] in keywords and not is_recent():
+                raise Unsupported(f"{name} has no {unknown[1]} in this release") from error
+            raise
+
+    return call
+
+
+def given(**keywords: Any) -> dict[str, Any]:
+    """Those that a case sets. Leaving out the others lets an earlier release take the call."""
+    return {name: each for name, each in keywords.items() if each is not None and each is not False}
 
 
 def is_recent() -> bool:
-    """Whether the library has what 1.12 documents. Signatures cannot tell: TMO_GEN_CASE hides them."""
+    """Whether the library has all that 1.12 documents."""
     return release(_modules.get(TMO)) >= (1, 12)
 
 
@@ -92,9 +141,5 @@ def require_listed_dtype(x: Tensor, function: str) -> None:
 
 
 def require_float8() -> None:
-    mlu = torch.mlu  # type: ignore[attr-defined]
-    require(mlu.get_device_properties(mlu.current_device()).major >= 6, "this card has no float8")
-
-
-def int32(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.int32).contiguous()
+    reason = _refused_dtypes.get("float8_e4m3fn", "")
+    require(not reason, reason)

@@ -22,8 +22,8 @@ class Switches(SimpleNamespace):
 class TorchMlu:
     """Finds and loads the module `torch_mlu`."""
 
-    def __init__(self, card, count, new_switches):
-        self.card, self.count, self.new_switches = card, count, new_switches
+    def __init__(self, card, count, old, capturing):
+        self.card, self.count, self.old, self.capturing = card, count, old, capturing
 
     def find_spec(self, name, path=None, target=None):
         return ModuleSpec(name, self) if name == "torch_mlu" else None
@@ -44,12 +44,17 @@ class TorchMlu:
             get_device_name=lambda device=None: self.card,
             get_device_properties=lambda device: SimpleNamespace(name=self.card, major=major, minor=0),
             is_bf16_supported=lambda: major >= 5,
+            is_current_stream_capturing=self.capturing,
+            manual_seed=torch.default_generator.manual_seed,
         )
-        newer = {"fp32_precision": "tf32"} if self.new_switches else {}
+        if not self.old:
+            torch.mlu.is_fp8_supported = lambda: major >= 6
+        newer = {} if self.old else {"fp32_precision": "tf32"}
         matmul, custom = Switches(allow_tf32=True, **newer), Switches(allow_tf32=True)
         torch.backends.mlu = SimpleNamespace(matmul=matmul, custom=custom)
         torch.backends.cnnl = SimpleNamespace(allow_tf32=True)
 
 
-def install(card="MLU690", count=1, new_switches=True):
-    sys.meta_path.insert(0, TorchMlu(card, count, new_switches))
+def install(card="MLU690", count=1, old=False, capturing=lambda: False):
+    """An `old` release, such as 1.22, has neither float8 nor `fp32_precision`."""
+    sys.meta_path.insert(0, TorchMlu(card, count, old, capturing))
