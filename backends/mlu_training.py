@@ -18,7 +18,10 @@ backend = Backend(
 
 
 @backend.kernel(
-    "causal_conv1d", dtypes=FLOATS, calls="triton_ops.causal_conv1d and triton_ops.causal_conv1d_fn", composed=True
+    "causal_conv1d",
+    dtypes=FLOATS,
+    calls="triton_ops.causal_conv1d and triton_ops.causal_conv1d_fn",
+    composed=True,
 )
 def causal_conv1d(
     x: Tensor,

@@ -80,12 +80,12 @@ def block_scaled_linear(
 def weight_only_linear(
     x: Tensor, weight: Tensor, scales: Tensor, format: str, group_size: int, bias: Tensor | None
 ) -> Any:
+    require(format != "mxfp4", "scaled_matmul takes MX weights only with MX inputs")
     per_channel = group_size == x.shape[1]
     require(
         per_channel or group_size in _GROUP_SIZES,
         "a group is a whole row, or a power of two from 64 to 1,024",
     )
-    require(format != "mxfp4", "scaled_matmul takes MX weights only with MX inputs")
     # The vendor's codes are signed. Flipping a code's top bit subtracts the zero point.
     bits, top_bits = (4, 0x88) if format == "int4" else (8, 0x80)
     codes = (weight ^ top_bits).view(torch.int8)

@@ -7,14 +7,15 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from kconform import conversion
 from kconform.checks.device import Device
 
 from ..device import device_function, tensors_in
 from . import tmo, torch_mlu_standin
 
 _READS = ("tolist", "item", "__bool__", "__int__", "__float__", "__index__", "cpu", "nonzero", "tensor")
-# Its Python code reads the lengths on the host. So do those of the other kernels for whole sequences.
-READING = ("causal_conv1d", "causal_conv1d_fn", "chunk_gated_delta_rule")
+# Their Python code reads the lengths on the host.
+_READING = ("causal_conv1d", "causal_conv1d_fn", "chunk_gated_delta_rule")
 _capturing = []
 
 
@@ -68,8 +69,9 @@ def _as_one_launch(function):
     @functools.wraps(function)
     def launch(*args, **kwargs):
         if not _capturing:
-            return checked(*args, **kwargs)
-        if function.__name__ in READING:
+            with conversion():  # a vendor's kernel is no fallback to torch
+                return checked(*args, **kwargs)
+        if function.__name__ in _READING:
             raise RuntimeError(f"{function.__name__} reads the device while the stream is capturing")
         with torch._C.DisableTorchFunction(), _disable_current_modes():
             return _capturing[-1].record(function, args, kwargs)

@@ -1,106 +1,135 @@
-"""Every MLU adapter against each generation of the library, and proof that this notices a faulty one."""
-
-from functools import cache, partial
+"""Every MLU adapter on a sample of the standard level, against each generation of the library."""
 
 import pytest
 
-from ..harness import Mutation, assert_caught, run_contract, run_mutations
-from .machines import install
+from kconform.suite.discovery import Suites
 
-IN_ALL = {
+from ..groups import run_group_contract
+from ..harness import Report, Started, isolated
+from . import tmo
+from .machines import install
+from .samples import all_traits, options_of, own_kernels, sample
+
+# The vendor's own, by the formulas in its docstrings.
+DEVIATIONS = ("its documented formula then gives NaN",)
+# No small case of the standard level has these within the vendor's limits. test_cambricon_limits has.
+UNSAMPLED_OPTIONS = {("block_scaled_linear", "pow2_scales")}
+
+IN_EVERY_MODULE = {
     "attention": "flash_attention",
     "attention_varlen": "flash_attention",
     "paged_attention": "single_query_cached_kv_attn",
+    "paged_prefill": "flash_attention",
     "kv_cache_write": "reshape_paged_cache",
-    "rms_norm": "fused_rms_norm",
     "add_rms_norm": "fused_rms_norm",
+    "add_rms_norm_quantize": "fused_rms_norm",
 }
-LATEST = IN_ALL | {
-    "layer_norm": "fused_layer_norm",
-    "rope": "apply_rotary",
-    "activation": "active",
-    "linear": "matmul",
-    "grouped_linear": "group_gemm",
-    "moe_topk": "moe_softmax_topk",
-    "quantize": "scaled_quantize",
-    "scaled_linear": "scaled_matmul",
+# Generation: the module, and for the ops whose calls differ there, the function that they must reach.
+EARLIER = {
+    "tmo-1.8": (
+        tmo.TMO,
+        IN_EVERY_MODULE
+        | {
+            "activation": "active",
+            "mla_decode": "single_query_cached_kv_attn",
+            "gated_delta_step": None,
+        },
+    ),
+    "tmo-1.3": (
+        tmo.TMO,
+        IN_EVERY_MODULE
+        | {
+            "ffn": "ffn",
+            "rope": "apply_rotary",
+            "quantize": "per_token_smooth_quantize",
+            "activation_quantize": "per_token_smooth_quantize",
+            "scaled_linear": "smooth_quant_matmul",
+            "mla_decode": None,
+            "top_k_top_p": None,
+        },
+    ),
+    "plugin": (
+        tmo.PLUGIN,
+        {
+            "paged_attention": "single_query_cached_kv_attn",
+            "rope": "rotary_embedding",
+            "quantize": "scaled_quantize",
+            "scaled_linear": "scaled_matmul",
+        },
+    ),
+    "fork": (tmo.FORK, {"ffn": "ffn", "rms_norm": "fused_rms_norm", "linear": None}),
 }
-EARLIER = {"ffn": "ffn", "quantize": "per_token_smooth_quantize", "scaled_linear": "smooth_quant_matmul"}
-# Generation: the module, and the function that each op must reach there.
-FUNCTIONS = {
-    "tmo-1.12": ("torch_mlu_ops", LATEST),
-    "tmo-1.3": ("torch_mlu_ops", LATEST | EARLIER),
-    "plugin": ("vllm_mlu._mlu_ops", LATEST | {"rope": "rotary_embedding"}),
-    "fork": ("vllm._mlu_ops", IN_ALL | {"ffn": "ffn"}),
-}
-
-LAYERS, ATTENTION, QUANTIZATION = "mlu/layers.py", "mlu/attention.py", "mlu/quantization.py"
-FFN = "x, up_weight, up_bias, down_weight, down_bias, gate_weight, gate_bias"
-SWAPPED_FFN = "x, gate_weight, gate_bias, down_weight, down_bias, up_weight, up_bias"
-MUTATIONS = [
-    Mutation(
-        "flipped causal mask",
-        "mlu",
-        "attention",
-        ATTENTION,
-        "*most, scale, causal",
-        "*most, scale, not causal",
-    ),
-    Mutation("flipped window", "mlu", "attention", ATTENTION, "causal, left, right)", "causal, right, left)"),
-    Mutation(
-        "swapped sin and cos", "mlu", "rope", LAYERS, "(sin), full_width(cos)", "(cos), full_width(sin)"
-    ),
-    Mutation("tables doubled wrongly", "mlu", "rope", LAYERS, "-1 if interleaved else -2", "-2"),
-    Mutation("undeclared overwrite", "mlu", "rope", LAYERS, ', overwrites=["x"]', ""),
-    Mutation("swapped gate halves", "mlu", "ffn", LAYERS, FFN, SWAPPED_FFN, among="gated"),
-    Mutation(
-        "swapped gate halves",
-        "mlu",
-        "activation",
-        LAYERS,
-        "(x.contiguous(), mode, gated)",
-        "(x.roll(x.shape[-1] // 2, -1), mode, gated)",
-        among="gated",
-    ),
-    Mutation("shift before the norm", "mlu", "layer_norm", LAYERS, "dense(beta), None", "None, dense(beta)"),
-    Mutation("cache layout", "mlu", "paged_attention", ATTENTION, "cache.transpose(1, 2).c", "cache.c"),
-    Mutation("int64 slots", "mlu", "kv_cache_write", ATTENTION, "int32(slots)", "slots"),
-    Mutation("the later order", "mlu", "scaled_linear", QUANTIZATION, "(a, a_scale, b,", "(a, b, a_scale,"),
-    Mutation(
-        "lengths on the CPU", "mlu", "attention", "_shared/layouts.py", "starts.to(tensor.device)", "starts"
-    ),
-    Mutation("smoothing on the CPU", "mlu", "quantize", QUANTIZATION, "x.new_ones", "torch.ones"),
-]
 
 
-@cache
-def smoke(generation):
-    return run_contract(partial(install, generation), ["mlu"])
+def report_of(suites, name, traits, wanted):
+    backend = Started(suites, name)
+    kernels = [each for each in own_kernels(suites, backend) if wanted(each.op)]
+    results = [result for each in kernels for result in sample(suites, each, backend.check, traits)]
+    return Report([(name, each.op) for each in kernels], results)
 
 
-@pytest.mark.parametrize("generation", FUNCTIONS)
-def test_each_generation_passes_through_its_own_functions_and_is_refused_the_rest(generation):
-    report = smoke(generation)
-    report.assert_no_findings()
-    module, functions = FUNCTIONS[generation]
-    for _, op in report.kernels:
-        passed = {each["function"] for each in report.select(op=op, status="passed") if not each.get("weak")}
-        if op in functions:
-            assert passed == {f"{module}.{functions[op]}"}
-        else:
-            assert not passed
-            assert any(f"{module} has no" in each["message"] for each in report.select(op=op))
-
-
-def test_no_adapter_goes_untested():
-    smoke("tmo-1.3").assert_conforms()
+def run_every_generation():
+    install()
+    suites, reports, taken = Suites(), {}, set()
+    for name in ("mlu", "mlu_precise", "mlu_training"):
+        reports[name] = report_of(suites, name, all_traits, lambda op: op != "ffn")  # 1.12 has dropped it
+    for kernel in own_kernels(suites, Started(suites, "mlu")):
+        op = suites.op(kernel.op)
+        taken |= {(op.name, each) for each in op.optional if kernel.takes(each, op.opt_in)}
+    for generation, (_, functions) in EARLIER.items():
+        tmo.install(generation)
+        reports[generation] = report_of(suites, "mlu", options_of, functions.__contains__)
+    return reports, taken
 
 
 @pytest.fixture(scope="module")
-def mutants():
-    return run_mutations(partial(install, "tmo-1.3"), MUTATIONS)
+def runs():
+    return isolated(run_every_generation)
 
 
-@pytest.mark.parametrize("mutation", MUTATIONS, ids=str)
-def test_a_fault_planted_in_an_adapter_is_caught(mutation, mutants):
-    assert_caught(mutation, mutants[mutation])
+@pytest.mark.parametrize("backend", ["mlu", "mlu_precise", "mlu_training"])
+def test_the_latest_library_conforms(runs, backend):
+    runs[0][backend].assert_conforms(DEVIATIONS)
+
+
+def test_every_option_and_every_function_has_passed(runs):
+    reports, taken = runs
+    passed = [each for report in reports.values() for each in report.select(status="passed")]
+    assert taken - {(each["op"], name) for each in passed for name in each["options"]} <= UNSAMPLED_OPTIONS
+    reached = {name.rpartition(".")[2] for each in passed for name in each["function"].split(", ")}
+    assert reached >= {*tmo.LATEST, *tmo.triton_ops.EXPORTED}
+
+
+def test_only_the_kernels_without_a_backward_decline_it(runs):
+    rule = runs[0]["mlu"].select(op="gated_delta_rule", status="passed")
+    declining = {each["function"] for each in rule if "backward_declined" in each}
+    assert declining == {f"{tmo.TRITON}.fused_recurrent_gated_delta_rule"}
+    convolution = runs[0]["mlu_training"].select(status="passed")
+    declined = {each["case"] for each in convolution if "backward_declined" in each}
+    assert declined
+    assert all("final_state_grad" in each for each in declined)
+
+
+@pytest.mark.parametrize("generation", EARLIER)
+def test_an_earlier_library_passes_through_its_own_functions_and_declines_the_rest(runs, generation):
+    report, (module, functions) = runs[0][generation], EARLIER[generation]
+    report.assert_no_findings()
+    for op, function in functions.items():
+        passed = {each["function"] for each in report.select(op=op, status="passed")}
+        assert report.select(op=op)
+        assert f"{module}.{function}" in passed if function else not passed, op
+
+
+def test_a_release_between_the_known_ones_gets_the_options_that_it_has(runs):
+    report = runs[0]["tmo-1.8"]
+    passed = {(each["op"], name) for each in report.select(status="passed") for name in each["options"]}
+    assert passed >= {("paged_attention", "sinks"), ("attention", "return_lse"), ("activation", "alpha")}
+    reasons = {each["message"] for each in report.select(status="unsupported")}
+    assert "flash_attention has no sink in this release" in reasons
+
+
+@pytest.mark.slow
+def test_the_ops_across_ranks_pass():
+    report = run_group_contract(install, "mlu")
+    report.assert_conforms()
+    assert len(report.kernels) >= 5

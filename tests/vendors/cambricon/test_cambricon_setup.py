@@ -11,15 +11,15 @@ from kconform.suite.discovery import Suites
 
 from ..harness import Started, isolated, run_contract, session_of
 from ..modules import add_module
-from . import tmo_standin, torch_mlu_standin
+from . import tmo, torch_mlu_standin
 from .machines import install
 
 
-def start(new_switches):
+def start(old):
     os.environ.update(ENABLE_FALLBACK_TO_CPU="1", ENABLE_MLU_FAIL_FALLBACK="1")
     torch.set_float32_matmul_precision("high")
-    torch_mlu_standin.install(new_switches=new_switches)
-    tmo_standin.install("tmo-1.12")
+    torch_mlu_standin.install(old=old)
+    tmo.install("tmo-1.12")
     session = Started(Suites(), "mlu").session
     switches = [
         vars(each) for each in (torch.backends.mlu.matmul, torch.backends.mlu.custom, torch.backends.cnnl)
@@ -27,18 +27,19 @@ def start(new_switches):
     return session, switches, sys.modules["torch_mlu"].falls_back_to_cpu
 
 
-@pytest.mark.parametrize("new_switches", [False, True])
-def test_tf32_and_the_cpu_fallback_are_turned_off_and_recorded(new_switches):
-    session, switches, falls_back = isolated(start, new_switches)
+@pytest.mark.parametrize("old", [False, True])
+def test_tf32_and_the_cpu_fallback_are_turned_off_and_recorded(old):
+    session, switches, falls_back = isolated(start, old)
     strict = {"allow_tf32": False}
-    assert switches == [strict | ({"fp32_precision": "ieee"} if new_switches else {}), strict, strict]
+    assert switches == [strict | ({} if old else {"fp32_precision": "ieee"}), strict, strict]
     assert not falls_back
     expected = {f"torch.backends.{name}.allow_tf32": False for name in ("mlu.matmul", "mlu.custom", "cnnl")}
     expected |= {"ENABLE_FALLBACK_TO_CPU": "0", "ENABLE_MLU_FAIL_FALLBACK": "0"}
     assert (
         expected | {"torch.get_float32_matmul_precision()": "highest"}
     ).items() <= session.precision.items()
-    assert ("torch.backends.mlu.matmul.fp32_precision" in session.precision) == new_switches
+    assert ("torch.backends.mlu.matmul.fp32_precision" in session.precision) != old
+    assert ("float8_e4m3fn" in session.refused_dtypes) == old
     assert (session.device_name, session.collectives) == ("MLU690", "cncl")
     assert {
         "torch_mlu": "1.0+standin",
@@ -48,7 +49,7 @@ def test_tf32_and_the_cpu_fallback_are_turned_off_and_recorded(new_switches):
 
 def install_every_library():
     for generation in ("plugin", "fork"):
-        tmo_standin.install(generation)
+        tmo.install(generation)
     install("tmo-1.3")
 
 
@@ -61,13 +62,28 @@ def test_ffn_goes_through_vllm_and_the_rest_to_the_library_itself():
     }
 
 
+def install_beside(folder):
+    sys.path.insert(0, str(folder))
+    install()
+
+
+@pytest.mark.parametrize("has_fork", [False, True])
+def test_vllm_is_imported_only_if_it_has_the_wrappers(tmp_path, has_fork):
+    (tmp_path / "vllm").mkdir()
+    (tmp_path / "vllm/__init__.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w').close()")
+    if has_fork:
+        (tmp_path / "vllm/_mlu_ops.py").touch()
+    session = session_of(partial(install_beside, tmp_path), "mlu")
+    assert (tmp_path / "imported").exists() == ("vllm" in session.versions) == has_fork
+
+
 def install_no_op_library():
     torch_mlu_standin.install()
     sys.modules.update(torch_mlu_ops=None, vllm_mlu=None, vllm=None)
 
 
 def hollow_ffn(*arguments):
-    return tmo.ffn(*arguments)  # noqa: F821 (as in a wrapper whose import of the library failed)
+    return tmo.ffn(*arguments)  # as in a wrapper whose import of the library failed
 
 
 def install_a_hollow_wrapper():

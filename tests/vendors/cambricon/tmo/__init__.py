@@ -5,6 +5,7 @@ state. Required arguments are positional only: their names vary between releases
 """
 
 import inspect
+import sys
 
 from ...device import device_function
 from ...modules import add_module
@@ -78,7 +79,10 @@ FFN = {"ffn": layers.ffn}
 
 # Name: the library's release, then the modules that import, each with its members.
 GENERATIONS = {
-    "tmo-1.12": ((1, 12), {TMO: LATEST | {"__version__": "1.12.1+torch2.11.0"}, TRITON: exported(triton_ops)}),
+    "tmo-1.12": (
+        (1, 12),
+        {TMO: LATEST | {"__version__": "1.12.1+torch2.11.0"}, TRITON: exported(triton_ops)},
+    ),
     "tmo-1.8": ((1, 8), {TMO: MIDDLE | {"__version__": "1.8.1+torch2.9.1"}}),
     "tmo-1.3": ((1, 3), {TMO: EARLY | FFN | only(LATEST, "apply_rotary") | {"__version__": "1.3.2"}}),
     "plugin": ((1, 6), {PLUGIN: WRAPPERS}),
@@ -87,6 +91,11 @@ GENERATIONS = {
 
 
 def install(generation, wrap=device_function):
+    """It replaces any other release of the library itself."""
     installed.release, modules = GENERATIONS[generation]
+    for name in (TMO, TRITON):
+        sys.modules.pop(name, None)
     for name, members in modules.items():
-        add_module(name, **{key: wrap(each) if inspect.isfunction(each) else each for key, each in members.items()})
+        add_module(
+            name, **{key: wrap(each) if inspect.isfunction(each) else each for key, each in members.items()}
+        )

@@ -103,7 +103,9 @@ def single_query_cached_kv_attn(
     check_dtype(FLOATS, q, out)
     check_dtype([q.dtype if kv_cache_quant_bit_size == -1 else FLOAT8], k_cache, v_cache)
     check_float8(k_cache.dtype)
-    check((k_scale is None) == (v_scale is None) == (k_cache.dtype == q.dtype), "a quantised cache has scales")
+    check(
+        (k_scale is None) == (v_scale is None) == (k_cache.dtype == q.dtype), "a quantised cache has scales"
+    )
     check_shape((1,), k_scale, v_scale)
     check_scores(q, slopes, sink)
     check_indices(tables, lengths)
@@ -116,14 +118,18 @@ def single_query_cached_kv_attn(
     check(rows_of_a_head <= (256 if k_cache.dtype == torch.bfloat16 else 128), "too many queries in a group")
     check_shape((len(lengths), q.shape[-2]), slopes)
     lse = unwritten(*q.shape[:-1], dtype=torch.float32)
-    for row, (rows, length) in enumerate(zip(sequences_of(q, cu_seq_q, longest), lengths.tolist(), strict=True)):
+    for row, (rows, length) in enumerate(
+        zip(sequences_of(q, cu_seq_q, longest), lengths.tolist(), strict=True)
+    ):
         check(not 0 < most < length, "max_context_len is too small")
         check((tables[row, : -(-length // k_cache.shape[2])] >= 0).all(), "a block id is negative")
         k = from_cache(k_cache, tables[row], length).float()
         v = k[..., : out.shape[-1]] if v_cache is None else from_cache(v_cache, tables[row], length).float()
         if k_scale is not None:
             k, v = k * k_scale, v * v_scale
-        out[rows], sums = one_sequence(q[rows], k, v, scale, left, 0, None if slopes is None else slopes[row], sink)
+        out[rows], sums = one_sequence(
+            q[rows], k, v, scale, left, 0, None if slopes is None else slopes[row], sink
+        )
         lse[rows] = sums.T
     return (out, lse.mT.contiguous()) if return_lse else out
 
@@ -172,7 +178,9 @@ def fused_rope(
     check(norm_type == "rmsnorm" and k_beta is None, "only the RMS norm is imitated")
     _, length, all_heads, head_size = qkv.shape
     kv_heads = k_cache.shape[1]
-    check(head_size <= 128 and all_heads - 2 * kv_heads <= 32 and kv_heads <= 32, "too many or too large heads")
+    check(
+        head_size <= 128 and all_heads - 2 * kv_heads <= 32 and kv_heads <= 32, "too many or too large heads"
+    )
     q, k, v = qkv.split([all_heads - 2 * kv_heads, kv_heads, kv_heads], 2)
     positions = position_id.long()[:, None] + torch.arange(length)
     tables = sin[positions, None], cos[positions, None]

@@ -20,7 +20,15 @@ EXPORTED = (
 
 def router(sigmoid):
     def route(
-        logits, topk, /, *, normalize=False, num_expert_group=-1, topk_group=0, route_scale=1.0, score_bias=None
+        logits,
+        topk,
+        /,
+        *,
+        normalize=False,
+        num_expert_group=-1,
+        topk_group=0,
+        route_scale=1.0,
+        score_bias=None,
     ):
         check_dtype(FLOATS, logits)
         check_dense(logits, score_bias)
@@ -30,7 +38,9 @@ def router(sigmoid):
         if num_expert_group > 1:
             grouped = ranks.unflatten(-1, (num_expert_group, -1))
             worth = grouped.topk(2 if sigmoid and score_bias is not None else 1).values.sum(-1)
-            stays = torch.zeros_like(worth, dtype=torch.bool).scatter(-1, worth.topk(topk_group).indices, True)
+            stays = torch.zeros_like(worth, dtype=torch.bool).scatter(
+                -1, worth.topk(topk_group).indices, True
+            )
             ranks = grouped.where(stays[..., None], -torch.inf if sigmoid else 0).flatten(-2)
         ids = ranks.topk(topk).indices
         weights = scores.gather(-1, ids)

@@ -79,7 +79,9 @@ def scaled(values, scales, height, width):
     return values * scales.double().repeat_interleave(height, 0).repeat_interleave(width, 1)
 
 
-def scaled_matmul(a, b, a_scale, b_scale, output_dtype, /, bias=None, *, quant_bit_size=8, a_quant_bit_size=-1):
+def scaled_matmul(
+    a, b, a_scale, b_scale, output_dtype, /, bias=None, *, quant_bit_size=8, a_quant_bit_size=-1
+):
     check(output_dtype in HALVES, "output_dtype must be half or bfloat16")
     check((a_quant_bit_size == -1) == (a.dtype in HALVES) == (a_scale is None), "a_quant_bit_size")
     check_dense(a, b, a_scale, b_scale, bias)
@@ -96,5 +98,8 @@ def scaled_matmul(a, b, a_scale, b_scale, output_dtype, /, bias=None, *, quant_b
     else:
         check_dtype([torch.float32, E8M0], a_scale, b_scale)
         height, width = (1, 32) if a_scale.dtype == E8M0 else (128, 128)
-        x, weights = scaled(decoded(a, a_quant_bit_size), a_scale, 1, width), scaled(weights, b_scale, height, width)
+        x, weights = (
+            scaled(decoded(a, a_quant_bit_size), a_scale, 1, width),
+            scaled(weights, b_scale, height, width),
+        )
     return (x @ weights.T + (0 if bias is None else bias)).to(output_dtype)

@@ -81,7 +81,9 @@ def fused_recurrent_gated_delta_rule_fn(
     live = ssm_state_indices >= 0
     slots, y = ssm_state_indices[live].long(), unwritten(*v.shape, dtype=v.dtype)
     tokens = (x[:, live] for x in (q, k, v, g[..., None], beta))
-    y[:, live], pool[slots] = recurrence(*tokens, scale, pool[slots], range(len(slots) + 1), use_qk_l2norm_in_kernel)
+    y[:, live], pool[slots] = recurrence(
+        *tokens, scale, pool[slots], range(len(slots) + 1), use_qk_l2norm_in_kernel
+    )
     return y, initial_state
 
 
@@ -120,7 +122,9 @@ def causal_conv1d_fn(
     check_indices(query_start_loc, cache_indices)
     check_dense(bias, has_initial_state)
     out = unwritten(*x.shape, dtype=x.dtype)
-    sequences = zip(pairwise(query_start_loc.tolist()), cache_indices.tolist(), has_initial_state, strict=True)
+    sequences = zip(
+        pairwise(query_start_loc.tolist()), cache_indices.tolist(), has_initial_state, strict=True
+    )
     for (start, end), slot, resumes in sequences:
         if start == end or slot == null_block_id:
             continue
