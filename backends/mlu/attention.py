@@ -8,7 +8,7 @@ from torch import Tensor
 from kconform import assume
 
 from .._shared.flash_attention import Window, window_size
-from .._shared.layouts import dense, dense_rows, fresh, lengths_of
+from .._shared.layouts import dense, dense_rows, fresh, lengths_of, unit_last_stride
 from .attention_options import NO_KEYS, Result, assume_for_lengths, assume_for_scores, lse_of
 from .indices import int32, multiples
 from .library import FLOATS, backend, find, given, is_recent
@@ -68,7 +68,7 @@ def attention(
         bias = torch.where(mask, q.new_zeros(()) if bias is None else bias, -torch.inf)
     if bias is not None:
         bias = bias.expand(*q.shape[:3], longest[1]).contiguous()
-    q, k, v = (each.transpose(1, 2).contiguous() for each in (q, k, v))
+    q, k, v = (unit_last_stride(each.transpose(1, 2).contiguous()) for each in (q, k, v))
     rest = (longest, scale, causal, window, alibi_slopes, sinks, return_lse, bias)
     if is_recent():
         result = prefill((q, k, v), (None, None), *rest)

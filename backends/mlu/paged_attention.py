@@ -11,7 +11,7 @@ from torch import Tensor
 from kconform import assume
 
 from .._shared.flash_attention import Window, window_size
-from .._shared.layouts import dense, dense_rows, lengths_of
+from .._shared.layouts import dense, dense_rows, lengths_of, unit_last_stride
 from .._shared.vendor_library import require, takes
 from .attention import prefill
 from .attention_options import NO_KEYS, Result, assume_for_lengths, assume_for_scores, lse_of
@@ -24,7 +24,7 @@ _PREFILL_BLOCK = 16
 
 
 def heads_first(cache: Tensor) -> Tensor:
-    return cache.transpose(1, 2).contiguous()
+    return unit_last_stride(cache.transpose(1, 2).contiguous())
 
 
 def _most_rows(cache: Tensor) -> int:

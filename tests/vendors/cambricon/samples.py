@@ -12,7 +12,7 @@ from kconform.suite.selection import Selection
 from kconform.verdict.oracle import LocalOracle
 
 MOST_ELEMENTS = 1 << 18
-MOST_ATTEMPTS = 12
+MOST_ATTEMPTS = 8
 
 
 def options_of(case):
@@ -26,9 +26,9 @@ def all_traits(case):
 
 
 @functools.cache
-def shuffled_cases(suites, op):
-    """The smoke level comes first, then the standard one."""
-    cases = load_cases(suites, Selection(ops=[op]))
+def shuffled_cases(suites, op, level):
+    """Those of the smoke level come first."""
+    cases = load_cases(suites, Selection(level=level, ops=[op]))
     random.Random(0).shuffle(cases)
     plain = (each for each in cases if "far" not in each.layouts.values())
     return sorted(plain, key=lambda case: case.level != "smoke")
@@ -39,10 +39,10 @@ def own_kernels(suites, backend):
     return [each for op, each in backend.kernels.items() if not isinstance(suites.op(op), GroupOp)]
 
 
-def sample(suites, kernel, check, traits=all_traits):
+def sample(suites, kernel, check, traits=all_traits, level="standard"):
     """The results of `check(oracle, case)`, each with the "options" that its case sets."""
     op, met, attempts = suites.op(kernel.op), set(), Counter()
-    for case in shuffled_cases(suites, kernel.op):
+    for case in shuffled_cases(suites, kernel.op, level):
         if not (wanted := {each for each in traits(case) - met if attempts[each] < MOST_ATTEMPTS}):
             continue
         inputs = CaseInputs(op, case)

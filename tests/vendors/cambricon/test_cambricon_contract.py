@@ -48,6 +48,8 @@ EARLIER = {
             "top_k_top_p": None,
         },
     ),
+    "fork": (tmo.FORK, {"ffn": "ffn", "rms_norm": "fused_rms_norm", "linear": None}),
+    # Last, since it stays installed, and would take the fork's place.
     "plugin": (
         tmo.PLUGIN,
         {
@@ -57,7 +59,6 @@ EARLIER = {
             "scaled_linear": "scaled_matmul",
         },
     ),
-    "fork": (tmo.FORK, {"ffn": "ffn", "rms_norm": "fused_rms_norm", "linear": None}),
 }
 
 

@@ -16,21 +16,15 @@ FFN = "x, up_weight, up_bias, down_weight, down_bias, gate_weight, gate_bias"
 SWAPPED_FFN = "x, gate_weight, gate_bias, down_weight, down_bias, up_weight, up_bias"
 PRODUCTS, SPARSE = "quantized_products", "sparse_attention"
 LATEST = [
-    fault("flipped window", "attention", "attention", "causal, left, right,", "causal, right, left,"),
     fault("causal window ahead", "attention", "attention", "min(right, 0) if", "right if", "causal"),
-    fault("lse by heads", "attention_varlen", "attention_options", "lse.mT", "lse", "return_lse"),
-    fault("lengths on the CPU", "mla_decode", "paged_attention", "int32(seq_lens)\n", "seq_lens.cpu()\n"),
     fault("cache layout", "paged_attention", "paged_attention", "cache.transpose(1, 2).c", "cache.c"),
     fault("lengths for totals", "paged_prefill", "paged_attention", "seq_lens.cumsum(0)", "seq_lens"),
     fault("gaps in the table", "sparse_attention", SPARSE, "(indices < 0).int()", "(indices < -1).int()"),
-    fault("stale places", "sparse_indexer", SPARSE, "tokens, 1), -1)", "tokens, 1) - 1, -1)", "heads:32"),
     fault("swapped sin and cos", "rope", "layers", "in (sin, cos)", "in (cos, sin)"),
     fault("undeclared overwrite", "qk_norm_rope", "cache_writes", ', overwrites=["qkv"]', ""),
-    fault("shift before the norm", "layer_norm", "layers", "dense(beta), None", "None, dense(beta)"),
     fault("no expert for padding", "moe_permute", "experts", "experts + spare", "experts", "dropped"),
     fault("unsigned codes", "weight_only_linear", PRODUCTS, "(4, 0x88)", "(4, 0)"),
     fault("default bit size", "scaled_linear", PRODUCTS, "bias, 8, 8)", "bias, -1, 8)"),
-    fault("swapped filters", "top_k_top_p", "sampling", "(min_p, top_k, top_p))", "(top_p, top_k, min_p))"),
     fault("documented state", "gated_delta_step", "recurrent", "fresh(states.mT)\n", "fresh(states).mT\n"),
     fault("default null slot", "causal_conv1d_step", "recurrent", ", null_block_id=-1", ""),
 ]

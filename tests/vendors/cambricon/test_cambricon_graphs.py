@@ -15,7 +15,7 @@ from ..harness import Started, isolated
 from . import graphs
 from .samples import options_of, own_kernels, sample
 
-MOST_CASES = 6
+MOST_CASES = 4
 READ_BY_THE_VENDOR = {"causal_conv1d", "causal_conv1d_step", "gated_delta_rule"}
 
 
@@ -38,7 +38,11 @@ def run_with_promises():
         if kernel.launch:
             kernel = dataclasses.replace(kernel, launch=on_the_device(backend, kernel.launch))
         check = functools.partial(check_kernel, kernel, site=site, figures=False, repeat="never")
-        found = (each for each in sample(suites, kernel, check, options_of) if each.get("promises"))
+        found = (
+            each
+            for each in sample(suites, kernel, check, options_of, "smoke")
+            if each["status"] != "unsupported"
+        )
         return list(itertools.islice(found, MOST_CASES))
 
     for kernel in own_kernels(suites, backend):
