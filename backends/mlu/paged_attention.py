@@ -180,7 +180,7 @@ def paged_prefill(
         options = scale, True, window, alibi_slopes, sinks, return_lse
         return prefill((dense_rows(q), *caches), starts, longest, *options, block_table=int32(block_table))
     scores = scale, return_lse, window, alibi_slopes, sinks
-    packing = {
+    packing: dict[str, Any] = {
         "cu_seq_q": int32(cu_seqlens_q),
         "max_seq_q": maximum("queries", _most_decoded_queries(q, k_cache)),
     }

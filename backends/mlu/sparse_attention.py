@@ -39,6 +39,7 @@ def sparse_indexer(q: Tensor, k: Tensor, weights: Tensor, top: int) -> Tensor:
     require(tokens <= keys, "the indexer takes no more queries than keys")
     # It looks the chosen keys up in this table, so this one yields their ids.
     table, weights = multiples(keys, k)[None], weights.unsqueeze(-1)
+    sequence: tuple[object, ...]
     if tokens == 1:
         q, k, weights = q[None], k[:, None, None], weights[None]
         sequence = (None, None, table.new_full((1,), keys), table, False)
