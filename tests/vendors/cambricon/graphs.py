@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from kconform import conversion
 from kconform.checks.device import Device
 
-from ..device import device_function, tensors_in
+from ..device import device_function, put_on_device, tensors_in
 from . import tmo, torch_mlu_standin
 
 _READS = ("tolist", "item", "__bool__", "__int__", "__float__", "__index__", "cpu", "nonzero", "tensor")
@@ -74,7 +74,7 @@ def _as_one_launch(function):
         if function.__name__ in _READING:
             raise RuntimeError(f"{function.__name__} reads the device while the stream is capturing")
         with torch._C.DisableTorchFunction(), _disable_current_modes():
-            return _capturing[-1].record(function, args, kwargs)
+            return put_on_device(_capturing[-1].record(function, args, kwargs))
 
     return launch
 

@@ -7,11 +7,9 @@ from kconform.suite.discovery import Suites
 from ..groups import run_group_contract
 from ..harness import Report, Started, isolated
 from . import tmo
-from .machines import install
+from .machines import DEVIATION, install
 from .samples import all_traits, options_of, own_kernels, sample
 
-# The vendor's own, by the formulas in its docstrings.
-DEVIATIONS = ("its documented formula then gives NaN",)
 # No small case of the standard level has these within the vendor's limits. test_cambricon_limits has.
 UNSAMPLED_OPTIONS = {("block_scaled_linear", "pow2_scales")}
 
@@ -90,7 +88,7 @@ def runs():
 
 @pytest.mark.parametrize("backend", ["mlu", "mlu_precise", "mlu_training"])
 def test_the_latest_library_conforms(runs, backend):
-    runs[0][backend].assert_conforms(DEVIATIONS)
+    runs[0][backend].assert_conforms([DEVIATION])
 
 
 def test_every_option_and_every_function_has_passed(runs):

@@ -16,7 +16,7 @@ FFN = "x, up_weight, up_bias, down_weight, down_bias, gate_weight, gate_bias"
 SWAPPED_FFN = "x, gate_weight, gate_bias, down_weight, down_bias, up_weight, up_bias"
 PRODUCTS, SPARSE = "quantized_products", "sparse_attention"
 LATEST = [
-    fault("causal window ahead", "attention", "attention", "min(right, 0) if", "right if", "causal"),
+    fault("causal window ahead", "attention", "attention", "min(right, 0) if", "right if", "window_right:3"),
     fault("cache layout", "paged_attention", "paged_attention", "cache.transpose(1, 2).c", "cache.c"),
     fault("lengths for totals", "paged_prefill", "paged_attention", "seq_lens.cumsum(0)", "seq_lens"),
     fault("gaps in the table", "sparse_attention", SPARSE, "(indices < 0).int()", "(indices < -1).int()"),

@@ -13,6 +13,7 @@ from kconform.suite.discovery import Suites
 from ..device import put_on_device
 from ..harness import Started, isolated
 from . import graphs
+from .machines import DEVIATION
 from .samples import options_of, own_kernels, sample
 
 MOST_CASES = 4
@@ -58,13 +59,13 @@ def runs():
 
 
 def test_a_graph_breaks_only_where_the_vendors_code_reads_the_device(runs):
+    failures = {
+        op: [each for each in results if each["status"] != "passed"] for op, results in runs[0].items()
+    }
     for op, results in runs[0].items():
-        assert results, op
-        for each in results:
-            if each["status"] != "passed":
-                assert op in READ_BY_THE_VENDOR, f"{op}: {each['message']}"
-                assert "reads the device while" in each["message"]
-    assert all(any(each["status"] == "failed" for each in runs[0][op]) for op in READ_BY_THE_VENDOR)
+        expected = "reads the device while" if op in READ_BY_THE_VENDOR else DEVIATION
+        assert all(expected in each["message"] for each in failures[op]), (op, failures[op])
+        assert failures[op] if op in READ_BY_THE_VENDOR else len(failures[op]) < len(results), op
 
 
 def test_without_its_prepare_step_an_adapter_breaks_the_graph(runs):
