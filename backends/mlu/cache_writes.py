@@ -10,7 +10,7 @@ from .._shared.layouts import dense, dense_rows
 from .._shared.vendor_library import require
 from .indices import int32, multiples
 from .layers import full_width
-from .library import FLOATS, HALVES, backend, find, require_float8
+from .library import FLOATS, HALVES, backend, find
 from .paged_attention import heads_first
 
 _BLOCK = 16
@@ -32,7 +32,6 @@ def kv_cache_write(
         find("reshape_paged_cache")(*tokens, keys, values, int32(slots))
     else:
         write = find("offline_quant_to_paged_cache")
-        require_float8()
         # A scale for each channel stays on the device. One for the whole tensor would be a host number.
         scales = (dense(each.expand(k.shape[1:])) for each in (k_scale, v_scale))
         write(*tokens, *scales, int32(slots), keys, values)

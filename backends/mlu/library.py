@@ -141,5 +141,6 @@ def require_listed_dtype(x: Tensor, function: str) -> None:
 
 
 def require_float8() -> None:
+    """For operands that are bytes to the engine, which itself declines those in float8."""
     reason = _refused_dtypes.get("float8_e4m3fn", "")
     require(not reason, reason)

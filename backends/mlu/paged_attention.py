@@ -16,7 +16,7 @@ from .._shared.vendor_library import require, takes
 from .attention import prefill
 from .attention_options import NO_KEYS, Result, assume_for_lengths, assume_for_scores, lse_of
 from .indices import int32
-from .library import FLOATS, backend, find, given, is_recent, require_float8
+from .library import FLOATS, backend, find, given, is_recent
 from .prepared import maximum, remember_maxima
 
 DECODE = "single_query_cached_kv_attn"
@@ -60,7 +60,6 @@ def _decode(
     if alibi_slopes is not None:
         alibi_slopes = alibi_slopes.expand(len(seq_lens), heads).contiguous()
     if cache_scales[0] is not None:
-        require_float8()
         options["kv_cache_quant_bit_size"] = 8
     sink = "learnable_sink" if takes(decode, "learnable_sink") else "sink"
     options |= given(return_lse=return_lse, **{sink: dense(sinks)})

@@ -21,6 +21,7 @@ def mx_dtypes(format: str) -> tuple[torch.dtype, torch.dtype]:
     """Those of the codes and of the scales."""
     names = "float8_e4m3fn" if format == "mxfp8" else "float4_e2m1fn_x2", "float8_e8m0fnu"
     require(all(hasattr(torch, name) for name in names), f"this torch has no dtypes for {format}")
+    require_float8()
     assume("a card with float8 also has the MX formats")
     return getattr(torch, names[0]), getattr(torch, names[1])
 
@@ -39,8 +40,6 @@ def _by_rows(x: Tensor, to: torch.dtype, **activation: Any) -> tuple[Tensor, Ten
     function = find("scaled_quantize", "per_token_smooth_quantize")
     rows, width = x.flatten(0, -2), x.shape[-1] // (2 if activation else 1)
     if has("scaled_quantize"):
-        if to != torch.int8:
-            require_float8()
         codes, scale = function(dense_rows(rows), quant_type=to, quant_mode="dynamic_per_token", **activation)
     else:
         require(to == torch.int8, "per_token_smooth_quantize gives int8 only")
@@ -67,8 +66,6 @@ def add_rms_norm_quantize(
 ) -> tuple[Tensor, Tensor, Tensor]:
     norm = find("fused_rms_norm")
     require_listed_dtype(x, "fused_rms_norm")
-    if to != torch.int8:
-        require_float8()
     rows = (dense_rows(each.flatten(0, -2)).unsqueeze(0) for each in (x, residual))
     # By keyword: vLLM's wrapper has these in another order.
     options = given(
@@ -88,7 +85,6 @@ def _look_for_zero_blocks(x: Tensor, format: str) -> None:
 def block_quantize(x: Tensor, format: str) -> tuple[Tensor, Tensor]:
     scaled_quantize = find("scaled_quantize")
     require(format != "nvfp4", "scaled_quantize has no nvfp4")
-    require_float8()
     if format == "fp8":  # each block is a row, as in vllm-mlu
         width = BLOCK_WIDTHS[format]
         codes, scales = _by_rows(x.reshape(len(x), x.shape[1] // width, width), torch.float8_e4m3fn)

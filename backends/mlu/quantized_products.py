@@ -12,7 +12,7 @@ from kconform import assume
 from .._shared.layouts import dense, fresh
 from .._shared.vendor_library import require
 from .indices import int32
-from .library import FLOATS, HALVES, backend, find, has, require_float8
+from .library import FLOATS, HALVES, backend, find, has
 from .quantization import mx_dtypes
 
 _GROUP_SIZES = (64, 128, 256, 512, 1024)
@@ -43,8 +43,6 @@ def scaled_linear(
 ) -> Any:
     function = find("scaled_matmul", "smooth_quant_matmul")
     if has("scaled_matmul"):
-        if x.dtype != torch.int8:
-            require_float8()
         return _scaled_matmul((x, weight, x_scale, weight_scale), out_dtype, bias, 8, 8)
     require(x.dtype == torch.int8, "smooth_quant_matmul takes int8 only")
     return function(*map(dense, (x, x_scale, weight, weight_scale)), out_dtype, dense(bias))
@@ -62,7 +60,6 @@ def block_scaled_linear(
     pow2_scales: bool,
 ) -> Any:
     require(format != "nvfp4", "scaled_matmul has no nvfp4")
-    require_float8()
     if format == "fp8":
         require(not any(size % 128 for size in weight.shape), "the weight must be whole blocks of 128 x 128")
     else:
@@ -104,7 +101,5 @@ def scaled_grouped_linear(
     out_dtype: torch.dtype,
 ) -> Any:
     group_gemm = find("smooth_quant_group_gemm")
-    if x.dtype != torch.int8:
-        require_float8()
     codes, scales = map(dense, (x, weight)), map(dense, (x_scale, weight_scale))
     return group_gemm(*codes, int32(group_sizes), None, None, None, None, *scales, out_dtype, len(x))

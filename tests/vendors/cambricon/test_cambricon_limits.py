@@ -94,7 +94,7 @@ EDGES = {
     ],
     ("tmo-1.8", "MLU590"): [
         edge("quantize", "MLU590 has no float8", to=FLOAT8),
-        edge("add_rms_norm_quantize", "MLU590 has no float8", to=FLOAT8),
+        edge("block_scaled_linear", "MLU590 has no float8", format="mxfp4"),
         edge("scaled_linear", "MLU590 has no float8", format=FLOAT8),
         edge("kv_cache_write", "MLU590 has no float8", k_scale=1, v_scale=1),
         edge("paged_attention", "MLU590 has no float8", k_scale=1, v_scale=1),
