@@ -22,6 +22,7 @@ from pathlib import Path
 import torch
 
 from kconform import Unavailable
+from kconform.checks.capability import refused_dtype
 from kconform.checks.examine import check_kernel
 from kconform.contract import GroupOp
 from kconform.flags import LEVELS
@@ -142,7 +143,7 @@ class Started:
         return dataclasses.replace(kernel, function=function)
 
     def check(self, oracle, case):
-        if reason := self.session.refused_dtypes.get(case.dtype):
+        if reason := refused_dtype(self.session.refused_dtypes, oracle.inputs.op, case):
             result = outcome("unsupported", reason)
         else:
             # Figures cost time. They are what tells a weak pass, so they are kept until one is not weak.
