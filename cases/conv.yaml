@@ -120,6 +120,17 @@ cases:
     layouts: {all: *formats}
     expand: pairwise
 
+  # Kernels are written for one filter size and one kind of grouping, so each of those meets each option alone.
+  - name: usual_filters
+    shapes:
+      - {batch: 2, groups: 8, in_per_group: 1, out_per_group: 1, height: 11, width: 12, kernel_h: 3, kernel_w: 3}
+      - {batch: 2, groups: 8, in_per_group: 1, out_per_group: 1, height: 11, width: 12, kernel_h: 5, kernel_w: 5}
+      - {batch: 2, groups: 1, in_per_group: 16, out_per_group: 16, height: 7, width: 8, kernel_h: 3, kernel_w: 3}
+      - {batch: 2, groups: 1, in_per_group: 16, out_per_group: 16, height: 7, width: 8, kernel_h: 1, kernel_w: 1}
+    params: {stride_h: [1, 2], stride_w: [1, 2], dilation_h: [1, 2], dilation_w: [1, 2], padding_h: 1, padding_w: 1}
+    exclude: [{stride_h: 1, stride_w: 2}, {stride_h: 2, stride_w: 1}, {dilation_h: 1, dilation_w: 2}, {dilation_h: 2, dilation_w: 1}]
+    backward: false
+
   # A group's channels may end inside a vector.
   - name: groups
     shapes:

@@ -225,6 +225,15 @@ cases:
     params: {fn: [sum, argmax]}
     copies: 220
 
+  # With one term to a result, the work is still split among threads.
+  - name: many_single_terms
+    shapes: {d0: 301, d1: 1}
+    params: {fn: [sum, amax, logsumexp, argmax], dims: d1, rank: 2}
+    dtypes: [float32, float16, bfloat16, int64, int32, int8, uint8]
+    exclude: {fn: logsumexp, dtype: [int64, int32, int8, uint8]}
+    copies: 220
+    backward: false
+
   - name: many_columns
     shapes: {d0: 2, d1: 66001}
     params: {fn: [sum, argmax], dims: d0}

@@ -52,7 +52,9 @@ class SplitKeys:
 
     def __call__(self, launch: Launch) -> Pair:
         scoring, dtype = in_base_two(launch.scoring), launch.q.dtype
-        q = stored(launch.q.float() * scoring.scale, dtype) * launch.k_scale
+        scaled = launch.q.float() * scoring.scale
+        # To overflow here would be a fault.
+        q = stored(scaled, dtype).where(scaled.abs() <= torch.finfo(dtype).max, scaled) * launch.k_scale
         scores, _ = replace(scoring, scale=1.0).all_scores(q, launch.k)
         scores, values = partitioned(scores, launch.v, step_size(scores.shape[-1], 64))
         peaks = finite_or_zero(scores.amax(-1, keepdim=True))

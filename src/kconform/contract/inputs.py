@@ -59,12 +59,6 @@ class CaseInputs:
         return len(floats) + (UPSTREAM in self._expanded) > 1 or any(map(self._has_constant_rows, floats))
 
     @property
-    def may_repeat_terms(self) -> bool:
-        """Whether some sum may have a few terms many times over, or nearly so."""
-        values = self.settings.profile
-        return bool(self._expanded or values.offset_exponent) or values.special_rows == "flat"
-
-    @property
     def is_degenerate(self) -> bool:
         """Whether expanding has widened its limits, or may have spoilt a mask or a list of distinct ids."""
         return self.has_like_terms or any(map(self._has_constant_rows, self._expanded.keys() - {UPSTREAM}))

@@ -79,7 +79,7 @@ class Noise:
     reduced: frozenset[str] = frozenset()
     """The reduced modes that products use."""
     earlier_binades: int | None = None
-    """Set where terms may repeat: the run looks at a running sum that is this many times halved."""
+    """Set in a final run, which looks at a running sum that is this many times halved."""
 
     def add(self, result: Tensor, spread: Tensor | float, unit: float = 1.0) -> None:
         """Adds an error of up to `spread * unit`."""

@@ -26,6 +26,7 @@ _FEW_ATOMICS = 12
 _EXACT_TERMS_WORK = 1 << 27
 # Up to this many, they are listed one by one where they may repeat.
 _LISTED_TERMS = 1 << 23
+_NEARLY_CONSTANT = 2.0**-6
 
 
 def _summing_unit(noise: Noise, terms: int) -> float:
@@ -39,7 +40,8 @@ def _absorbed(noise: Noise, terms: Tensor, totals: Tensor) -> Tensor:
         return (terms / place).round_().mul_(place).sub_(terms)
     # A term may happen to fit this place and not the smaller ones that the sum passes through.
     scaled, size = terms * (1 << noise.earlier_binades), terms.abs()
-    return (scaled / place).round_().mul_(place).sub_(scaled).clamp_(-size, size)
+    lost = (scaled / place).round_().mul_(place).sub_(scaled).clamp_(-size, size)
+    return lost.where(2 * size >= place, -terms)
 
 
 def _sum_spread(noise: Noise, result: Tensor, source: Tensor, axes: Any, averaged: bool = False) -> Tensor:
@@ -66,7 +68,7 @@ def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
         reduced.fp8_sums(noise, result, left, right)
     can_show = noise.earlier_binades is not None and terms * noise.accumulator_unit > noise.precision.unit
     if can_show and _ABSORBING_LENGTH <= terms <= _LISTED_TERMS / result.numel():
-        noise.add(result, _lost_in_product(noise, left, right).view(result.shape))
+        _add_like_terms(noise, result, left, right if right.dim() > 1 else right[:, None])
     if result.numel() * terms <= _EXACT_TERMS_WORK or right.dim() < 2:
         noise.add(result, (left.square() @ right.square()).addcmul_(result, result).sqrt_(), unit)
         return
@@ -76,10 +78,14 @@ def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
         noise.add(part, (part_rows * columns).addcmul_(part, part).sqrt_(), unit)
 
 
-def _lost_in_product(noise: Noise, left: Tensor, right: Tensor) -> Tensor:
-    terms = left[..., None] * (right[..., None, :, :] if right.dim() > 1 else right[:, None])
+def _add_like_terms(noise: Noise, result: Tensor, left: Tensor, right: Tensor) -> None:
+    """Terms repeat only where a factor is nearly constant along the sum."""
+    if not any((each.std(-1) < _NEARLY_CONSTANT * each.mean(-1).abs()).any() for each in (left, right.mT)):
+        return
+    terms = left[..., None] * right[..., None, :, :]
     totals = terms.sum(-2, keepdim=True).hypot_(terms.norm(dim=-2, keepdim=True))
-    return _absorbed(noise, terms, totals).sum(-2)
+    # Tripled: nearly equal terms lose alike only at the coarsest places, which few of the runs look at.
+    noise.add(result, _absorbed(noise, terms, totals).sum(-2).view(result.shape), 3.0)
 
 
 def _squared_norms(matrix: Tensor, axis: int) -> Tensor:

@@ -75,7 +75,7 @@ class Estimator:
     def _run(self, run: NoisyRun, seed: int, dtype: torch.dtype) -> Tensors:
         inputs = self._inputs
         in_step = seed > FINAL and seed % 3 == 0 and inputs.has_like_terms
-        binades = seed % _BINADES if seed > FINAL and inputs.may_repeat_terms else None
+        binades = seed % _BINADES if seed > FINAL else None
         disturbance = Disturbance(
             inputs.float_dtype, seed, run.amplitude, run.snap, self._reduced, in_step, binades
         )
