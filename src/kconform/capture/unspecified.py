@@ -11,13 +11,27 @@ import torch
 from torch import Tensor
 
 from kconform.capture.schema import Named, Schema
+from kconform.contract.layouts import GRADIENT
 
 aten = torch.ops.aten
 _SELECTING = ("topk", "sort", "kthvalue", "median", "nanmedian", "mode", "cummax", "cummin")
 
 
-def settled(schema: Schema, arguments: Named, results: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def as_reals(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        name: torch.view_as_real(each.resolve_conj()) if each.is_complex() else each
+        for name, each in tensors.items()
+    }
+
+
+def comparable(schema: Schema, arguments: Named, results: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The results in a form that is the same for every valid choice."""
+    outputs = {name: each for name, each in results.items() if not name.startswith(GRADIENT)}
+    gradients = {name: each for name, each in results.items() if name not in outputs}
+    return as_reals(_settled(schema, arguments, outputs) | gradients)
+
+
+def _settled(schema: Schema, arguments: Named, results: Mapping[str, Tensor]) -> dict[str, Tensor]:
     base, named = schema.base, {**schema.defaults, **arguments}
     if len(results) == 2 and base in _SELECTING and not named.get("stable") and named["self"].dim():
         return _by_values(base, named, results)

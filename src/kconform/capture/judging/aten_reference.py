@@ -14,20 +14,12 @@ from kconform.capture.invocation import decoded
 from kconform.capture.judging.equivalents import equivalent
 from kconform.capture.judging.kernel_steps import KernelSteps, takes_steps
 from kconform.capture.schema import schema_named
-from kconform.capture.unspecified import settled
-from kconform.contract.layouts import GRADIENT
+from kconform.capture.unspecified import comparable
 from kconform.contract.op import Op
 from kconform.noise import in_noisy_run
 from kconform.verdict.interface import Tensors
 
 _WIDE_COMPLEX = {torch.float32: torch.complex64, torch.float64: torch.complex128}
-
-
-def as_reals(tensors: Mapping[str, Tensor]) -> Tensors:
-    return {
-        name: torch.view_as_real(each.resolve_conj()) if each.is_complex() else each
-        for name, each in tensors.items()
-    }
 
 
 class AtenReference:
@@ -38,9 +30,7 @@ class AtenReference:
 
     def comparable(self, results: Mapping[str, Tensor]) -> Tensors:
         """A kernel's results, in the form of the reference's."""
-        outputs = {name: each for name, each in results.items() if not name.startswith(GRADIENT)}
-        gradients = {name: each for name, each in results.items() if name not in outputs}
-        return as_reals(settled(self.schema, self.named, outputs) | gradients)
+        return comparable(self.schema, self.named, results)
 
     def results(self, tensors: Mapping[str, Tensor], dtype: torch.dtype | None = None) -> Tensors:
         """With every float in `dtype`, or else in the call's own dtypes."""

@@ -14,9 +14,10 @@ from kconform.capture.axes import is_elementwise
 from kconform.capture.call import Call
 from kconform.capture.invocation import decoded
 from kconform.capture.judging.answers import ExactAnswers, RecordedOracle
-from kconform.capture.judging.aten_reference import AtenReference, as_reals
+from kconform.capture.judging.aten_reference import AtenReference
 from kconform.capture.memory import NAN, worst_value
 from kconform.capture.recording import made_again
+from kconform.capture.unspecified import as_reals
 from kconform.raw import same_bits
 from kconform.results.records import FailedCheck, Metrics, Outcome, failure, outcome
 from kconform.suite.discovery import Suites
@@ -28,7 +29,7 @@ _HOLDS_NAN = "its inputs hold NaN, which kernels spread in different ways"
 # An error counts as that of torch's own kernel up to this many times its size.
 _ALIKE = 1.5
 _MOST_REMADE_ELEMENTS = 1 << 25
-_result_dtypes: dict[object, torch.dtype | None] = {}
+_result_dtypes: dict[str, dict[str, torch.dtype]] = {}
 
 
 def judge_call(call: Call, suites: Suites, figures: bool = True) -> Outcome:
@@ -51,8 +52,8 @@ class CallJudge:
         self.answers: RecordedOracle | ExactAnswers
         if aten is None:
             tensors = call.values(call.tensors)
-            arguments = {name: decoded(each, tensors) for name, each in call.arguments.items()}
-            self.answers = RecordedOracle(suites.op(call.op), call, arguments, got)
+            self.arguments = {name: decoded(each, tensors) for name, each in call.arguments.items()}
+            self.answers = RecordedOracle(suites.op(call.op), call, self.arguments, got)
             return
         is_rounded = any(each.is_floating_point() or each.is_complex() for each in got.values())
         if not call.upstream and (not is_rounded or kinds.only_moves(aten.schema, aten.named)):
@@ -89,7 +90,7 @@ class CallJudge:
         expected = self.answers.expected
         compared = self._aten.comparable(got)
         shapes = {name: each.shape for name, each in expected.items()}
-        if wrong := _other_shapes(compared, shapes) or self._other_dtype(self._aten, got):
+        if wrong := _other_shapes(compared, shapes) or self._other_dtypes(got):
             return Assessment(wrong)
         shared = {name: compared[name] for name in expected if name in compared}
         if not shared:
@@ -98,20 +99,24 @@ class CallJudge:
             return Assessment()
         return assess(self.answers, shared, None, figures)
 
-    def _other_dtype(self, aten: AtenReference, got: Tensors) -> list[FailedCheck]:
-        """Of the first result. The others hold statistics, whose dtype differs between devices."""
+    def result_dtypes(self) -> dict[str, torch.dtype]:
+        """Of an ATen op's first result. The others hold statistics, whose dtype differs between devices."""
         call = self._call
-        if call.function != call.op or not got:
-            return []
-        name, first = next(iter(got.items()))
-        tensors = tuple((each.dtype, bool(each.shape)) for each in call.tensors.values())
-        others = tuple(type(each) if isinstance(each, (int, float, list)) else str(each) for each in call.arguments.values())
-        key = (call.op, name, call.default_dtype, call.arguments.get("half_to_float"), tensors, others)
-        if key not in _result_dtypes:
-            _result_dtypes[key] = next((each.dtype for own, each in self._natively.items() if own == name), None)
-        if (wanted := _result_dtypes[key]) in (None, first.dtype):
-            return []
-        return [{"check": "signature", "message": f"{name}: expected dtype {wanted}, got {first.dtype}"}]
+        if call.function != call.op or not call.results:
+            return {}
+        first = next(iter(call.results))
+        tensors = [(each.dtype, bool(each.shape)) for each in call.tensors.values()]
+        others = [type(each) if type(each) in (int, float, list) else each for each in call.arguments.values()]
+        if (key := repr((call.op, first, call.default_dtype, tensors, others))) not in _result_dtypes:
+            _result_dtypes[key] = {name: each.dtype for name, each in self._natively.items() if name == first}
+        return _result_dtypes[key]
+
+    def _other_dtypes(self, got: Tensors) -> list[FailedCheck]:
+        return [
+            {"check": "signature", "message": f"{name}: expected dtype {dtype}, got {got[name].dtype}"}
+            for name, dtype in self.result_dtypes().items()
+            if got[name].dtype != dtype
+        ]
 
     @cached_property
     def _natively(self) -> Tensors:

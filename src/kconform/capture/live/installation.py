@@ -34,6 +34,7 @@ class Installation:
         suites, self._patches = Suites(options.suites), Patches()
         session = Session(options.device or "cpu")
         session.versions = {"python": platform.python_version(), "torch": str(torch.__version__)}
+        overrides.forget()
         self._watcher = watcher = Watcher(options, session)
         self._bound = BoundFunctions(watcher, suites, self._patches)
         self._mode = Interceptor(watcher, self._bound)

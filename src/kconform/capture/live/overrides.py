@@ -32,6 +32,12 @@ def has_aten() -> bool:
     return _has_aten(len(torch.library._impls))
 
 
+def forget() -> None:
+    """Between two watches, one kernel may have gone and another come."""
+    _registered.cache_clear()
+    _has_aten.cache_clear()
+
+
 def is_above_watch(key: str) -> bool:
     """A kernel with such a key runs before any dispatch mode, which sees only the ops that it calls."""
     return key.startswith(("Autograd", "Autocast", "CompositeImplicit"))

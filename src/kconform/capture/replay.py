@@ -1,0 +1,119 @@
+"""Making saved calls again on a backend, without the model."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+import click
+
+from kconform.capture import saved
+from kconform.capture.call import Call
+from kconform.capture.judging.answers import case_of
+from kconform.capture.judging.result_lines import result_line
+from kconform.capture.judging.verdicts import judge_call
+from kconform.capture.options import is_selected
+from kconform.errors import InputError, Place
+from kconform.exit_codes import NOT_VERIFIED, combined
+from kconform.reports import write_folder_reports
+from kconform.reports.watched import Watched
+from kconform.results.records import Outcome, Result, outcome
+from kconform.results.scope import is_finding
+from kconform.results.store import selection_hash
+from kconform.results.writer import ResultsWriter, already_there, results_path
+from kconform.run.execution import BackendRun, default_backend
+from kconform.run.recorder import new_folder
+from kconform.run.request import Request
+from kconform.run.runner import BackendRunner
+from kconform.text import clean, slug
+
+
+class CallRun(BackendRun):
+    @cached_property
+    def runner(self) -> BackendRunner:
+        server = "kconform.capture.replay_worker:ReplayServer"
+        return BackendRunner(self.request.suites, self.backend, self.request.options, server=server)
+
+    def make(self, call: Call) -> tuple[Call, Outcome]:
+        """The call with this backend's results, and the verdict on those."""
+        if reason := saved.unfit(call):
+            return call, outcome("unsupported", reason)
+        with tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(pickle.dumps(call, 5))
+            made, _ = self.runner.attempt(case_of(call), self.request.options.timeout, file=file.name)
+            if made["status"] != "passed":
+                return call, made
+            again = replace(pickle.loads(Path(file.name).read_bytes()), context=call.context)
+        again.context.pop("nonfinite", None)
+        return again, made | judge_call(again, self.request.suites)
+
+    def result(self, path: Path) -> Result:
+        call, verdict = self.make(saved.load(path)[0])
+        return result_line(self.backend, path.stem, call, verdict) | {"saved": str(path)}
+
+
+@dataclass
+class Replay:
+    request: Request
+    folder: Path
+    stops_at_a_finding: bool = False
+
+    def run(self) -> int:
+        """Gives the exit code."""
+        request, calls = self.request, self._selected()
+        request = replace(request, backends=request.backends or [default_backend(request)])
+        runs = [CallRun(request, name) for name in request.backends]
+        out = request.out or new_folder()
+        paths = [results_path(out, slug(run.label), request.shard) for run in runs]
+        for path in paths if not request.resume else ():
+            if path.exists():
+                raise already_there(path)
+        for run, path in zip(runs, paths, strict=True):
+            with closing(run):
+                self._write(run, calls, path)
+        notes = write_folder_reports(out, paths)[1]
+        codes = []
+        for run, path in zip(runs, paths, strict=True):
+            watched = Watched([path])
+            watched.notes += notes
+            click.echo(clean(f"{run.label}, on {run.header['device'] or 'no device'}:"))
+            watched.show()
+            codes.append(watched.exit_code)
+        return NOT_VERIFIED if any("unavailable" in run.header for run in runs) else combined(codes, False)
+
+    def _write(self, run: CallRun, calls: Sequence[Path], path: Path) -> None:
+        header = run.header | {"planned": len(calls), "selection_hash": selection_hash(each.stem for each in calls)}
+        header["rerun"], header["watch"] = [*run.rerun_command, "--cases", str(self.folder)], {"replayed": str(self.folder)}
+        with closing(ResultsWriter(path, header, self.request.resume)) as writer:
+            is_stopped = False
+            for file in (each for each in calls if each.stem not in writer.written):
+                if is_stopped:
+                    stopped = outcome("not_run", "the replay was stopped before this call")
+                    writer.write(result_line(run.backend, file.stem, saved.load(file, False)[0], stopped))
+                    continue
+                writer.write(result := run.result(file))
+                is_stopped = self.stops_at_a_finding and is_finding(result, self.request.require_all)
+
+    def _selected(self) -> list[Path]:
+        """In the order in which the model made them."""
+        selection, found = self.request.selection, []
+        if not (files := saved.saved_files(self.folder)):
+            raise InputError("holds no saved calls: give the --out folder of a watch", Place(self.folder))
+        for path in files:
+            call, status = saved.load(path, with_values=False)
+            if (
+                is_selected(selection.ops, call.function, call.op)
+                and (not selection.tags or status in selection.tags)
+                and (not selection.ids or any(fnmatchcase(path.stem, each) for each in selection.ids))
+            ):
+                found.append((call.context.get("time", 0), path))
+        part, parts = self.request.shard or (1, 1)
+        if not (chosen := [path for _, path in sorted(found)][part - 1 :: parts]):
+            raise InputError("no saved call matches the selection", Place(self.folder))
+        return chosen
