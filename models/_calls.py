@@ -59,7 +59,12 @@ def _linear(name: str, a: Given) -> Entry:
     if name == "mm" and right["strides"][0] != 1:
         return _product(name, a)
     weight = {"layout": "contiguous" if right["strides"][0] == 1 else "transposed"}
-    sizes = {"batch": 1, "seq": x["shape"][0], "in_features": x["shape"][1], "out_features": right["shape"][1]}
+    sizes = {
+        "batch": 1,
+        "seq": x["shape"][0],
+        "in_features": x["shape"][1],
+        "out_features": right["shape"][1],
+    }
     return _entry("linear", sizes, {"bias": name == "addmm", "rank": 2}, x=x, weight=weight)
 
 
@@ -74,7 +79,9 @@ def _product(name: str, a: Given) -> Entry:
     left, right = (a["batch1"], a["batch2"]) if name == "baddbmm" else (a["self"], a["mat2"])
     *batch, rows, inner = left["shape"]
     sizes = {"batch": math.prod(batch), "rows": rows, "inner": inner, "columns": right["shape"][-1]}
-    return _entry("batched_matmul", sizes, dict.fromkeys(("a_rank", "b_rank"), 2 + len(batch)), a=left, b=right)
+    return _entry(
+        "batched_matmul", sizes, dict.fromkeys(("a_rank", "b_rank"), 2 + len(batch)), a=left, b=right
+    )
 
 
 def _attention(name: str, a: Given) -> Entry:
@@ -130,7 +137,9 @@ def _convolution(name: str, a: Given) -> Entry:
     sizes |= {f"kernel_{axis}": size for axis, size in zip("dhw"[-axes:], kernel, strict=True)}
     params = {"axes": axes, "bias": bool(a["bias"])}
     for option in ("stride", "padding", "dilation"):
-        params |= {f"{option}_{axis}": each for axis, each in zip("dhw"[-axes:], a[option] * axes, strict=False)}
+        params |= {
+            f"{option}_{axis}": each for axis, each in zip("dhw"[-axes:], a[option] * axes, strict=False)
+        }
     return _entry("conv", sizes, params, x=a["input"], weight=a["weight"])
 
 
@@ -147,7 +156,9 @@ def _embedding(name: str, a: Given) -> Entry:
 
 
 def _activation(name: str, a: Given) -> Entry:
-    return _rowwise("activation", a["self"], {"kind": "gelu_tanh" if a.get("approximate") == "tanh" else name})
+    return _rowwise(
+        "activation", a["self"], {"kind": "gelu_tanh" if a.get("approximate") == "tanh" else name}
+    )
 
 
 def _softmax(name: str, a: Given) -> Entry:

@@ -1,4 +1,4 @@
-"""Liger's autograd functions, for `kconform watch`. Its modules and its patches of transformers call these."""
+"""Liger's autograd functions, for `kconform watch`. Its modules and its model patches call these."""
 
 from __future__ import annotations
 
@@ -31,7 +31,9 @@ def rms_norm(
 
 
 @binding("add_rms_norm", *_functions("fused_add_rms_norm", "FusedAddRMSNorm"))
-def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float, offset: float = 0.0, *_: object) -> Arguments:
+def add_rms_norm(
+    x: Tensor, residual: Tensor, weight: Tensor, eps: float, offset: float = 0.0, *_: object
+) -> Arguments:
     return {"x": x, "residual": residual, "weight": weight, "eps": eps, "weight_offset": offset}
 
 
@@ -119,7 +121,13 @@ def linear_cross_entropy(
     use_token_scaling: bool = False,
     *_: object,
 ) -> Arguments:
-    extras = (bias is not None, class_weight is not None, lse_square_scale, label_smoothing, use_token_scaling)
+    extras = (
+        bias is not None,
+        class_weight is not None,
+        lse_square_scale,
+        label_smoothing,
+        use_token_scaling,
+    )
     if any(extras) or reduction != "mean":
         raise Unsupported("linear_cross_entropy is the plain mean loss only")
     return {"x": x, "weight": weight, "target": target, "ignore_index": ignore_index, "softcap": softcap}

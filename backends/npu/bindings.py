@@ -67,7 +67,12 @@ def rope(
     if rotate is not None or not (torch.equal(*cos) and torch.equal(*sin)):
         raise Unsupported("rope turns both channels of a pair by one angle")
     shape = (1, -1, 1, self.shape[-1])
-    y = yield {"x": self.reshape(shape), "cos": cos[0].detach(), "sin": sin[0].detach(), "interleaved": interleaved}
+    y = yield {
+        "x": self.reshape(shape),
+        "cos": cos[0].detach(),
+        "sin": sin[0].detach(),
+        "interleaved": interleaved,
+    }
     return y.reshape(shape)
 
 

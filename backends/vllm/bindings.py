@@ -26,7 +26,9 @@ def _op(name: str, library: str = "_C") -> tuple[str, str]:
 
 
 @binding("rms_norm", *_op("rms_norm"))
-def rms_norm(out: Tensor, input: Tensor, weight: Tensor, epsilon: float) -> Generator[Arguments, None, Tensor]:
+def rms_norm(
+    out: Tensor, input: Tensor, weight: Tensor, epsilon: float
+) -> Generator[Arguments, None, Tensor]:
     yield {"x": input, "weight": weight, "eps": epsilon}
     return out
 
@@ -64,7 +66,9 @@ def rope(
     cos, sin = cos_sin_cache[positions.flatten()][None].chunk(2, -1)
 
     def by_head() -> list[Tensor]:
-        return [each.reshape(1, positions.numel(), -1, head_size) for each in (query, key) if each is not None]
+        return [
+            each.reshape(1, positions.numel(), -1, head_size) for each in (query, key) if each is not None
+        ]
 
     yield [{"x": each, "cos": cos, "sin": sin, "interleaved": not is_neox} for each in by_head()]
     return by_head()

@@ -9,10 +9,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kconform.backend import Backend, Session, Unavailable, Unsupported, assume, called, conversion
+from kconform.bindings import binding
 from kconform.moved import MovedModules
 
 if TYPE_CHECKING:
     from kconform.api import assert_correct, check
+    from kconform.capture.block import watch
 
 # Before torch is imported: a vendor's extension, installed without its driver, would break that import.
 os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
@@ -26,12 +28,14 @@ __all__ = [
     "Unsupported",
     "assert_correct",
     "assume",
+    "binding",
     "called",
     "check",
     "conversion",
+    "watch",
 ]
 # Imported on first use, so that a backend's file and a reproducer need none of the engine.
-_LATE = {"assert_correct": "kconform.api", "check": "kconform.api"}
+_LATE = {"assert_correct": "kconform.api", "check": "kconform.api", "watch": "kconform.capture.block"}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,9 +4,8 @@ import pytest
 from model_files import SMALL, SUITES, convert, from_model
 from published import MODELS
 
-from kconform.checks.capability import host_bytes
+from kconform.checks.capability import STANDARD_ELEMENTS, host_bytes
 from kconform.contract.inputs import footprint
-from kconform.models.entries import STANDARD_ELEMENTS
 
 LLAMA = {"model_type": "llama", **SMALL, "rms_norm_eps": 1e-5, "torch_dtype": "bfloat16"}
 EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 48}

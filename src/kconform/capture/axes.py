@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from string import ascii_lowercase as LETTERS  # noqa: N812
+from string import ascii_lowercase as LETTERS
 
 import torch
 

@@ -14,7 +14,6 @@ from kconform.contract.inputs import footprint
 from kconform.contract.op import Op
 from kconform.errors import InputError
 from kconform.results.files import replacing
-
 from kconform.results.store import read_results
 from kconform.suite.discovery import Suites
 from kconform.suite.single_case import case_of
@@ -38,7 +37,9 @@ def write_cases(files: Sequence[Path], options: Options, path: Path) -> str:
         if fields is None:
             uncovered.add(result["function"])
         elif (key := repr(fields)) not in (known := entries.setdefault(name, {})):
-            fields["name"] = f"{slug(result.get('module') or result['op'].rpartition(':')[2])}_{len(known) + 1}"
+            fields["name"] = (
+                f"{slug(result.get('module') or result['op'].rpartition(':')[2])}_{len(known) + 1}"
+            )
             known[key] = _valid(suites.op(name), fields, result.get("line") in differentiated)
     kept = {name: _spread(list(filter(None, each.values()))) for name, each in sorted(entries.items())}
     if not (total := sum(map(len, kept.values()))):
@@ -47,7 +48,11 @@ def write_cases(files: Sequence[Path], options: Options, path: Path) -> str:
     notes = [
         "The shapes and layouts of a watched run. The values are drawn anew, and none is the model's.",
         *([f"No op covers: {listed(sorted(uncovered), limit=60)}."] if uncovered else ()),
-        *([f"Left out, as too many or as not valid for their op: {count(left_out, 'shape')}."] if left_out else ()),
+        *(
+            [f"Left out, as too many or as not valid for their op: {count(left_out, 'shape')}."]
+            if left_out
+            else ()
+        ),
     ]
     try:
         with replacing(path) as file:
@@ -84,5 +89,7 @@ def _spread(entries: list[Fields]) -> list[Fields]:
 
 
 def _document(op: str, entries: list[Fields]) -> str:
-    flows = (yaml.safe_dump(each, default_flow_style=True, sort_keys=False, width=1 << 16) for each in entries)
+    flows = (
+        yaml.safe_dump(each, default_flow_style=True, sort_keys=False, width=1 << 16) for each in entries
+    )
     return f"op: {op}\ncases:\n" + "".join(f"  - {each}" for each in flows)

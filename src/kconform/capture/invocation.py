@@ -52,7 +52,9 @@ def placed(described: Mapping[str, Any], device: str) -> Tensor:
     """A tensor with the recorded strides. Its gaps hold NaN, and so does all of one that is only written."""
     dtype, shape, strides, offset = (described[key] for key in ("dtype", "shape", "strides", "offset"))
     span = 0 if 0 in shape else 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-    filler = bytearray(b"\xff" if dtype.is_floating_point else b"\x00") * ((offset + span + 1) * dtype.itemsize)
+    filler = bytearray(b"\xff" if dtype.is_floating_point else b"\x00") * (
+        (offset + span + 1) * dtype.itemsize
+    )
     buffer = torch.frombuffer(filler, dtype=torch.uint8).view(dtype)
     if (values := described["values"]) is not None:
         distinct = tuple(slice(None) if step else slice(1) for step in strides)

@@ -30,7 +30,9 @@ def device_of(tensors: Iterable[Tensor], otherwise: object = "cpu") -> str:
 class Recording:
     """`schema` is None for an op of a suite."""
 
-    def __init__(self, function: str, op: str, named: Named, axes: Axes, schema: Schema | None = None) -> None:
+    def __init__(
+        self, function: str, op: str, named: Named, axes: Axes, schema: Schema | None = None
+    ) -> None:
         self._named, self._axes, self._schema = named, axes, schema
         self._live = dict(tensors_in(named))
         if not all(map(is_plain, self._live.values())):
@@ -45,7 +47,7 @@ class Recording:
             for key, each in self._live.items()
             if argument_of(key) not in self._outs
         ]
-        if schema and "size" in named:
+        if schema and isinstance(named.get("size"), list):
             shapes = [(tuple(named["size"]), axes.labels(RESULT, len(named["size"])))]
         self._lengths = lengths_of(shapes)
         self._shapes = [(shape, fitting(shape, labels, self._lengths)) for shape, labels in shapes]

@@ -88,8 +88,14 @@ class Replay:
         return NOT_VERIFIED if any("unavailable" in run.header for run in runs) else combined(codes, False)
 
     def _write(self, run: CallRun, calls: Sequence[Path], path: Path) -> None:
-        header = run.header | {"planned": len(calls), "selection_hash": selection_hash(each.stem for each in calls)}
-        header["rerun"], header["watch"] = [*run.rerun_command, "--cases", str(self.folder)], {"replayed": str(self.folder)}
+        header = run.header | {
+            "planned": len(calls),
+            "selection_hash": selection_hash(each.stem for each in calls),
+        }
+        header["rerun"], header["watch"] = (
+            [*run.rerun_command, "--cases", str(self.folder)],
+            {"replayed": str(self.folder)},
+        )
         with closing(ResultsWriter(path, header, self.request.resume)) as writer:
             is_stopped = False
             for file in (each for each in calls if each.stem not in writer.written):

@@ -35,7 +35,9 @@ class ReplayServer(Server):
         except (Unsupported, NotImplementedError) as error:
             return outcome("unsupported", str(error).partition(". ")[0])
         except Exception as error:
-            return outcome("failed", f"it raised {traceback.format_exception_only(error)[-1].strip()}", "raised")
+            return outcome(
+                "failed", f"it raised {traceback.format_exception_only(error)[-1].strip()}", "raised"
+            )
         if kernel:
             again.function = ", ".join(notes.functions) or kernel.calls or f"{kernel.backend}.{kernel.op}"
             again.reduced = kernel.reduced

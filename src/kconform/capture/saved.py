@@ -25,7 +25,9 @@ _GROUPS = {"tensors": "", "upstream": "upstream of ", "results": "got "}
 
 def saved_size(call: Call) -> int:
     groups = (call.tensors, call.upstream, call.results)
-    return sum(512 + (0 if each.bits is None else each.bits.nbytes) for group in groups for each in group.values())
+    return sum(
+        512 + (0 if each.bits is None else each.bits.nbytes) for group in groups for each in group.values()
+    )
 
 
 def save(call: Call, status: str, path: Path) -> int:
@@ -56,7 +58,11 @@ def load(path: Path, with_values: bool = True) -> tuple[Call, str]:
             names = set(file.keys()) if with_values else ()
             for group, prefix in _GROUPS.items():
                 fields[group] = {
-                    key: _recorded(each, fields["picks"], file.get_tensor(prefix + key) if prefix + key in names else None)
+                    key: _recorded(
+                        each,
+                        fields["picks"],
+                        file.get_tensor(prefix + key) if prefix + key in names else None,
+                    )
                     for key, each in fields[group].items()
                 }
         call = Call(**{each.name: fields[each.name] for each in dataclasses.fields(Call)})
@@ -70,7 +76,9 @@ def load(path: Path, with_values: bool = True) -> tuple[Call, str]:
 
 
 def _recorded(fields: dict[str, Any], picks: dict[str, list[int]], values: torch.Tensor | None) -> Recorded:
-    recorded = Recorded(**{name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()})
+    recorded = Recorded(
+        **{name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}
+    )
     if values is not None:
         values = torch.view_as_complex(values) if recorded.torch_dtype.is_complex else values
         if (values.dtype, list(values.shape)) != (recorded.torch_dtype, recorded.kept_shape(picks)):

@@ -23,7 +23,9 @@ def shrink(call: Call, fails: Callable[[Call], bool]) -> Iterator[Call]:
     for label in _lengths(call):
         while smaller := next(filter(fails, _narrowings(call, label)), None):
             yield (call := smaller)
-    dense = _changed(call, lambda each: replace(each, strides=_dense(each.shape, range(len(each.shape))), offset=0))
+    dense = _changed(
+        call, lambda each: replace(each, strides=_dense(each.shape, range(len(each.shape))), offset=0)
+    )
     if _layouts(dense) != _layouts(call) and fails(dense):
         yield dense
 
@@ -34,7 +36,9 @@ def _layouts(call: Call) -> list[object]:
 
 def _lengths(call: Call) -> dict[str, int]:
     tensors = (*call.tensors.values(), *call.results.values())
-    return {label: size for each in tensors for size, label in zip(each.shape, each.labels, strict=True) if label}
+    return {
+        label: size for each in tensors for size, label in zip(each.shape, each.labels, strict=True) if label
+    }
 
 
 def _narrowings(call: Call, label: str) -> Iterator[Call]:
@@ -51,7 +55,9 @@ def _narrowings(call: Call, label: str) -> Iterator[Call]:
 def _narrowed(call: Call, label: str, start: int, count: int) -> Call:
     def narrow(tensor: Recorded) -> Recorded:
         part = tuple(slice(start, start + count) if each == label else slice(None) for each in tensor.labels)
-        shape = [count if each == label else size for size, each in zip(tensor.shape, tensor.labels, strict=True)]
+        shape = [
+            count if each == label else size for size, each in zip(tensor.shape, tensor.labels, strict=True)
+        ]
         is_kept = tensor.bits is None or label not in tensor.labels
         return replace(_resized(tensor, shape), bits=tensor.bits if is_kept else tensor.bits[part])  # type: ignore[index]
 
@@ -60,10 +66,11 @@ def _narrowed(call: Call, label: str, start: int, count: int) -> Call:
 
 def _changed(call: Call, change: Callable[[Recorded], Recorded]) -> Call:
     tensors, upstream, results = (
-        {key: change(each) for key, each in group.items()} for group in (call.tensors, call.upstream, call.results)
+        {key: change(each) for key, each in group.items()}
+        for group in (call.tensors, call.upstream, call.results)
     )
     arguments = dict(call.arguments)
-    if "size" in arguments and call.is_aten and any(any(each.labels) for each in results.values()):
+    if isinstance(arguments.get("size"), list) and any(any(each.labels) for each in results.values()):
         arguments["size"] = list(next(iter(results.values())).shape)
     return replace(call, arguments=arguments, tensors=tensors, upstream=upstream, results=results)
 
@@ -73,7 +80,9 @@ def _resized(tensor: Recorded, shape: list[int]) -> Recorded:
     order = sorted(range(len(shape)), key=lambda axis: -tensor.strides[axis])
     spanned = zip(tensor.shape, tensor.strides, _dense(tensor.shape, order), strict=True)
     is_dense = all(size == 1 or step == dense for size, step, dense in spanned)
-    return replace(tensor, shape=tuple(shape), strides=_dense(tuple(shape), order) if is_dense else tensor.strides)
+    return replace(
+        tensor, shape=tuple(shape), strides=_dense(tuple(shape), order) if is_dense else tensor.strides
+    )
 
 
 def _dense(shape: tuple[int, ...], order: range | list[int]) -> tuple[int, ...]:

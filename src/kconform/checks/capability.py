@@ -69,6 +69,11 @@ def host_bytes(footprint: int, backward: bool) -> int:
     return footprint * _HOST_BYTES[backward]
 
 
+# What a forward case of level `standard` may need. That leaves room on a host with 16 GB.
+STANDARD_ELEMENTS = 1 << 28
+STANDARD_BYTES = host_bytes(STANDARD_ELEMENTS, backward=False)
+
+
 class MemoryNeeds:
     """Estimated from a case's sizes, before anything is allocated."""
 

@@ -17,6 +17,8 @@ from kconform.exit_codes import BAD_INPUT
 _COMMANDS = (
     "run",
     "fuzz",
+    "watch",
+    "replay",
     "list",
     "validate",
     "doctor",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -50,7 +51,8 @@ def command(
     """Run one case again and explain its result; shrink it; write it as a script.
 
     CASE_ID is an id from a report, or a pytest node id. It is looked up in each PATH, or else in every
-    suite's cases. An id that no file holds is run as it reads.
+    suite's cases. An id that no file holds is run as it reads. It may also be a call that a watch saved: its
+    file, its id with the watch's folder as PATH, or just that folder for its first wrong call.
     """
     suites = Suites(suite)
     devices, backends = read_devices(device or ""), suites.backend_names(backend)
@@ -71,17 +73,22 @@ def command(
     supervisor()
     from kconform.repro.lookup import find_case, split_reference
     from kconform.repro.rerun import Rerun
+    from kconform.repro.saved_call import CallRerun, find_saved
     from kconform.results.files import refuse_existing
 
-    file, case_id, named = split_reference(reference)
-    if not (name := next(iter(backends), named)):
-        raise InputError("name the backend: give --backend NAME, or an id that ends in [NAME]")
-    suites.locate("backends", "backend", name)
     if script:
         refuse_existing(script)
-    present = [path for path in (*cases, file) if path and path.exists()]
-    request = Request(suites, options=options, backends=[name], require_all=require_all)
-    rerun = Rerun(request, find_case(suites, case_id, [*paths, *present]))
+    request = Request(suites, options=options, backends=backends, require_all=require_all)
+    rerun: Rerun | CallRerun
+    if call := find_saved(reference, [*paths, *cases]):
+        rerun = CallRerun(request, call)
+    else:
+        file, case_id, named = split_reference(reference)
+        if not (name := next(iter(backends), named)):
+            raise InputError("name the backend: give --backend NAME, or an id that ends in [NAME]")
+        suites.locate("backends", "backend", name)
+        present = [path for path in (*cases, file) if path and path.exists()]
+        rerun = Rerun(replace(request, backends=[name]), find_case(suites, case_id, [*paths, *present]))
     status = rerun.run()
     if shrink:
         rerun.shrink(seconds)

@@ -36,7 +36,9 @@ _HELP = {
 @click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as for python -m.")
 @run_options("--out", "--suite", *_HELP, helps=_HELP)
-@click.option("--cases", metavar="FILE", type=click.Path(path_type=Path), help="Write the shapes as a case file.")
+@click.option(
+    "--cases", metavar="FILE", type=click.Path(path_type=Path), help="Write the shapes as a case file."
+)
 @click.option("--every-call", is_flag=True, help="Judge all calls, not a sample of them.")
 @click.option("--reduced", metavar="MODE", multiple=True, help="Allow for tf32 or fp8_sums in all products.")
 @click.option(
@@ -53,7 +55,9 @@ _HELP = {
     metavar="MIB",
     help=f"The disk budget of each process's results and saved calls. Default: {DEFAULT_DISK}.",
 )
-def command(program: str, arguments: tuple[str, ...], is_module: bool, cases: Path | None, **given: Any) -> None:
+def command(
+    program: str, arguments: tuple[str, ...], is_module: bool, cases: Path | None, **given: Any
+) -> None:
     """Run a script, judge each op's calls on their own inputs, and name the first wrong one.
 
     SCRIPT is a Python file, or a command such as torchrun. All that follows it goes to it.

@@ -5,16 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kconform.checks.capability import host_bytes
+from kconform.checks.capability import STANDARD_BYTES, host_bytes
 from kconform.contract.inputs import footprint
 from kconform.contract.op import Op
 from kconform.errors import InputError
 from kconform.suite.entry import read_entry
 from kconform.suite.expansion import expand
-
-# The elements that a forward case of level `standard` may have. That leaves room on a host with 16 GB.
-STANDARD_ELEMENTS = 1 << 28
-STANDARD_BYTES = host_bytes(STANDARD_ELEMENTS, backward=False)
 
 Fields = dict[str, Any]
 

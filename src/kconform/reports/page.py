@@ -10,11 +10,14 @@ from kconform.reports.failure_groups import Triage, find_groups
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rendering import templates
 from kconform.reports.warnings import run_warnings
+from kconform.reports.watched import Watched
 
 
 def write(merged: MergedRuns, html: TextIO, summary: TextIO, changes: Changes | None = None) -> None:
     groups = find_groups(merged)
+    watches = [source.path for source in merged.sources if source.is_watch]
     facts = {
+        "watched": Watched(watches) if watches else None,
         "merged": merged,
         "devices": merged.devices,
         "warnings": run_warnings(merged),

@@ -34,6 +34,7 @@ class ResultsFile:
         self.whole_selection_hash = clean(run.get("whole_selection_hash"))
         self.backend_hash = clean(run.get("backend_hash"))
         self.unavailable = clean(run.get("unavailable"))
+        self.is_watch = "watch" in run
         # The merge fills these three in.
         self.cases: Counter[str] = Counter()
         self.ops: set[str] = set()

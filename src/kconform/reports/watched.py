@@ -190,7 +190,10 @@ def arguments_of(result: Result) -> str:
 def _about(result: Result, run: Run, title: str, tone: str) -> Section:
     line, stack, label = result.get("line", ""), result.get("stack", []), run.get("label", "")
     is_backward = result.get("direction") == "backward"
-    verdicts = {"passed": "none: the true result is the same", "unsupported": f"not known: {result['message']}"}
+    verdicts = {
+        "passed": "none: the true result is the same",
+        "unsupported": f"not known: {result['message']}",
+    }
     process = run.get("watch", {})
     rows = [
         ("Module", _module(result) + (", in its backward" if is_backward else "")),

@@ -15,7 +15,7 @@ from kconform.contract.share import shares
 from kconform.repro.runtime.literals import encoded
 from kconform.repro.runtime.ranks import all_steps
 from kconform.repro.runtime.recorded_oracle import Recording
-from kconform.verdict.compare import FINAL
+from kconform.verdict.compare import FINAL, Limits
 from kconform.verdict.oracle import LocalOracle
 from kconform.worker.oracle_process import RemoteOracle
 
@@ -55,14 +55,14 @@ def record(
     return recording | dict(oracle.ask(_numbers, names, plan.other or plan.reseeded, bool(plan.tolerance)))
 
 
+def limits_of(limits: Limits) -> dict[str, Any]:
+    fields = {key: each for key, each in vars(limits).items() if key != "formula"}
+    return fields | {"spread": limits.spread and vars(limits.spread)}
+
+
 def _numbers(oracle: LocalOracle, names: Collection[str], other: Case | None, has_tolerance: bool) -> Any:
     def arguments(case: Case | None) -> dict[str, Any]:
         return {name: each for name, each in oracle.arguments(case).items() if name in names}
-
-    def limits(name: str) -> dict[str, Any]:
-        final = oracle.limits(name, 0 if has_tolerance else FINAL)
-        fields = {key: each for key, each in vars(final).items() if key != "formula"}
-        return fields | {"spread": final.spread and vars(final.spread)}
 
     expectation = oracle.expectation()
     signatures = {name: vars(each) for name, each in expectation.signatures.items()}
@@ -73,5 +73,5 @@ def _numbers(oracle: LocalOracle, names: Collection[str], other: Case | None, ha
         "judged": oracle.judged() if other else {},
         "expectation": vars(expectation) | {"signatures": signatures},
     }
-    bounds = {name: limits(name) for name in expected}
+    bounds = {name: limits_of(oracle.limits(name, 0 if has_tolerance else FINAL)) for name in expected}
     return encoded({"footprint": oracle.footprint, "inputs": inputs, "expected": expected, "limits": bounds})

@@ -34,7 +34,7 @@ _SECONDS_TO_SEE_A_HANG = 20
 _LINES_SHOWN = 40
 
 
-def _say(*lines: str | Iterable[str]) -> None:
+def say(*lines: str | Iterable[str]) -> None:
     for part in lines:
         for line in [part] if isinstance(part, str) else part:
             click.echo(clean(line))
@@ -52,32 +52,32 @@ class Rerun:
         """Runs the case and explains the result. Returns the command's exit code."""
         case = self._case
         origin = case.place or "its id, which no case file here holds; the tolerance is the automatic one"
-        _say(case.id, f"  from {origin}")
+        say(case.id, f"  from {origin}")
         if case.tolerance:
-            _say(f"  with its own tolerance: atol {case.tolerance.atol:g}, rtol {case.tolerance.rtol:g}")
+            say(f"  with its own tolerance: atol {case.tolerance.atol:g}, rtol {case.tolerance.rtol:g}")
         with closing(BackendRun(self._request, self._backend)) as run:
             self._info = info = run.runner.info
             if "unavailable" in info:
-                _say("", f"{self._backend} cannot start: {info['unavailable']}")
+                say("", f"{self._backend} cannot start: {info['unavailable']}")
                 return NOT_VERIFIED
             self._environment = call_text.environment(self._request, case, info)
-            _say(table(self._environment), "", "Arguments", call_text.arguments(self._op, case))
+            say(table(self._environment), "", "Arguments", call_text.arguments(self._op, case))
             # Shrinking and the script follow the kernel's own result, be it a known failure or not.
             self._result = run.runner.run(case)
             judged = run.with_known_failures(case, self._result)
-        _say("", summary(judged))
+        say("", summary(judged))
         if reason := judged.get("reason"):
-            _say(f"  A known failure: {reason}")
+            say(f"  A known failure: {reason}")
         if self._request.require_all and is_finding(judged, True) and not is_finding(judged):
-            _say("  With --require-all, that is a finding.")
-        _say(details(judged))
+            say("  With --require-all, that is a finding.")
+        say(details(judged))
         return Scope.of(run.header, [judged]).exit_code
 
     def shrink(self, budget: float) -> None:
         if self._result["status"] not in FAULTS:
-            _say("", "There is nothing to shrink: the kernel did not fail here.")
+            say("", "There is nothing to shrink: the kernel did not fail here.")
             return
-        _say("", f"Shrinking, for up to {budget:g} s ...")
+        say("", f"Shrinking, for up to {budget:g} s ...")
         started = time.monotonic()
         trials = Trials(self._suites, self._backend, self._options, self._result, budget)
         shrunk = shrink(self._op, self._case, self._result, trials)
@@ -85,29 +85,24 @@ class Rerun:
         effort = f"{count(trials.count, 'trial')} in {time.monotonic() - started:.0f} s"
         if not shrunk.finished:
             effort += "; the time ran out, so a larger --budget may find a smaller one"
-        _say(f"The smallest case found ({effort}):", shrunk.case.id)
-        _say(call_text.arguments(self._op, self._case))
-        _say("", summary(shrunk.result))
+        say(f"The smallest case found ({effort}):", shrunk.case.id)
+        say(call_text.arguments(self._op, self._case))
+        say("", summary(shrunk.result))
         if shrunk.findings:
             self._mattered = ["", "What matters", *indented("\n".join(shrunk.findings))]
-            _say(self._mattered)
+            say(self._mattered)
         elif shrunk.finished:
-            _say("", "No size, option, layout or value matters: the plainest case fails.")
+            say("", "No size, option, layout or value matters: the plainest case fails.")
         flags = call_text.verdict_flags(self._options)
-        _say("", "As a case file:", "", [f"# Run it with {flags}"] if flags else [])
-        _say(case_file(self._op, shrunk.case).splitlines())
+        say("", "As a case file:", "", [f"# Run it with {flags}"] if flags else [])
+        say(case_file(self._op, shrunk.case).splitlines())
 
     def write_script(self, path: Path) -> None:
         status = self._result["status"]
         if status not in (*FAULTS, "passed"):
-            _say("", "No script was written: the kernel was not judged on this case.")
+            say("", "No script was written: the kernel was not judged on this case.")
             return
-        text = self._script()
-        refuse_existing(path)
-        with replacing(path) as file:
-            file.write(text)
-        _say("", f"Wrote {path} ({path.stat().st_size / 1024:,.0f} KiB).")
-        self._try_script(path, PASSES if status == "passed" else FAILS)
+        write_and_try(path, self._script(), status, self._options.timeout)
 
     def _script(self) -> str:
         case, result, info, options = self._case, self._result, self._info, self._options
@@ -146,17 +141,23 @@ class Rerun:
             raise InputError(f"no script was written: {reply['unavailable']}")
         return str(reply["script"])
 
-    def _try_script(self, path: Path, wanted: int) -> None:
-        command = [sys.executable, str(path.resolve())]
-        if self._result["status"] == "timeout":
-            command += ["--timeout", str(min(self._options.timeout, _SECONDS_TO_SEE_A_HANG))]
-        ran = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-        if ran.returncode == wanted:
-            _say(
-                f"Run here, it exits {wanted}"
-                + (": the case passes." if wanted == PASSES else ", as it should.")
-            )
-            return
-        trouble = "cannot run" if ran.returncode == CANNOT_RUN else f"exits {ran.returncode}, not {wanted}"
-        _say(f"Warning: run here, it {trouble}. Look into that before you send it:")
-        _say(indented(ran.stderr + ran.stdout)[-_LINES_SHOWN:])
+
+def write_and_try(path: Path, script: str, status: str, timeout: float) -> None:
+    """`status` is that of the result which the script must show."""
+    refuse_existing(path)
+    with replacing(path) as file:
+        file.write(script)
+    say("", f"Wrote {path} ({path.stat().st_size / 1024:,.0f} KiB).")
+    wanted = PASSES if status == "passed" else FAILS
+    command = [sys.executable, str(path.resolve())]
+    if status == "timeout":
+        command += ["--timeout", str(min(timeout, _SECONDS_TO_SEE_A_HANG))]
+    ran = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if ran.returncode == wanted:
+        say(
+            f"Run here, it exits {wanted}" + (": the case passes." if wanted == PASSES else ", as it should.")
+        )
+        return
+    trouble = "cannot run" if ran.returncode == CANNOT_RUN else f"exits {ran.returncode}, not {wanted}"
+    say(f"Warning: run here, it {trouble}. Look into that before you send it:")
+    say(indented(ran.stderr + ran.stdout)[-_LINES_SHOWN:])

@@ -50,7 +50,11 @@ def find_saved(reference: str, folders: Sequence[Path]) -> Path | None:
         return saved.saved_files(given)[0]
     if given.is_dir() and (files := saved.saved_files(given)):
         calls = [(*saved.load(each, with_values=False), each) for each in files]
-        if not (wrong := [(call.context.get("time", 0), path) for call, status, path in calls if status == "failed"]):
+        if not (
+            wrong := [
+                (call.context.get("time", 0), path) for call, status, path in calls if status == "failed"
+            ]
+        ):
             raise InputError("no call of this watch was wrong: name one of its saved calls", Place(given))
         return min(wrong)[1]
     places = (each for folder in folders if folder.exists() for each in saved.saved_files(folder))
@@ -79,7 +83,10 @@ class CallRerun:
             self._call, self._verdict = self._run.make(self._call)
         say(self._described(), details(result := self._result()))
         if self._status == "failed" and result["status"] == "passed":
-            say("", "It was wrong in the watch. If the script chose its own kernels, choose them in a backend's")
+            say(
+                "",
+                "It was wrong in the watch. If the script chose its own kernels, choose them in a backend's",
+            )
             say("set-up, and give --backend. Otherwise the fault may need the calls that came before.")
         return Scope.of(self._run.header, [result]).exit_code
 

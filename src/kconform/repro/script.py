@@ -87,28 +87,41 @@ class ScriptWriter:
             raise InputError(str(error)) from None
 
         sources = sorted(request["sources"], key=_file_of(kernel).__ne__)
-        alone = [file.resolve() for file in suites.backend_files.values() if str(file.resolve()) in sources]
-        roots = list(dict.fromkeys([*suites.roots, *(file.parent for file in alone)]))
-        adapter = carried_files(map(Path, sources), roots)
-        files = adapter | carried_files(_checks(suites, op, recordings[0]), roots)
-        folders = {path.partition("/")[0] for path in files}
-        settings["suites"] = [name for at in range(len(suites.roots)) if (name := f"suite{at}") in folders]
-        settings["suites"] += [next(iter(carried_files([file], roots))) for file in alone]
-        own = [path for path in adapter if path.startswith(("suite", "kconform/_standard/"))]
         arguments = call_text.arguments(op, case, kernel.overwrites)
         heading = [*request["opening"], "", "Arguments", *arguments, "", "Seen with", *request["seen_with"]]
-        sections = [
-            "#!/usr/bin/env python3\n#\n" + _comment("\n".join([*heading, "", _USAGE])),
-            f"from math import inf, nan\n\nSETTINGS = {_literal(settings)}\nFILES = {{}}",
-            _banner("The adapter, which calls the library, and its set-up. Edits here take effect."),
-            *(_file(path, files.pop(path)) for path in own),
-            _banner(_RECORDINGS),
-            f"RECORDINGS = {_literal(recordings)}",
-            _banner(f"The checks: whole files of kconform {__version__}, with the op's own if it has any."),
-            *(_file(path, source) for path, source in sorted(files.items())),
-            _ENDING,
-        ]
-        return {"script": "\n\n".join(section.rstrip("\n") for section in sections) + "\n"}
+        checks = _checks(suites, op, recordings[0])
+        return {"script": assembled(suites, sources, checks, [*heading, "", _USAGE], settings, recordings)}
+
+
+def assembled(
+    suites: Suites,
+    sources: list[str],
+    checks: list[Path],
+    heading: list[str],
+    settings: Message,
+    recordings: list[Recording],
+) -> str:
+    """`sources` are the backend's files, and `checks` those of the engine that the script starts from."""
+    alone = [file.resolve() for file in suites.backend_files.values() if str(file.resolve()) in sources]
+    roots = list(dict.fromkeys([*suites.roots, *(file.parent for file in alone)]))
+    adapter = carried_files(map(Path, sources), roots)
+    files = adapter | carried_files(checks, roots)
+    folders = {path.partition("/")[0] for path in files}
+    settings["suites"] = [name for at in range(len(suites.roots)) if (name := f"suite{at}") in folders]
+    settings["suites"] += [next(iter(carried_files([file], roots))) for file in alone]
+    own = [path for path in adapter if path.startswith(("suite", "kconform/_standard/"))]
+    sections = [
+        "#!/usr/bin/env python3\n#\n" + _comment("\n".join(heading)),
+        f"from math import inf, nan\n\nSETTINGS = {_literal(settings)}\nFILES = {{}}",
+        _banner("The adapter, which calls the library, and its set-up. Edits here take effect."),
+        *(_file(path, files.pop(path)) for path in own),
+        _banner(_RECORDINGS),
+        f"RECORDINGS = {_literal(recordings)}",
+        _banner(f"The checks: whole files of kconform {__version__}, with the op's own if it has any."),
+        *(_file(path, source) for path, source in sorted(files.items())),
+        _ENDING,
+    ]
+    return "\n\n".join(section.rstrip("\n") for section in sections) + "\n"
 
 
 def _refuse_if_large(op: Op, case: Case) -> None:

@@ -153,7 +153,43 @@ def failed_checks(result: Outcome) -> list[FailedCheck]:
     return first + result.get("also_failed", [])
 
 
-class Result(Outcome, total=False):
+class NonFinite(TypedDict):
+    made: Literal["NaN", "infinity"]
+    from_finite: bool
+    """Otherwise the inputs held an infinity."""
+
+
+class WatchedCall(TypedDict, total=False):
+    """Where a call stood in a watched model."""
+
+    module: str
+    module_type: str
+    line: str
+    stack: list[str]
+    direction: str
+    call: int
+    """Its number among the calls of its process."""
+    time: float
+    nonfinite: NonFinite
+
+
+class Watch(TypedDict, total=False):
+    id: str
+    """The same for all processes of one watch."""
+    program: str
+    pid: int
+    rank: int | None
+    calls: int
+    judged: int
+    unjudged: list[list[Any]]
+    """[function, reason, calls]"""
+    ended: str
+    """Only if the script did not end well."""
+    replayed: str
+    """Only in a replay, which has none of the other keys: the watch's folder."""
+
+
+class Result(Outcome, WatchedCall, total=False):
     """One line per case. The keys down to `tags` are always present."""
 
     kind: Literal["result"]
@@ -179,6 +215,10 @@ class Result(Outcome, total=False):
     """Where the run has several devices, the one that ran this case."""
     reason: str
     """The known failure's reason, for `xfailed` and `xpassed`."""
+    # Only for a watched call:
+    arguments: dict[str, Any]
+    sampled: bool
+    saved: str
 
 
 class OpCoverage(TypedDict):
@@ -243,6 +283,8 @@ class Run(TypedDict, total=False):
     host_details: list[HostDetails]
     search: Search
     """Only in the results of `kconform fuzz`."""
+    watch: Watch
+    """Only in the results of `kconform watch` and `kconform replay`."""
     replaced_references: dict[str, str]
     """Each standard op of the run whose reference a private suite replaced, with that file."""
     families: dict[str, str]

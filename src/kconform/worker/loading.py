@@ -113,8 +113,7 @@ def start_backend(backend: LoadedBackend, session: Session) -> None:
     os.environ.update(backend.env)
     if hasattr(torch, session.device_type):
         select_device(session)
-    for setup in backend.setups:
-        _run_setup(setup, session, backend.path)
+    run_setups(backend, session)
     # Again, since a set-up function may be what brings the device's extension in.
     select_device(session)
     found = {"python": platform.python_version(), "torch": str(torch.__version__)}
@@ -124,6 +123,11 @@ def start_backend(backend: LoadedBackend, session: Session) -> None:
     session.versions = found | session.versions
     with suppress(RuntimeError):
         session.precision.setdefault("float32_matmul_precision", torch.get_float32_matmul_precision())
+
+
+def run_setups(backend: LoadedBackend, session: Session) -> None:
+    for setup in backend.setups:
+        _run_setup(setup, session, backend.path)
 
 
 def _run_setup(setup: Callable[[Session], None], session: Session, path: Path) -> None:

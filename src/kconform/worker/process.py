@@ -209,7 +209,7 @@ class Worker:
         return status
 
     def _lost(self, status: int | None) -> WorkerLost:
-        lost = WorkerLost(False, read_phase(self._phase.fileno())[0], _cause_of_death(status), self.output())
+        lost = WorkerLost(False, read_phase(self._phase.fileno())[0], cause_of_death(status), self.output())
         self.close()
         return lost
 
@@ -219,7 +219,7 @@ def time_limit(phase: str, timeout: float) -> float:
     return max(timeout, least)
 
 
-def _cause_of_death(status: int | None) -> str:
+def cause_of_death(status: int | None) -> str:
     if status is None:
         return "closed its connection"
     if status >= 0:

@@ -50,8 +50,9 @@ class AtenReference:
         return schema.results(named, returned)
 
     def as_op(self) -> Op:
-        """Its outputs are known once its reference has run."""
-        op = Op(self.schema.name, shapes={}, differentiable=self._call.wanted)
+        op, outputs = Op(self.schema.name, shapes={}), list[str]()
+        # They are known only once the reference has run.
+        op.outputs_for = lambda arguments: tuple(outputs)  # type: ignore[method-assign]
         is_complex = [name for name, each in self.tensors.items() if each.is_complex()]
 
         @op.reference
@@ -60,7 +61,7 @@ class AtenReference:
             dtype = next(floats, torch.float64)
             tensors |= {name: torch.view_as_complex(tensors[name].contiguous()) for name in is_complex}
             results = self.comparable(self.results(tensors, dtype))
-            op.outputs = tuple(results)
+            outputs[:] = results
             return tuple(results.values())
 
         return op

@@ -72,7 +72,9 @@ class Ledger:
             "unjudged": [[*key, calls] for key, calls in unjudged.items()],
         }
         written = self._writer.written
-        self._writer.restate(self._header | {"planned": len(written), "selection_hash": selection_hash(written)})
+        self._writer.restate(
+            self._header | {"planned": len(written), "selection_hash": selection_hash(written)}
+        )
         self._writer.close()
 
     def _verdict(self, call: Call) -> Outcome:
@@ -142,7 +144,7 @@ class Ledger:
         return header | {"require_all": True} if options.require_all else header
 
     def _open(self, process: Mapping[str, Any]) -> ResultsWriter:
-        """The first process of a rank gets the plain name. Its helpers, such as data loaders, add their pids."""
+        """The first process of a rank gets the plain name. Others, such as data loaders, add their pids."""
         if process["rank"] is not None:
             self._header["label"] += f"-rank{process['rank']}"
         try:

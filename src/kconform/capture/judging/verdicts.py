@@ -59,7 +59,9 @@ class CallJudge:
         if not call.upstream and (not is_rounded or kinds.only_moves(aten.schema, aten.named)):
             self.answers = ExactAnswers(aten.comparable(aten.results(aten.tensors)))
         else:
-            self.answers = RecordedOracle(aten.as_op(), call, as_reals(aten.tensors), as_reals(got), self._own)
+            self.answers = RecordedOracle(
+                aten.as_op(), call, as_reals(aten.tensors), as_reals(got), self._own
+            )
 
     def verdict(self, figures: bool) -> Outcome:
         call, assessment = self._call, self._assess(self._got, figures)
@@ -106,7 +108,9 @@ class CallJudge:
             return {}
         first = next(iter(call.results))
         tensors = [(each.dtype, bool(each.shape)) for each in call.tensors.values()]
-        others = [type(each) if type(each) in (int, float, list) else each for each in call.arguments.values()]
+        others = [
+            type(each) if type(each) in (int, float, list) else each for each in call.arguments.values()
+        ]
         if (key := repr((call.op, first, call.default_dtype, tensors, others))) not in _result_dtypes:
             _result_dtypes[key] = {name: each.dtype for name, each in self._natively.items() if name == first}
         return _result_dtypes[key]
@@ -170,7 +174,10 @@ def _is_no_worse(ours: Metrics, theirs: Metrics) -> bool:
 
 def _other_shapes(got: Mapping[str, Tensor], shapes: Mapping[str, tuple[int, ...]]) -> list[FailedCheck]:
     return [
-        {"check": "signature", "message": f"{name}: expected shape {list(shape)}, got {list(got[name].shape)}"}
+        {
+            "check": "signature",
+            "message": f"{name}: expected shape {list(shape)}, got {list(got[name].shape)}",
+        }
         for name, shape in shapes.items()
         if name in got and got[name].shape != shape
     ]

@@ -21,7 +21,6 @@ from kconform.capture.live.interception import Interceptor
 from kconform.capture.live.patches import Patches
 from kconform.capture.live.watcher import Watcher
 from kconform.capture.options import Options
-from kconform.capture.schema import ATEN
 from kconform.suite.discovery import Suites
 
 _COMPILED = "it was compiled by torch.compile, whose kernels cannot be seen"
@@ -62,9 +61,8 @@ class Installation:
         self._patches.undo()
         if self._compile_hook:
             self._compile_hook.remove()
-        for name, key in overrides.registered().items():
-            if name.startswith(ATEN) and overrides.is_above_watch(key):
-                self._watcher.refuse(name, _ABOVE_WATCH)
+        for name in overrides.above_autograd():
+            self._watcher.refuse(name, _ABOVE_WATCH)
         self._watcher.link.close()
 
     def _watch_new_threads(self) -> None:
@@ -98,4 +96,5 @@ def _set_up(suites: Suites, options: Options, session: Session) -> None:
     assert options.backend
     backend = load_backend(suites, options.backend)
     session.device = options.device or backend.device
+    os.environ.update(backend.env)
     run_setups(backend, session)

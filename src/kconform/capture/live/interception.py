@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -43,6 +42,8 @@ class _Op(Schema):
         self.is_ignored = is_bookkeeping or (self.is_aten and kinds.computes_nothing(self))
         self.is_view = self.is_aten and op.is_view
         self.is_selected = is_selected(selected, self.name)
+        takes_numbers = torch._C._should_allow_numbers_as_tensors(op.overloadpacket.__name__)
+        self.tensor_places = () if takes_numbers else [at for at, name in enumerate(self.names) if name in self.takes_tensor]
         self.may_be_refused = kinds.is_random(self) or bool(kinds.refusal(self, {}))
 
 
@@ -76,11 +77,16 @@ class Interceptor(TorchDispatchMode):
         if types and (subclasses := [each for each in types if each is not Tensor]):
             return self._on_subclasses(op, subclasses, args, kwargs)
         watcher.places.note_new_node()
-        is_idle = op.is_ignored or (op.is_view and op.name not in overrides.registered())
+        is_idle = op.is_ignored or (op.is_view and op.name not in overrides.on(None))
         if is_idle and not op.is_composite:
             return func(*args, **kwargs)
         tensors = list(_tensors((*args, *kwargs.values())))
         device = _device(tensors, kwargs)
+        for at in op.tensor_places:
+            if at < len(args) and isinstance(args[at], (int, float, complex)):
+                # torch hands a mode a number where a kernel made a tensor of one, and will not take it back.
+                dtype = torch.result_type(tensors[0], args[at])
+                args = (*args[:at], torch.scalar_tensor(args[at], dtype=dtype), *args[at + 1 :])
         if device == "meta":
             return func(*args, **kwargs)
         if not all(map(is_plain, tensors)):
@@ -118,7 +124,7 @@ class Interceptor(TorchDispatchMode):
 
         def run(is_recorded: bool) -> Any:
             # torch's own kernel may call a replaced one, which is then the one to blame.
-            if is_recorded and overrides.has_aten() and op.name not in overrides.registered():
+            if is_recorded and overrides.has_aten(device) and op.name not in overrides.on(device):
                 return self._looking_inside(_Inside(self), op, device, args, kwargs)
             return op.op(*args, **kwargs)
 
@@ -128,7 +134,7 @@ class Interceptor(TorchDispatchMode):
         if op.is_selected and not self._watcher.thread.bound_depth:
             self._watcher.refuse(op.name, NO_BINDING)
         # One that is written in Python may be a whole layer.
-        if op.name in overrides.registered():
+        if op.name in overrides.on(device):
             return self._looking_inside(self, op, device, args, kwargs)
         return op.op(*args, **kwargs)
 
@@ -139,7 +145,7 @@ class Interceptor(TorchDispatchMode):
         if takes_number or torch._C._len_torch_dispatch_stack() or any(map(_is_lazy, _tensors(args))):
             return op.op(*args, **kwargs)
         with mode.pushed():
-            return op.op.redispatch(torch._C.DispatchKeySet(_key_of(device)), *args, **kwargs)
+            return op.op.redispatch(torch._C.DispatchKeySet(overrides.key_of(device)), *args, **kwargs)
 
     def _on_subclasses(self, op: _Op, subclasses: list[type], args: Any, kwargs: Named) -> Any:
         if torch._C._len_torch_dispatch_stack():
@@ -164,7 +170,7 @@ class _Inside(Interceptor):
         self._ops, self._left = outer._ops, _MOST_INNER_CALLS
 
     def _aten_op(self, op: _Op, device: str, args: Any, kwargs: Named, is_forced: bool = False) -> Any:
-        if op.name not in overrides.registered():
+        if op.name not in overrides.on(device):
             return self._looking_inside(self, op, device, args, kwargs)
         self._left -= 1
         return super()._aten_op(op, device, args, kwargs, self._left >= 0)
@@ -189,13 +195,8 @@ def _device(tensors: Iterable[Tensor], kwargs: Named) -> str:
     return str(getattr(kwargs.get("device"), "type", "cpu"))
 
 
-@cache
-def _key_of(device: str) -> Any:
-    return getattr(Key, torch._C._dispatch_key_for_device(device))
-
-
 def _has_own_kernel(name: str, device: str) -> bool:
-    return _has_kernel(name, _key_of(device)) or _has_kernel(name, Key.CompositeExplicitAutograd)
+    return _has_kernel(name, overrides.key_of(device)) or _has_kernel(name, Key.CompositeExplicitAutograd)
 
 
 def is_capturing(device: str) -> bool:

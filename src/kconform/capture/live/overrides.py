@@ -2,42 +2,46 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
 import torch
 
-_NEVER_RUN = ("Meta", "Conjugate", "Negative", "Functionalize")
+from kconform.capture.schema import ATEN
 
 
-def registered() -> dict[str, str]:
-    """The dispatch key of each, by its op's name."""
-    return _registered(len(torch.library._impls))
+@cache
+def key_of(device: str) -> Any:
+    return getattr(torch.DispatchKey, torch._C._dispatch_key_for_device(device))
 
 
-@lru_cache(maxsize=1)
-def _registered(count: int) -> dict[str, str]:
-    entries = (each.split("/") for each in list(torch.library._impls))
-    kept = (each for each in entries if len(each) == 3 and each[2] not in _NEVER_RUN)
-    # Last, so that an op with a device's kernel as well counts as one that can be seen.
-    ordered = sorted(kept, key=lambda each: not is_above_watch(each[2]))
-    return {f"{namespace}::{name.removesuffix('.default')}": key for namespace, name, key in ordered}
+def on(device: str | None) -> frozenset[str]:
+    """The ops that have such a kernel for that type of device, or for any."""
+    return _registered(len(torch.library._impls), device)[0]
 
 
-@lru_cache(maxsize=1)
-def _has_aten(count: int) -> bool:
-    return any(name.startswith("aten::") for name in _registered(count))
+def has_aten(device: str) -> bool:
+    return _registered(len(torch.library._impls), device)[1]
 
 
-def has_aten() -> bool:
-    return _has_aten(len(torch.library._impls))
+def above_autograd() -> list[str]:
+    """These ATen ops have a kernel that runs before any mode, which sees only the ops that it calls."""
+    above = ("Autograd", "CompositeImplicitAutograd")
+    return sorted({name for name, key in _entries() if name.startswith(ATEN) and key.startswith(above)})
 
 
 def forget() -> None:
     """Between two watches, one kernel may have gone and another come."""
     _registered.cache_clear()
-    _has_aten.cache_clear()
 
 
-def is_above_watch(key: str) -> bool:
-    """A kernel with such a key runs before any dispatch mode, which sees only the ops that it calls."""
-    return key.startswith(("Autograd", "Autocast", "CompositeImplicit"))
+@lru_cache(maxsize=8)
+def _registered(count: int, device: str | None) -> tuple[frozenset[str], bool]:
+    keys = ("CompositeExplicitAutograd", key_of(device).name) if device else ()
+    names = frozenset(name for name, key in _entries() if (key in keys if keys else key != "Meta"))
+    return names, any(each.startswith(ATEN) for each in names)
+
+
+def _entries() -> list[tuple[str, str]]:
+    parts = (each.split("/") for each in list(torch.library._impls))
+    return [(f"{each[0]}::{each[1].removesuffix('.default')}", each[-1]) for each in parts]

@@ -111,12 +111,17 @@ class Places:
     def _name(self, module: Module) -> tuple[ModuleName, object]:
         """Names all modules of the largest model that holds this one, among those that the stack can see."""
         scopes = [scope for frame in _frames() for scope in (frame.f_locals, frame.f_globals)]
-        seen = [each for scope in {id(each): each for each in scopes}.values() for each in list(scope.values())]
+        seen = [
+            each for scope in {id(each): each for each in scopes}.values() for each in list(scope.values())
+        ]
         candidates = {id(each): each for each in (*seen, module) if issubclass(type(each), Module)}
         models = (list(Module.named_modules(each)) for each in candidates.values())
         members = max((each for each in models if any(part is module for _, part in each)), key=len)
         names = self._names
         for path, each in members:
             kind, key = type(each).__name__, id(each)
-            names[key] = ModuleName(path or kind, kind), weakref.ref(each, lambda _, key=key: names.pop(key, None))  # type: ignore[misc]
+            names[key] = (
+                ModuleName(path or kind, kind),
+                weakref.ref(each, lambda _, key=key: names.pop(key, None)),
+            )  # type: ignore[misc]
         return names[id(module)]

@@ -189,7 +189,11 @@ def _allows_reduced_products() -> bool:
 
 def _reason(error: Exception) -> str:
     text = str(error).strip().partition("\n")[0]
-    return text if isinstance(error, Unsupported) else f"it could not be recorded: {type(error).__name__}: {text}"
+    return (
+        text
+        if isinstance(error, Unsupported)
+        else f"it could not be recorded: {type(error).__name__}: {text}"
+    )
 
 
 def _worst(named: Named, skipped: Iterable[str] = (), enough: int = NAN) -> int:

@@ -56,7 +56,10 @@ def _examine(
 ) -> Ending:
     try:
         # Not before now: a process that has imported torch should not fork the ranks.
-        from kconform.repro.runtime.replay import replay
+        if "call" in recording:
+            from kconform.repro.runtime.saved_call import replay
+        else:
+            from kconform.repro.runtime.replay import replay
 
         result = replay(home, settings, rank, recording, enter)
     except BaseException as error:

@@ -61,7 +61,9 @@ def replay(
     return (failure(failed) if failed else outcome("passed")) | assessment.recorded
 
 
-def _other_dtypes(got: Mapping[str, torch.Tensor], dtypes: Mapping[str, torch.dtype]) -> Iterator[FailedCheck]:
+def _other_dtypes(
+    got: Mapping[str, torch.Tensor], dtypes: Mapping[str, torch.dtype]
+) -> Iterator[FailedCheck]:
     for name, dtype in dtypes.items():
         if got[name].dtype != dtype:
             yield {"check": "signature", "message": f"{name}: expected dtype {dtype}, got {got[name].dtype}"}
