@@ -97,24 +97,72 @@ def _skips_the_last_tensor(right, params, first, second, values):
 
 FAULTS = (
     Fault("products in TF32", "mm", "llama", lambda right, a, b: right(_cut(a, 13), _cut(b, 13))),
-    Fault("the last term lost, unless 16 divides their count", "mm", "llama", _loses_the_last_term, torch.bfloat16),
-    Fault("the bias rounded to bfloat16", "addmm", "gpt2", lambda right, c, a, b: right((c + 0.01).bfloat16().float() - 0.01, a, b)),
+    Fault(
+        "the last term lost, unless 16 divides their count",
+        "mm",
+        "llama",
+        _loses_the_last_term,
+        torch.bfloat16,
+    ),
+    Fault(
+        "the bias rounded to bfloat16",
+        "addmm",
+        "gpt2",
+        lambda right, c, a, b: right((c + 0.01).bfloat16().float() - 0.01, a, b),
+    ),
     Fault("a fast sigmoid", "silu", "generation", lambda right, x: x * torch.sigmoid(_cut(x, 10))),
-    Fault("cut off, not rounded", "silu", "llama", lambda right, x: _cut(right(x.float()), 16).to(x.dtype), torch.bfloat16),
+    Fault(
+        "cut off, not rounded",
+        "silu",
+        "llama",
+        lambda right, x: _cut(right(x.float()), 16).to(x.dtype),
+        torch.bfloat16,
+    ),
     Fault("0.1% too large, from its 46th call on", "rsqrt", "llama", _late),
-    Fault("the scale 1% off, with 29 keys only", "_scaled_dot_product_flash_attention_for_cpu", "llama", _one_long_context),
+    Fault(
+        "the scale 1% off, with 29 keys only",
+        "_scaled_dot_product_flash_attention_for_cpu",
+        "llama",
+        _one_long_context,
+    ),
     Fault("strides ignored", "neg", "llama", _ignores_strides),
     Fault("the angle in float16", "cos", "llama", lambda right, x: right(x.half().float())),
     Fault("a sum with 1e-4 added", "_softmax", "gpt2", lambda right, *args: right(*args) / 1.0001),
     Fault("the unbiased variance", "native_layer_norm", "gpt2", _unbiased),
     Fault("the bias's gradient lacks a row", "native_layer_norm_backward", "gpt2", _forgets_a_row),
-    Fault("the slope of the sigmoid alone", "silu_backward", "hybrid", lambda right, g, x: right(g, x).where(x.abs() < 0.3, g * x.sigmoid())),
+    Fault(
+        "the slope of the sigmoid alone",
+        "silu_backward",
+        "hybrid",
+        lambda right, g, x: right(g, x).where(x.abs() < 0.3, g * x.sigmoid()),
+    ),
     Fault("repeated ids do not add up", "embedding_dense_backward", "experts", _last_write_wins),
     Fault("the last candidate is never picked", "topk", "experts", _misses_the_last),
-    Fault("the running sum in float16", "cumsum", "hybrid", lambda right, x, *args, **options: right(x, *args, **options).half().to(x.dtype) if x.is_floating_point() else right(x, *args, **options)),
+    Fault(
+        "the running sum in float16",
+        "cumsum",
+        "hybrid",
+        lambda right, x, *args, **options: (
+            right(x, *args, **options).half().to(x.dtype)
+            if x.is_floating_point()
+            else right(x, *args, **options)
+        ),
+    ),
     Fault("the padding repeats the border", "convolution", "small_vision", _repeats_the_border),
     Fault("the running variance is biased", "native_batch_norm", "small_vision", _biased_running_variance),
-    Fault("no gradient in the last column", "max_pool2d_with_indices_backward", "small_vision", _shifted_gradient),
-    Fault("the optimiser skips the last tensor", "_foreach_addcdiv_.ScalarList", "llama", _skips_the_last_tensor),
-    Fault("a step 1% too long, inside torch's foreach kernel", "addcdiv_", "llama", lambda right, p, m, d, value=1: right(p, m, d, value=value * 1.01)),
+    Fault(
+        "no gradient in the last column",
+        "max_pool2d_with_indices_backward",
+        "small_vision",
+        _shifted_gradient,
+    ),
+    Fault(
+        "the optimiser skips the last tensor", "_foreach_addcdiv_.ScalarList", "llama", _skips_the_last_tensor
+    ),
+    Fault(
+        "a step 1% too long, inside torch's foreach kernel",
+        "addcdiv_",
+        "llama",
+        lambda right, p, m, d, value=1: right(p, m, d, value=value * 1.01),
+    ),
 )

@@ -48,7 +48,15 @@ def models():
             passed, wrong, imprecise = (having(each, results) for each in ("passed", "failed", "xfailed"))
             is_same = all(map(torch.equal, plain, tensors))
             judged = passed + wrong + imprecise
-            cells = (workload.__name__, dtype, judged.total(), len(judged), dict(wrong), dict(imprecise), is_same)
+            cells = (
+                workload.__name__,
+                dtype,
+                judged.total(),
+                len(judged),
+                dict(wrong),
+                dict(imprecise),
+                is_same,
+            )
             print("|", " | ".join(map(str, cells)), "|", flush=True)
             yield is_same and not wrong
 

@@ -10,7 +10,9 @@ SMALL = {"vocab_size": 1000, "hidden_size": 96, "intermediate_size": 200, "num_a
 
 def generating(model, ids, tokens):
     settings = {"max_new_tokens": tokens, "min_new_tokens": tokens, "do_sample": True, "top_p": 0.9}
-    return lambda: [model.eval().generate(ids, attention_mask=torch.ones_like(ids), pad_token_id=0, **settings)]
+    return lambda: [
+        model.eval().generate(ids, attention_mask=torch.ones_like(ids), pad_token_id=0, **settings)
+    ]
 
 
 def training(model, foreach=False, **batch):
@@ -29,7 +31,9 @@ def _pretrained(dtype):
     tokenizer = transformers.AutoTokenizer.from_pretrained(LANGUAGE_MODEL)
     chat = tokenizer.apply_chat_template([{"role": "user", "content": PROMPT}], add_generation_prompt=True)
     ids = torch.tensor([chat["input_ids"]])
-    return transformers.AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL, dtype=dtype, use_kernels=False), ids
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        LANGUAGE_MODEL, dtype=dtype, use_kernels=False
+    ), ids
 
 
 def generation(dtype):
@@ -54,19 +58,25 @@ def llama(dtype):
 
 
 def gpt2(dtype):
-    config = transformers.GPT2Config(vocab_size=1000, n_embd=96, n_head=6, n_layer=2, bos_token_id=1, eos_token_id=2)
+    config = transformers.GPT2Config(
+        vocab_size=1000, n_embd=96, n_head=6, n_layer=2, bos_token_id=1, eos_token_id=2
+    )
     return _random(config, dtype, attn_implementation="eager")
 
 
 def experts(dtype):
     sizes = {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 48}
-    return _random(transformers.Qwen3MoeConfig(**SMALL, **sizes, num_hidden_layers=2, num_key_value_heads=2), dtype)
+    return _random(
+        transformers.Qwen3MoeConfig(**SMALL, **sizes, num_hidden_layers=2, num_key_value_heads=2), dtype
+    )
 
 
 def hybrid(dtype):
     """A Mamba-2 layer and an attention layer."""
     mamba = {"mamba_n_heads": 6, "mamba_d_state": 16, "mamba_chunk_size": 8, "attn_layer_indices": [1]}
-    return _random(transformers.BambaConfig(**SMALL, **mamba, num_hidden_layers=2, num_key_value_heads=2), dtype)
+    return _random(
+        transformers.BambaConfig(**SMALL, **mamba, num_hidden_layers=2, num_key_value_heads=2), dtype
+    )
 
 
 def _classifying(model, pixels):
@@ -81,7 +91,9 @@ def _classifying(model, pixels):
 
 
 def vision(dtype):
-    model = transformers.ResNetForImageClassification.from_pretrained(VISION_MODEL, dtype=dtype, use_kernels=False)
+    model = transformers.ResNetForImageClassification.from_pretrained(
+        VISION_MODEL, dtype=dtype, use_kernels=False
+    )
     return _classifying(model, torch.randn(2, 3, 96, 96, dtype=dtype))
 
 

@@ -43,7 +43,9 @@ class _Op(Schema):
         self.is_view = self.is_aten and op.is_view
         self.is_selected = is_selected(selected, self.name)
         takes_numbers = torch._C._should_allow_numbers_as_tensors(op.overloadpacket.__name__)
-        self.tensor_places = () if takes_numbers else [at for at, name in enumerate(self.names) if name in self.takes_tensor]
+        self.tensor_places = (
+            () if takes_numbers else [at for at, name in enumerate(self.names) if name in self.takes_tensor]
+        )
         self.may_be_refused = kinds.is_random(self) or bool(kinds.refusal(self, {}))
 
 
