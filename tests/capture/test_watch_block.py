@@ -55,7 +55,7 @@ def test_large_calls_are_sampled_within_the_budgets_and_own_bindings_are_used(tm
             (2, 3)
         ).sum().backward()
         rows = F.layer_norm(F.embedding(ids, table), [200])
-        torch.cat([rows.log_softmax(1), rows.sort().values + torch.zeros(9, 200, 200)]).T.detach().topk(2, 0)
+        torch.cat([rows.log_softmax(1), rows.sort().values + torch.zeros(9, 200, 200)]).mT.detach().topk(2, 0)
         (table @ table[:300].T).sum()
         table.detach()[ids].cumsum(1), torch._foreach_add_([table.detach(), images.detach()], 1.5)
         # torch adds up the gradients of a repeated id in 16 bits.

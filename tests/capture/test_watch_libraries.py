@@ -65,7 +65,7 @@ def test_a_device_is_read_through_copies_and_its_graphs_are_left_alone(watch, wo
     assert "The script" not in finished.text
     (wrong,) = lines(workspace.root / "out", status="failed")
     assert (wrong["function"], wrong["device"], wrong["sampled"]) == ("aten::silu", "emu:0", True)
-    assert lines(workspace.root / "out", op="aten::silu_backward", status="passed", module="1")
+    assert lines(workspace.root / "out", op="aten::mm", status="passed", module="0", direction="backward")
 
 
 def test_models_of_transformers_raise_no_alarm(workspace, lines):

@@ -84,6 +84,8 @@ class Call:
     """Why it cannot be judged."""
     is_first: bool = True
     """Of the op's calls with about these shapes."""
+    is_repeat: bool = False
+    """Calls like it were judged with more care, so it gets the quicker checks only."""
     context: WatchedCall = field(default_factory=WatchedCall)
 
     @property

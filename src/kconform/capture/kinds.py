@@ -53,6 +53,10 @@ def only_moves(schema: Schema, named: Named) -> bool:
     return schema.base in _MOVING and "reduce" not in named
 
 
+def may_overflow(schema: Schema) -> bool:
+    return schema.base in ("_to_copy", "copy") or not (schema.base in _MOVING or schema.base in _PUTTING)
+
+
 def is_random(schema: Schema) -> bool:
     """With some arguments, at least."""
     return torch.Tag.nondeterministic_seeded in schema.op.tags or "generator" in schema.names

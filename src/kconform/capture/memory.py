@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -25,6 +26,14 @@ _INFINITIES = {
     torch.float32: (0x7F80 << 16, 0xFF80 << 16, np.uint32),
     torch.float64: (0x7FF0 << 48, 0xFFF0 << 48, np.uint64),
 }
+
+
+# The values of an element's most significant byte with which it must be finite.
+_TOP_BYTES = {
+    dtype: bytes(top for top in range(256) if top & 0x7F < positive >> 8 * (dtype.itemsize - 1))
+    for dtype, (positive, *_) in _INFINITIES.items()
+}
+_SHORT_BYTES = 1 << 15
 
 
 def is_plain(tensor: Tensor) -> bool:
@@ -71,6 +80,16 @@ def copied(tensor: Tensor, labels: Labels, picks: Mapping[str, list[int]]) -> Bi
 
 def as_tensor(bits: Bits, dtype: torch.dtype) -> Tensor:
     return torch.from_numpy(bits.view(np.complex128) if bits.itemsize == 16 else bits).view(dtype)
+
+
+def may_hold_nonfinite(tensor: Tensor) -> bool:
+    """Of a tensor on the host. For a short one this takes a tenth of `worst_value`'s time."""
+    if (tops := _TOP_BYTES.get(tensor.dtype)) is None or type(tensor) is not Tensor:
+        return False
+    if (size := tensor.nbytes) > _SHORT_BYTES or not tensor.is_contiguous() or not (address := tensor.data_ptr()):
+        return True
+    width = tensor.itemsize
+    return bool(ctypes.string_at(address, size)[width - 1 :: width].translate(None, tops))
 
 
 def worst_value(tensor: Tensor) -> int:

@@ -90,7 +90,7 @@ class Recording:
     def finish(self, results: Mapping[str, Tensor]) -> Call:
         self.call.results = self.copies(results)
         # A vendor's function may overwrite its inputs.
-        if self._schema and self.call.function == self.call.op:
+        if self._schema and self.call.function == self.call.op and not self.call.is_repeat:
             self.call.changed = self._changed(self._schema.written(self._named))
         self._live, self._named = {}, {}
         return self.call

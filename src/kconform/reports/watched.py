@@ -218,6 +218,6 @@ def _by_function(results: Sequence[Result]) -> list[tuple[str, str]]:
     for result in results:
         groups.setdefault(_function(result), []).append(result)
     return [
-        (function, f"{_where(calls)}\n{calls[0].get('line', '')}\n{one_line(calls[0]['message'])}")
+        (function, "\n".join(filter(None, [_where(calls), calls[0].get("line"), one_line(calls[0]["message"])])))
         for function, calls in groups.items()
     ]

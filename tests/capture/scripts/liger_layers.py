@@ -48,5 +48,5 @@ exp_kernel[(1,)](torch.randn(16), torch.empty(16), size=16)
 unbound_kernel[(1,)](torch.empty(1))
 
 right = rms_norm.rms_norm_backward
-rms_norm.rms_norm_backward = lambda *args: [each * 1.01 for each in right(*args)]
+rms_norm.rms_norm_backward = lambda *args, **options: [each * 1.01 for each in right(*args, **options)]
 model(r(3, 32)).backward(torch.randn(3, 32))

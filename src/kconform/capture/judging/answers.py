@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import sys
 from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property
 
@@ -74,7 +75,12 @@ class RecordedOracle(LocalOracle):
         op.differentiable, op.is_standard, op.nonfinite = call.wanted, False, _Everything()  # type: ignore[assignment]
         super().__init__(op, case := case_of(call))
         self.inputs = _RecordedInputs(op, case, call.values(call.upstream))
-        self._reduced, self._on_cpu = call.reduced, on_cpu
+        self._reduced, self._is_repeat, self._on_cpu = call.reduced, call.is_repeat, on_cpu
+
+    @property
+    def footprint(self) -> int:
+        """A repeated call counts as a costly one, which its first noisy runs may pass up to their limits."""
+        return sys.maxsize if self._is_repeat else super().footprint
 
     def _estimate(self, stage: int) -> dict[str, Spread]:
         try:

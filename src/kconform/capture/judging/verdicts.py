@@ -17,12 +17,14 @@ from kconform.capture.judging.answers import ExactAnswers, RecordedOracle
 from kconform.capture.judging.aten_reference import AtenReference
 from kconform.capture.memory import NAN, worst_value
 from kconform.capture.recording import made_again
+from kconform.capture.schema import schema_named
 from kconform.capture.unspecified import as_reals
 from kconform.raw import same_bits
 from kconform.results.records import FailedCheck, Metrics, Outcome, failure, outcome
 from kconform.suite.discovery import Suites
 from kconform.verdict.assessment import assess
 from kconform.verdict.interface import Assessment, Tensors
+from kconform.verdict.op_functions import widen
 
 AS_TORCH = "torch's own CPU kernel is as far off on these inputs, so no replaced kernel is to blame"
 _HOLDS_NAN = "its inputs hold NaN, which kernels spread in different ways"
@@ -36,12 +38,26 @@ def judge_call(call: Call, suites: Suites, figures: bool = True) -> Outcome:
     if call.refusal:
         return outcome("unsupported", call.refusal)
     try:
+        if not figures and _is_rounded_to_nearest(call):
+            return outcome("passed")
         return CallJudge(call, suites).verdict(figures)
     except Unsupported as error:
         return outcome("unsupported", str(error))
     except Exception as error:
         cause = str(error).strip().partition("\n")[0][:200]
         return outcome("unsupported", f"the reference cannot run it: {type(error).__name__}: {cause}")
+
+
+def _is_rounded_to_nearest(call: Call) -> bool:
+    """Most results of elementwise ops are, and those need no limits."""
+    if call.function != call.op or call.changed or not is_elementwise(schema_named(call.op)):
+        return False
+    aten, got = AtenReference(call), call.values(call.results)
+    dtypes = {each.dtype for each in (*got.values(), *aten.tensors.values())}
+    if not got or len(dtypes) > 1 or not (dtype := dtypes.pop()).is_floating_point:
+        return False
+    exact = aten.results(widen(aten.tensors), torch.float64)
+    return got.keys() == exact.keys() and _are_same(got, {name: each.to(dtype) for name, each in exact.items()})
 
 
 class CallJudge:

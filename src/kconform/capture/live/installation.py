@@ -79,8 +79,7 @@ class Installation:
         if self._watcher.link.is_closed:
             return
         dynamo = sys.modules["torch._dynamo"]
-        # Between two graphs, dynamo would otherwise compile the mode itself.
-        self._patches.put(Interceptor, "__torch_dispatch__", dynamo.disable(Interceptor.__torch_dispatch__))
+        dynamo.eval_frame.skip_code(Interceptor.__torch_dispatch__.__code__)
 
         def note(code: CodeType, compiled: CodeType) -> None:
             place = f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"

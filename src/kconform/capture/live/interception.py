@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
+from torch._C._dynamo.eval_frame import set_eval_frame
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from kconform.capture import kinds
 from kconform.capture.live import overrides
 from kconform.capture.live.watcher import IN_GRAPH, Watcher
-from kconform.capture.memory import is_plain
+from kconform.capture.memory import is_plain, may_hold_nonfinite
 from kconform.capture.options import is_selected
 from kconform.capture.recording import NOT_DENSE
 from kconform.capture.schema import ATEN, Named, Schema
@@ -47,6 +48,10 @@ class _Op(Schema):
             () if takes_numbers else [at for at, name in enumerate(self.names) if name in self.takes_tensor]
         )
         self.may_be_refused = kinds.is_random(self) or bool(kinds.refusal(self, {}))
+        self.is_simple = self.is_aten and self.is_functional and not (self.is_composite or self.may_be_refused)
+        """Most calls are of such ops, and take a short cut when they are not judged."""
+        self.is_screened = kinds.may_overflow(self)
+        self.kernel = op._op
 
 
 class Interceptor(TorchDispatchMode):
@@ -59,7 +64,7 @@ class Interceptor(TorchDispatchMode):
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        # That would import torch._dynamo, which takes seconds. It is done once the script imports it.
+        # That would import torch._dynamo, which takes seconds.
         return False
 
     @classmethod
@@ -68,7 +73,15 @@ class Interceptor(TorchDispatchMode):
         return True
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, watcher = kwargs or {}, self._watcher
+        # Between two of its graphs, torch.compile would otherwise compile the watch itself.
+        compiler = set_eval_frame(None)
+        try:
+            return self._dispatch(func, types, args, kwargs or {})
+        finally:
+            set_eval_frame(compiler)
+
+    def _dispatch(self, func: Any, types: Any, args: Any, kwargs: Named) -> Any:
+        watcher = self._watcher
         if watcher.link.is_closed:
             return func(*args, **kwargs)
         if (op := self._ops.get(id(func))) is None:
@@ -81,7 +94,16 @@ class Interceptor(TorchDispatchMode):
         watcher.places.note_new_node()
         is_idle = op.is_ignored or (op.is_view and op.name not in overrides.on(None))
         if is_idle and not op.is_composite:
-            return func(*args, **kwargs)
+            return op.kernel(*args, **kwargs)
+        if op.is_simple and watcher.passes_over(op.name, (*args, *kwargs.values())):
+            result = op.kernel(*args, **kwargs)
+            if op.is_screened and may_hold_nonfinite(result):
+                watcher.screen(op, op.named(args, kwargs), result)
+            return result
+        return self._closely(op, is_idle, args, kwargs)
+
+    def _closely(self, op: _Op, is_idle: bool, args: Any, kwargs: Named) -> Any:
+        watcher, func = self._watcher, op.op
         tensors = list(_tensors((*args, *kwargs.values())))
         device = _device(tensors, kwargs)
         for at in op.tensor_places:
@@ -125,8 +147,8 @@ class Interceptor(TorchDispatchMode):
             return self._unjudged(op, reason, args, kwargs)
 
         def run(is_recorded: bool) -> Any:
-            # torch's own kernel may call a replaced one, which is then the one to blame.
-            if is_recorded and overrides.has_aten(device) and op.name not in overrides.on(device):
+            # Its kernel may call a replaced one, which is then the one to blame.
+            if is_recorded and overrides.has_other_aten(device, op.name):
                 return self._looking_inside(_Inside(self), op, device, args, kwargs)
             return op.op(*args, **kwargs)
 
@@ -165,7 +187,7 @@ class Interceptor(TorchDispatchMode):
 
 
 class _Inside(Interceptor):
-    """Inside one of torch's own kernels, where only the replaced kernels are judged."""
+    """Inside another op's kernel, where only the replaced kernels are judged."""
 
     def __init__(self, outer: Interceptor) -> None:
         super().__init__(outer._watcher, outer._bound)
@@ -176,6 +198,9 @@ class _Inside(Interceptor):
             return self._looking_inside(self, op, device, args, kwargs)
         self._left -= 1
         return super()._aten_op(op, device, args, kwargs, self._left >= 0)
+
+    def _unjudged(self, op: _Op, reason: str, args: Any, kwargs: Named) -> Any:
+        return op.op(*args, **kwargs)
 
 
 def _tensors(values: Iterable[Any]) -> Iterator[Tensor]:

@@ -20,8 +20,9 @@ def on(device: str | None) -> frozenset[str]:
     return _registered(len(torch.library._impls), device)[0]
 
 
-def has_aten(device: str) -> bool:
-    return _registered(len(torch.library._impls), device)[1]
+def has_other_aten(device: str, name: str) -> bool:
+    aten = _registered(len(torch.library._impls), device)[1]
+    return len(aten) > (name in aten)
 
 
 def above_autograd() -> list[str]:
@@ -36,10 +37,10 @@ def forget() -> None:
 
 
 @lru_cache(maxsize=8)
-def _registered(count: int, device: str | None) -> tuple[frozenset[str], bool]:
+def _registered(count: int, device: str | None) -> tuple[frozenset[str], frozenset[str]]:
     keys = ("CompositeExplicitAutograd", key_of(device).name) if device else ()
     names = frozenset(name for name, key in _entries() if (key in keys if keys else key != "Meta"))
-    return names, any(each.startswith(ATEN) for each in names)
+    return names, frozenset(each for each in names if each.startswith(ATEN))
 
 
 def _entries() -> list[tuple[str, str]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-LARGE, SMALL = 1 << 22, 1 << 15
+LARGE, SMALL = 1 << 22, 1 << 14
 """The elements that a judged call may have before its slices are sampled."""
 # Each op's first calls are all judged: this many, or fewer if they are large.
 _FIRST_CALLS = 64
@@ -25,7 +25,7 @@ def signature(values: Iterable[Any]) -> tuple[Any, ...]:
     """All that a kernel could choose its path by."""
     return tuple(
         [
-            (each.shape, each.stride(), each.dtype, each.device, each.storage_offset() % 8 == 0)
+            (each.shape, each.stride(), each.dtype, each.device, each.layout, each.storage_offset() % 8 == 0)
             if isinstance(each, torch.Tensor)
             else signature(each)
             if isinstance(each, (list, tuple))
@@ -41,13 +41,23 @@ def _class_of(part: Any) -> Hashable:
         is_number = type(part) in (float, complex) or (type(part) is int and abs(part) > 4)
         return type(part) if is_number else part  # type: ignore[no-any-return]
     if part and isinstance(part[0], torch.Size):
-        shape, strides, dtype, device, _ = part
+        shape, strides, dtype, device, *_ = part
         return tuple(size.bit_length() for size in shape), strides[-1:] == (1,), dtype, device
     return tuple(map(_class_of, part))
 
 
+def _is_ordinary(part: Any) -> bool:
+    if isinstance(part, torch.device):
+        return part.type == "cpu"
+    if isinstance(part, torch.dtype):
+        return not part.is_complex
+    return type(part) is not tuple or all(map(_is_ordinary, part))
+
+
 @dataclass
 class ShapeClass:
+    is_ordinary: bool
+    """All its tensors are real and on the CPU."""
     calls: int = 0
     due: int = 0
     shapes: int = 0
@@ -83,6 +93,17 @@ class Sampler:
             self._due = self._calls + self._gap(self._calls * _OP_GAP)
         return budget, kind.calls == 1
 
+    def passes_over(self, exact: tuple[Any, ...], module: str) -> bool:
+        """Counts the call if `choose` would give 0 for it, and its class is an ordinary one."""
+        kind = self._class_by_signature.get(exact)
+        if kind is None or self._allowance > 0 or not kind.is_ordinary or module not in kind.modules:
+            return False
+        if kind.calls + 1 >= kind.due or self._calls + 1 >= self._due:
+            return False
+        kind.calls += 1
+        self._calls += 1
+        return True
+
     def charge(self, elements: int) -> None:
         self._allowance -= max(elements, LARGE // _FIRST_CALLS)
 
@@ -92,6 +113,7 @@ class Sampler:
     def _remember(self, exact: tuple[Any, ...]) -> ShapeClass:
         if len(self._class_by_signature) >= _MOST_REMEMBERED:
             self._class_by_signature.clear()
-        kind = self._class_by_signature[exact] = self._classes.setdefault(_class_of(exact), ShapeClass())
+        kind = self._classes.setdefault(_class_of(exact), ShapeClass(_is_ordinary(exact)))
+        self._class_by_signature[exact] = kind
         kind.shapes += 1
         return kind

@@ -60,7 +60,7 @@ class Watcher:
             with self.sparing_the_script(schema.name):
                 recording = aten_recording(schema, named)
                 self.begin(recording, module, budget or SMALL, is_first)
-        if schema.base not in ("_to_copy", "copy") and kinds.only_moves(schema, named):
+        if not kinds.may_overflow(schema):
             if recording is None:
                 return run(False)
             held = NAN
@@ -77,6 +77,24 @@ class Watcher:
         except Exception as error:
             self._give_up(schema.name, error)
         return returned
+
+    def passes_over(self, function: str, arguments: Iterable[Any]) -> bool:
+        """Counts the call, if it is like an earlier one on the CPU and is not to be judged."""
+        if (sampler := self._samplers.get(function)) is None or self.thread.inner is not None:
+            return False
+        try:
+            exact = signature(arguments)
+        except RuntimeError:
+            # A nested tensor has no shape, and some sparse ones have no strides.
+            return False
+        if self.options.every_call or not sampler.passes_over(exact, self.places.module().path):
+            return False
+        self.link.calls += 1
+        return True
+
+    def screen(self, schema: Schema, named: Named, result: Tensor) -> None:
+        with self.sparing_the_script(schema.name):
+            self._finish(schema, named, schema.results(named, result), None, self.places.module(), FINITE)
 
     def _finish(
         self,
@@ -113,7 +131,7 @@ class Watcher:
     ) -> None:
         """Copies the inputs. If that fails, the call is sent at once, with the reason."""
         call, most = recording.call, self.options.most_elements
-        call.is_first, call.context = is_first, self.context(module)
+        call.is_first, call.is_repeat, call.context = is_first, budget <= SMALL, self.context(module)
         call.reduced, call.refusal = self._reduced(call), refusal
         if refusal:
             return
