@@ -86,7 +86,11 @@ def may_hold_nonfinite(tensor: Tensor) -> bool:
     """Of a tensor on the host. For a short one this takes a tenth of `worst_value`'s time."""
     if (tops := _TOP_BYTES.get(tensor.dtype)) is None or type(tensor) is not Tensor:
         return False
-    if (size := tensor.nbytes) > _SHORT_BYTES or not tensor.is_contiguous() or not (address := tensor.data_ptr()):
+    if (
+        (size := tensor.nbytes) > _SHORT_BYTES
+        or not tensor.is_contiguous()
+        or not (address := tensor.data_ptr())
+    ):
         return True
     width = tensor.itemsize
     return bool(ctypes.string_at(address, size)[width - 1 :: width].translate(None, tops))

@@ -50,7 +50,11 @@ class Schema:
         )
         """None for an argument that is handed back."""
         self.gives_tensors = bool(self._written) or any("Tensor" in str(each.type) for each in returns)
-        self.is_functional = [str(each.type) for each in returns] == ["Tensor"] and not self._written and self.base not in _RUNNING
+        self.is_functional = (
+            [str(each.type) for each in returns] == ["Tensor"]
+            and not self._written
+            and self.base not in _RUNNING
+        )
         """It returns one tensor, and writes none."""
         self.takes_tensor = tuple(each.name for each in arguments if str(each.type) == "Tensor")
         self.is_per_list = self.base.startswith(("_foreach_", "_fused_ada", "_fused_sgd", "_amp_foreach"))

@@ -218,6 +218,9 @@ def _by_function(results: Sequence[Result]) -> list[tuple[str, str]]:
     for result in results:
         groups.setdefault(_function(result), []).append(result)
     return [
-        (function, "\n".join(filter(None, [_where(calls), calls[0].get("line"), one_line(calls[0]["message"])])))
+        (
+            function,
+            "\n".join(filter(None, [_where(calls), calls[0].get("line"), one_line(calls[0]["message"])])),
+        )
         for function, calls in groups.items()
     ]

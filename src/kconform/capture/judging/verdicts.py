@@ -57,7 +57,9 @@ def _is_rounded_to_nearest(call: Call) -> bool:
     if not got or len(dtypes) > 1 or not (dtype := dtypes.pop()).is_floating_point:
         return False
     exact = aten.results(widen(aten.tensors), torch.float64)
-    return got.keys() == exact.keys() and _are_same(got, {name: each.to(dtype) for name, each in exact.items()})
+    return got.keys() == exact.keys() and _are_same(
+        got, {name: each.to(dtype) for name, each in exact.items()}
+    )
 
 
 class CallJudge:

@@ -145,7 +145,9 @@ class BoundFunctions:
         @functools.wraps(original)
         def run(kernel: Any, *args: Any, **kwargs: Any) -> Any:
             node = torch._C._current_autograd_node()
-            is_covered = watcher.thread.inner is not None or getattr(node, "_forward_cls", None) in self._owners
+            is_covered = (
+                watcher.thread.inner is not None or getattr(node, "_forward_cls", None) in self._owners
+            )
             # With no mode on the stack, it is the kernel of an op that is being watched.
             if not is_covered and torch._C._len_torch_dispatch_stack():
                 watcher.refuse(f"{kernel.fn.__module__}.{kernel.fn.__name__}", _UNBOUND_LAUNCH)

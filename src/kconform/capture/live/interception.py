@@ -48,7 +48,9 @@ class _Op(Schema):
             () if takes_numbers else [at for at, name in enumerate(self.names) if name in self.takes_tensor]
         )
         self.may_be_refused = kinds.is_random(self) or bool(kinds.refusal(self, {}))
-        self.is_simple = self.is_aten and self.is_functional and not (self.is_composite or self.may_be_refused)
+        self.is_simple = (
+            self.is_aten and self.is_functional and not (self.is_composite or self.may_be_refused)
+        )
         """Most calls are of such ops, and take a short cut when they are not judged."""
         self.is_screened = kinds.may_overflow(self)
         self.kernel = op._op
