@@ -18,7 +18,7 @@ def _require_plain(*options: object) -> None:
 
 
 def _first(returned: Any) -> Tensor:
-    return returned if isinstance(returned, Tensor) else returned[0]  # type: ignore[no-any-return]
+    return returned if isinstance(returned, Tensor) else returned[0]
 
 
 @binding("add_rms_norm", "torch_mlu_ops.fused_rms_norm")

@@ -72,7 +72,7 @@ def watch(
     """
     try:
         options = watch_options(
-            out and os.fspath(out),
+            os.fspath(out) if out else None,
             _listed(backend or ()),
             _listed(suite),
             str(device or ""),
@@ -121,4 +121,4 @@ def _watching(session: WatchSession) -> Iterator[None]:
 
 
 def _listed(given: File | Iterable[File]) -> list[str]:
-    return [os.fspath(given)] if isinstance(given, (str, os.PathLike)) else list(map(os.fspath, given))
+    return [os.fspath(given)] if isinstance(given, (str, os.PathLike)) else [*map(str, given)]

@@ -40,7 +40,7 @@ class Recorded:
 
     def kept_shape(self, picks: Picks) -> list[int]:
         pairs = zip(self.shape, self.labels, strict=True)
-        return [len(picks[label]) if label in picks else size for size, label in pairs]
+        return [len(picks[label]) if label and label in picks else size for size, label in pairs]
 
     def tensor(self, picks: Picks) -> torch.Tensor:
         if self.bits is None:
@@ -51,7 +51,7 @@ class Recorded:
         """At its full size: the kept slices where they were, and copies of them in between."""
         bits = self.bits
         for axis, label in enumerate(self.labels):
-            if bits is not None and label in picks:
+            if bits is not None and label and label in picks:
                 sources = np.arange(self.shape[axis]) % len(picks[label])
                 sources[picks[label]] = range(len(picks[label]))
                 bits = bits.take(sources, axis)

@@ -62,7 +62,7 @@ def copied(tensor: Tensor, labels: Labels, picks: Mapping[str, list[int]]) -> Bi
     """The picked slices, on the host."""
     if tensor.is_conj() or tensor.is_neg():
         tensor = tensor.clone()
-    cuts = [(axis, picks[label]) for axis, label in enumerate(labels) if label in picks]
+    cuts = [(axis, picks[label]) for axis, label in enumerate(labels) if label and label in picks]
     # The longest axis first, which leaves least for the others.
     cuts.sort(key=lambda cut: -tensor.shape[cut[0]])
     if tensor.is_cpu:
@@ -74,7 +74,8 @@ def copied(tensor: Tensor, labels: Labels, picks: Mapping[str, list[int]]) -> Bi
     else:
         bits = _view(tensor.cpu()).copy("K")
     for axis, indices in cuts:
-        bits = bits[(*[slice(None)] * axis, indices)]
+        # Not `take`, which would first copy all of a strided array.
+        bits = bits.swapaxes(0, axis)[indices].swapaxes(0, axis)
     return bits
 
 

@@ -107,7 +107,7 @@ class Recording:
 
     def _described(self, key: str, tensor: Tensor) -> Recorded:
         shape = tuple(tensor.shape)
-        offset = tensor.storage_offset() % _ALIGNMENT
+        offset = int(tensor.storage_offset()) % _ALIGNMENT
         on_host = tensor.is_cpu and self.call.device != "cpu"
         dtype = str(tensor.dtype).removeprefix("torch.")
         return Recorded(dtype, shape, tensor.stride(), offset, on_host, self._labels(key, shape))

@@ -51,7 +51,7 @@ def save(call: Call, status: str, path: Path) -> int:
 def load(path: Path, with_values: bool = True) -> tuple[Call, str]:
     """The call, and its status when it was saved."""
     try:
-        with safetensors.safe_open(path, "pt") as file:  # type: ignore[no-untyped-call]
+        with safetensors.safe_open(path, "pt") as file:
             fields = json.loads((file.metadata() or {})[_KEY])
             if fields["format"] != _FORMAT:
                 raise ValueError(f"format {fields['format']!r} is not known to this release of kconform")
@@ -76,9 +76,7 @@ def load(path: Path, with_values: bool = True) -> tuple[Call, str]:
 
 
 def _recorded(fields: dict[str, Any], picks: dict[str, list[int]], values: torch.Tensor | None) -> Recorded:
-    recorded = Recorded(
-        **{name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}
-    )
+    recorded = Recorded(**fields | {name: tuple(fields[name]) for name in ("shape", "strides", "labels")})
     if values is not None:
         values = torch.view_as_complex(values) if recorded.torch_dtype.is_complex else values
         if (values.dtype, list(values.shape)) != (recorded.torch_dtype, recorded.kept_shape(picks)):

@@ -66,7 +66,7 @@ def _by_values(base: str, named: Named, results: Mapping[str, Tensor]) -> dict[s
 def _open_places(base: str, named: Named, result: Tensor) -> Tensor | None:
     """A mask of the elements that may hold any of several values."""
     if base == "_grouped_mm" and named["self"].dim() == 2 and named["mat2"].dim() == 3:
-        return (torch.arange(len(result)) >= named["offs"][-1])[:, None]
+        return torch.arange(len(result)).ge(named["offs"][-1])[:, None]
     is_put = base in ("index_put", "_index_put_impl", "put") and not named.get("accumulate")
     is_scatter = base == "scatter" and "src" in named and "reduce" not in named
     if not (is_put or is_scatter or base == "index_copy") or not result.dim():

@@ -86,10 +86,10 @@ class Watched:
         wrong = [pair for pair in self._notable if pair[0]["status"] in _WRONG]
         found = [_about(*wrong[0], "The first wrong call", "bad")] if wrong else []
         found += self._origins()
-        first = {result["op"] for result, _ in wrong[:1]}
-        others = [result for result, _ in wrong if result["op"] not in first]
+        first = {_op(result) for result, _ in wrong[:1]}
+        others = [result for result, _ in wrong if _op(result) not in first]
         imprecise = [result for result, _ in self._notable if result["status"] == "xfailed"]
-        if more := [result for result, _ in wrong[1:] if result["op"] in first]:
+        if more := [result for result, _ in wrong[1:] if _op(result) in first]:
             found[0].rows.insert(-1, ("Also wrong", _where(more)))
         groups = [
             Section("Other wrong ops", "bad", _by_function(others)),
@@ -111,7 +111,7 @@ class Watched:
             elif "unavailable" in run:
                 said.append(f"{run['backend']} cannot start: {run['unavailable']}")
             elif "planned" not in run:
-                said.append(f"The results of {run.get('label')} are incomplete: its judge did not finish.")
+                said.append(f"The results of {run.get('label')} are incomplete: some of its calls were lost.")
         for mode in sorted({mode for scope in self._scopes for mode in scope.reduced}):
             said.append(f"The limits of some products allow for {mode}.")
         if any(scope.require_all for scope in self._scopes):
@@ -121,7 +121,7 @@ class Watched:
     @property
     def headline(self) -> str:
         if first := self.first_wrong:
-            ops = {result["op"] for result, _ in self._notable if result["status"] in _WRONG}
+            ops = {_op(result) for result, _ in self._notable if result["status"] in _WRONG}
             others = f", and {count(len(ops) - 1, 'other op')}" if len(ops) > 1 else ""
             return f"{_function(first)} is wrong{others}"
         if self.exit_code == NOT_VERIFIED:
@@ -166,6 +166,11 @@ class Watched:
 
 def _function(result: Result) -> str:
     return str(result.get("function") or result["op"])
+
+
+def _op(result: Result) -> str:
+    """An ATen op's overloads count as one, and so does each vendor's function."""
+    return result["op"] if _function(result).startswith(result["op"]) else _function(result)
 
 
 def _module(result: Result) -> str:

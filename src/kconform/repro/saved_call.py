@@ -12,10 +12,10 @@ from typing import Any
 
 from kconform.capture import saved
 from kconform.capture.call import Call
+from kconform.capture.call_run import CallRun
 from kconform.capture.judging.answers import case_of
 from kconform.capture.judging.result_lines import result_line
 from kconform.capture.judging.verdicts import CallJudge
-from kconform.capture.replay import CallRun
 from kconform.capture.shrink import shrink
 from kconform.errors import InputError, Place
 from kconform.exit_codes import NOT_VERIFIED

@@ -16,7 +16,8 @@ torch_npu_library.install(), cambricon.install(), vllm.install()
 npu, tmo, ops = map(importlib.import_module, ("torch_npu", "torch_mlu_ops", "vllm._custom_ops"))
 library = torch.library.Library("_C", "FRAGMENT")
 library.define("gelu_fast(Tensor! out, Tensor input) -> ()")
-gelu_fast = torch.ops._C.gelu_fast = torch._ops._OpNamespace("_C").gelu_fast
+torch.ops._C = torch._ops._OpNamespace("_C")
+gelu_fast = torch.ops._C.gelu_fast
 error = 0.0
 
 

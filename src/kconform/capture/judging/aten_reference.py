@@ -42,7 +42,7 @@ class AtenReference:
             named = {name: _widened(name, each, dtype) for name, each in named.items()}
         torch.set_default_dtype(dtype or getattr(torch, self._call.default_dtype))
         try:
-            with KernelSteps() if in_noisy_run() and takes_steps(schema) else nullcontext():
+            with KernelSteps() if in_noisy_run() and takes_steps(schema) else nullcontext():  # type: ignore[no-untyped-call]
                 restated = equivalent(schema) if dtype else None
                 returned = restated(schema, named, self._call) if restated else schema.op(**named)
         finally:

@@ -24,9 +24,10 @@ def equivalent(schema: Schema) -> Callable[[Schema, Named, Call], Any] | None:
 
 def _mask(schema: Schema, named: Named, call: Call) -> Tensor | None:
     """It covers causality too, since the queries may be a sample."""
-    mask, query = named.get("attn_bias", named.get("attn_mask")), named["query"]
+    mask: Tensor | None = named.get("attn_bias", named.get("attn_mask"))
+    query: Tensor = named["query"]
     if not named.get("is_causal"):
-        return mask  # type: ignore[no-any-return]
+        return mask
     queries, keys = call.tensors["query"].shape[2], named["key"].shape[2]
     if queries != keys and "flash" in schema.base and "for_cpu" not in schema.base:
         raise Unsupported("devices align its causal mask in different ways")

@@ -38,7 +38,8 @@ _TERMS: dict[str, Callable[[Named], Any]] = {
 @in_float32()
 def _batch_norm(a: Named) -> tuple[Tensor, ...]:
     x, axes = a["input"], (0, *range(2, a["input"].dim()))
-    mean, variance = a.get("running_mean"), a.get("running_var")
+    mean: Any = a.get("running_mean")
+    variance: Any = a.get("running_var")
     if a.get("training", a["updates"]):
         stored = mean, variance
         mean, variance = x.mean(axes), steps.variance(x, axes, 0)

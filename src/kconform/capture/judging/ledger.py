@@ -64,17 +64,17 @@ class Ledger:
             wrong = self._wrong.total()
             self._say(f"judged {self._judged:,} of {count(self.calls, 'call')} so far; {wrong:,} wrong")
 
-    def close(self) -> None:
+    def close(self, is_whole: bool) -> None:
         unjudged = Counter(self.refused) | self._unjudged
         self._header["watch"] |= {
             "calls": self.calls,
             "judged": self._judged,
             "unjudged": [[*key, calls] for key, calls in unjudged.items()],
         }
-        written = self._writer.written
-        self._writer.restate(
-            self._header | {"planned": len(written), "selection_hash": selection_hash(written)}
-        )
+        if is_whole:
+            written = self._writer.written
+            self._header |= {"planned": len(written), "selection_hash": selection_hash(written)}
+        self._writer.restate(self._header)
         self._writer.close()
 
     def _verdict(self, call: Call) -> Outcome:

@@ -186,7 +186,7 @@ def _are_same(got: Tensors, expected: Tensors) -> bool:
 def _is_no_worse(ours: Metrics, theirs: Metrics) -> bool:
     if "bad" not in theirs:
         return False
-    pairs = ((float(ours[key]), float(theirs[key])) for key in ("ratio", "diff2"))  # type: ignore[literal-required]
+    pairs = ((float(ours[key]), float(theirs[key])) for key in ("ratio", "diff2"))
     return all(own <= _ALIKE * other < float("inf") for own, other in pairs)
 
 

@@ -75,4 +75,5 @@ class Conversion:
         known = self._op.arguments if self._op else schema_named(self._binding.op).names
         if strangers := [name for name in named if name not in known]:
             raise Unsupported(f"its binding gives an {unknown('argument', strangers[0], known)}")
-        return {**(self._op.optional if self._op else {}), **named}
+        defaults = self._op.optional if self._op else {}
+        return {**named, **{name: each for name, each in defaults.items() if name not in named}}

@@ -4,35 +4,33 @@ from __future__ import annotations
 
 import os
 import pickle
-import socket
 import sys
 import threading
 from collections import Counter
-from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
 
 from kconform.backend import Session
 from kconform.capture.call import Call
-
-_SOCKET_BUFFER = 1 << 22
+from kconform.capture.options import Options
+from kconform.capture.spool import SpoolWriter
 
 
 class Link:
     """Each call is sent before the script goes on, so that the script's death loses none."""
 
-    def __init__(self, address: str, session: Session) -> None:
-        self._address, self._session = address, session
-        self._connection: Connection | None = None
+    def __init__(self, options: Options, session: Session) -> None:
+        self._options, self._session = options, session
+        self._spool: SpoolWriter | None = None
         self.is_closed = False
         self.restart()
 
     def restart(self) -> None:
         """In a forked child, which gets a judge of its own."""
-        if self._connection:
-            self._connection.close()
-        self._connection, self._lock = None, threading.RLock()
+        if self._spool:
+            self._spool.close()
+        self._spool, self._lock = None, threading.RLock()
         self.calls = 0
         self._refused: Counter[tuple[str, str]] = Counter()
 
@@ -47,9 +45,9 @@ class Link:
         return count == 1
 
     def close(self) -> None:
-        if self._connection:
+        if self._spool:
             self._send_counts()
-            self._connection.close()
+            self._spool.close()
         self.is_closed = True
 
     def _send_counts(self) -> None:
@@ -60,23 +58,20 @@ class Link:
         with self._lock:
             if self.is_closed:
                 return
-            # Until it is all sent: after an interrupt, the rest of the stream would be misread.
-            self.is_closed = True
             try:
-                (self._connection or self._connect()).send_bytes(data)
-            except OSError:
-                # The watch is over, or its judge has died. The script goes on either way.
-                return
-            self.is_closed = False
-
-    def _connect(self) -> Connection:
-        with socket.socket(socket.AF_UNIX) as line:
-            line.setblocking(True)
-            line.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER)
-            line.connect(self._address)
-            self._connection = Connection(line.detach())
-        self._connection.send_bytes(pickle.dumps(self._introduction()))
-        return self._connection
+                if self._spool is None:
+                    self._spool = SpoolWriter(self._options.address, self._options.queue_bytes)
+                    self._spool.write(pickle.dumps(self._introduction()))
+                self._spool.write(data)
+            except BaseException as error:
+                # After half a message, the rest would be misread. The script goes on unwatched.
+                self.is_closed = True
+                if self._spool:
+                    self._spool.break_off()
+                if not isinstance(error, OSError):
+                    raise
+                if not isinstance(error, (ConnectionError, FileNotFoundError)):
+                    print(f"kconform: the watch has stopped: {error}", file=sys.stderr)
 
     def _introduction(self) -> dict[str, Any]:
         rank = os.environ.get("RANK", "")

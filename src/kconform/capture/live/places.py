@@ -10,7 +10,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from types import FrameType
 from typing import NamedTuple
@@ -117,11 +117,9 @@ class Places:
         candidates = {id(each): each for each in (*seen, module) if issubclass(type(each), Module)}
         models = (list(Module.named_modules(each)) for each in candidates.values())
         members = max((each for each in models if any(part is module for _, part in each)), key=len)
-        names = self._names
         for path, each in members:
-            kind, key = type(each).__name__, id(each)
-            names[key] = (
-                ModuleName(path or kind, kind),
-                weakref.ref(each, lambda _, key=key: names.pop(key, None)),
-            )  # type: ignore[misc]
-        return names[id(module)]
+            kind = type(each).__name__
+            # Another module may get its id once it is gone.
+            reference = weakref.ref(each, partial(self._names.pop, id(each)))
+            self._names[id(each)] = ModuleName(path or kind, kind), reference
+        return self._names[id(module)]

@@ -35,11 +35,11 @@ def signature(values: Iterable[Any]) -> tuple[Any, ...]:
     )
 
 
-def _class_of(part: Any) -> Hashable:
+def _class_of(part: Any) -> Any:
     """Sizes count by their power of two, and strides by whether the last is 1."""
     if type(part) is not tuple:
         is_number = type(part) in (float, complex) or (type(part) is int and abs(part) > 4)
-        return type(part) if is_number else part  # type: ignore[no-any-return]
+        return type(part) if is_number else part
     if part and isinstance(part[0], torch.Size):
         shape, strides, dtype, device, *_ = part
         return tuple(size.bit_length() for size in shape), strides[-1:] == (1,), dtype, device

@@ -39,7 +39,7 @@ class ThreadState(threading.local):
 
 class Watcher:
     def __init__(self, options: Options, session: Session) -> None:
-        self.options, self.link = options, Link(options.address, session)
+        self.options, self.link = options, Link(options, session)
         self.places, self.thread = Places(), ThreadState()
         self.device_type = options.device and options.device.partition(":")[0]
         self._samplers: dict[str, Sampler] = {}
