@@ -59,7 +59,7 @@ def _unbiased(right, x, shape, weight, bias, eps):
 
 def _forgets_a_row(right, upstream, x, *rest):
     of_x, of_weight, of_bias = right(upstream, x, *rest)
-    return of_x, of_weight, of_bias - upstream[-1, -1]
+    return of_x, of_weight, of_bias - upstream[-1, 0]
 
 
 def _last_write_wins(right, upstream, ids, rows, *_):

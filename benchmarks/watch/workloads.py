@@ -48,7 +48,8 @@ def training_step(dtype):
 def _random(config, dtype, **options):
     """It generates, and then takes a training step."""
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype, **options)
-    ids = torch.randint(1, config.vocab_size, (2, 21))
+    # As in text, some tokens repeat.
+    ids = torch.randint(1, config.vocab_size, (30,))[torch.randint(30, (2, 21))]
     generate, train = generating(model, ids, 12), training(model, True, input_ids=ids, labels=ids)
     return lambda: generate() + train()
 
