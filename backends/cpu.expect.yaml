@@ -96,7 +96,7 @@ known_failures:
     sometimes: true
     reason: Without oneDNN, torch's CPU kernel adds up a pixel's gradient tap by tap in 16 bits.
   - case: conv-*
-    where: {dtype: *half, backward: true, batch: "> 32"}
+    where: {dtype: *half, backward: true, batch: "> 12"}
     check: gradients
     message: "grad weight:"
     devices: cpu

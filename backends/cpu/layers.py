@@ -137,8 +137,9 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
 
 def softmax(x: Tensor, scale: float, mask: Tensor | None) -> Tensor:
     called("torch.softmax", composed=scale != 1 or mask is not None)
-    scores = x if scale == 1 else x * scale
-    return (scores if mask is None else scores.masked_fill(~mask, -math.inf)).softmax(-1)
+    # A scale over 1 can take the scores beyond float16.
+    scores = x if scale == 1 else (_at_least_float32(x) if abs(scale) > 1 else x) * scale
+    return (scores if mask is None else scores.masked_fill(~mask, -math.inf)).softmax(-1).to(x.dtype)
 
 
 def cross_entropy(logits: Tensor, target: Tensor, ignore_index: int, label_smoothing: float) -> Tensor:

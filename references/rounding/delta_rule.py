@@ -96,6 +96,9 @@ def in_chunks(
     own_errors = _error_of_own_score(q, k, scale, writes.shape)
     with in_float32():
         y = (earlier + within).addcmul(own_errors, writes)
+        if normalize_qk and q.requires_grad:
+            # Normalising cancels all of q's gradient but the roundings of the state's single channels.
+            y = y + (q - q.detach()) @ rounding_error(torch.stack([*starts[1:], state]) * (4 * scale))
     y = y.view(chunks, batch, heads, size, -1).permute(1, 0, 3, 2, 4).flatten(0, 2)
     return y[real], state.view(shape)
 

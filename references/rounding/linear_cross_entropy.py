@@ -14,6 +14,7 @@ from kconform.contract import estimating, in_float32, rounding_error
 _RESTORABLE_LOGIT = 16.0
 # The weight's gradient may be stored after each chunk of rows, if there are no more chunks than this.
 _STORED_CHUNKS = 32
+_NEARLY_CONSTANT = 2.0**-12
 
 
 class _MeanLoss(torch.autograd.Function):
@@ -65,7 +66,10 @@ class _MeanLoss(torch.autograd.Function):
         with in_float32(), estimating():
             counts = target.bincount(minlength=len(weight))[:, None]
             squares = torch.zeros_like(weight).index_add_(0, target, x.square())
-            apart = rounding_error((squares * counts).sqrt() * (share.abs() / len(x)))
+            # A channel that is the same in every row rounds in the same way in every step.
+            is_level = x.amax(0) - x.amin(0) < _NEARLY_CONSTANT * x.abs().amax(0)
+            growth = (counts * is_level / 4).clamp_min(1)
+            apart = rounding_error((squares * counts).sqrt() * growth * (share.abs() / len(x)))
         of_weight = of_weight + apart
         return of_x * magnified, of_weight * magnified, None, None
 

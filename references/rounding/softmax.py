@@ -71,13 +71,14 @@ def softmax(x: Tensor, scale: float = 1.0, mask: Tensor | None = None) -> Tensor
 
 def _with_ties(y: Tensor, x: Tensor, scale: float, mask: Tensor | None) -> Tensor:
     """Noise gives all the weight to one of several huge, equal scores. A kernel shares it among them."""
-    signed = (x.detach() if scale > 0 else -x.detach()).masked_fill(
-        torch.tensor(False) if mask is None else ~mask, -math.inf
-    )
-    top = signed.amax(-1, keepdim=True)
-    tied = (signed == top) & top.isfinite() & (top.abs() * abs(scale) > _HUGE_SCORE)
-    if not tied.any():
-        return y
-    error = rounding_error(tied.to(x.dtype) * (2 * scale) / tied.sum(-1, keepdim=True).clamp_min(1))
+    with in_float32(), estimating():
+        signed = x.detach() if scale > 0 else -x.detach()
+        signed = signed if mask is None else signed.where(mask, -math.inf)
+        top = signed.amax(-1, keepdim=True)
+        if not (is_huge := top.isfinite() & (top.abs() * abs(scale) > _HUGE_SCORE)).any():
+            return y
+        size = probabilities((signed - top) * abs(scale)).where(is_huge, 0) * (2 * scale)
+        summing = rounding_error(size * math.sqrt(x.shape[-1]))
+    error = rounding_error(size)
     with in_float32():
-        return y + (x - x.detach()).where(tied, 0) * error
+        return y + (x - x.detach()).where(size != 0, 0) * (error + summing)

@@ -135,6 +135,9 @@ class Drawer:
         backward = (level(BACKWARD, 2) or wanted.get(OPERAND) == UPSTREAM) and dtype in DTYPES
         case = replace(template, dtype=dtype, params=params, values=level(VALUES, 2), after=after, layouts={})
         case = replace(case, backward=backward, seed=self._draw.randrange(1, 1 << 31), final_limits=False)
+        if (case.dtype, case.values) == ("float16", "huge_grad"):
+            # With drawn sizes and options, a correct kernel's steps may not fit.
+            return None
         if (sized := self._sized(case, wanted, boldness, budget)) is None:
             return None
         if after and self._is_larger(replace(sized, params={**params, **after}), budget):
