@@ -42,7 +42,7 @@ known_failures:
     reason: A negative power of an integer gives an arbitrary number.
 
   - case: reduce-*
-    where: {dtype: float16, fn: logsumexp, d0*d1*d2: "> 65504"}
+    where: {dtype: float16, fn: logsumexp, d0*d1*d2*d3*d4*d5: "> 65504"}
     check: values
     message: got inf
     sometimes: true

@@ -1,6 +1,6 @@
 known_failures:
   - case: cross_entropy-*
-    where: {logits: [transposed, stepped], tokens: "> 1", vocab: "> 1"}
+    where: {logits: [transposed, transposed_padded, stepped], tokens: "> 1", vocab: "> 1"}
     check: gradients
     versions: {liger-kernel: 0.8.7}
     reason: &lost_gradient >-
@@ -8,7 +8,7 @@ known_failures:
       require grad. The kernel then skips the gradient, and the backward returns the scaled logits instead.
   # One row or one column may count as contiguous, and is then not copied.
   - case: cross_entropy-*
-    where: {logits: [transposed, stepped]}
+    where: {logits: [transposed, transposed_padded, stepped]}
     check: gradients
     sometimes: true
     versions: {liger-kernel: 0.8.7}
@@ -59,7 +59,7 @@ known_failures:
     reason: LigerEmbedding does not count a negative padding_idx from the end, so that row gets a gradient.
 
   - case: embedding-*
-    where: {d0*d1: 0}
+    where: {d0*d1*d2*d3*d4*d5: 0}
     check: raised
     message: cannot reshape
     versions: *tested

@@ -29,7 +29,7 @@ known_failures:
     reason: The running sum is kept in 16 bits. In bfloat16, a sum of ones stops at 256.
 
   - case: embedding-*
-    where: {dtype: *half, backward: true, d0*d1: "> 64"}
+    where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 64"}
     check: gradients
     sometimes: true
     versions: *tested
@@ -100,7 +100,7 @@ known_failures:
 
   - &empty
     case: reduce-*
-    where: {fn: [argmax, logsumexp], d0*d1*d2: 0}
+    where: {fn: [argmax, logsumexp], d0*d1*d2*d3*d4*d5: 0}
     check: raised
     sometimes: true
     versions: *tested

@@ -1,9 +1,14 @@
 known_failures:
-  - case: layer_norm-*
+  - &rounded_eps
+    case: layer_norm-*
     where: {dtype: float16, rank: 4, eps: "< 0.00000003", values: [tiny, zero_rows]}
     check: values
     versions: &tested {openvino: 2026.5.1}
     reason: At rank 4, MVN rounds eps to float16. A small one becomes 0, so a constant row gives NaN.
+  # Whether a row's variance is near eps depends on the values drawn.
+  - <<: *rounded_eps
+    where: {dtype: float16, rank: 4, eps: "< 1e-5", values: [small, tiny, zero_rows, flat_rows, uneven_rows]}
+    sometimes: true
 
   - case: cast-*
     where: {to: bfloat16, dtype: [float16, float32, int32]}
@@ -41,7 +46,7 @@ known_failures:
   - {<<: *no_visible_key, where: {seq_k: 0}}
 
   - case: embedding-*
-    where: {d0*d1: 0}
+    where: {d0*d1*d2*d3*d4*d5: 0}
     check: crashed
     sometimes: true
     versions: *tested

@@ -45,6 +45,9 @@ known_failures:
   - <<: *serving_overflow
     case: paged_prefill-*
     where: {dtype: float16, values: huge}
+  - <<: *serving_overflow
+    where: {dtype: float16, sharpness: "> 1", values: [huge, offset, outliers]}
+    message: got nan
 
   - <<: *paged_softcap
     case: sparse_attention-*

@@ -122,7 +122,9 @@ def _model(
         ]
 
     def initializer(name: str) -> Any:
-        raw = feeds[name].cpu().flatten().clone().view(torch.uint8).numpy().tobytes()
+        # A single element may have any stride, which a view as bytes refuses.
+        dense = feeds[name].cpu().flatten().clone(memory_format=torch.contiguous_format)
+        raw = dense.view(torch.uint8).numpy().tobytes()
         return helper.make_tensor(name, element_type(feeds[name]), feeds[name].shape, raw, raw=True)
 
     node = helper.make_node(operator, slots("in", feeds), slots("out", fetches), domain=domain, **attributes)
