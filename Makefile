@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The tests start many short processes, which do better with one thread each.
 TESTS := PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest tests -n 2 --dist worksteal -q
 
-.PHONY: smoke conformance test test-libraries test-slow lint libraries
+.PHONY: smoke conformance selfcheck test test-libraries test-slow lint libraries
 
 smoke: $(VENV)/.base
 	$(BIN)/kconform run --level smoke $(ARGS)
@@ -12,6 +12,10 @@ smoke: $(VENV)/.base
 # For example: make conformance ARGS="--op rms_norm"
 conformance: $(VENV)/.base
 	$(BIN)/kconform run $(ARGS)
+
+# Run it after a change to the cases, the references or the verdict. CI takes only one dtype of each op.
+selfcheck: $(VENV)/.base
+	$(BIN)/kconform selfcheck --sample 10 $(ARGS)
 
 test: $(VENV)/.dev
 	$(TESTS) -m "not libraries and not slow" $(ARGS)

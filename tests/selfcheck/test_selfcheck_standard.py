@@ -6,6 +6,10 @@ import sys
 
 import pytest
 
+from kconform.suite.discovery import Suites
+from kconform.suite.plan import load_cases
+from kconform.suite.selection import Selection
+
 
 def totals_of(tmp_path, *arguments):
     file = tmp_path / "scores.json"
@@ -33,4 +37,10 @@ def test_a_sample_spares_correct_kernels_some_cases_and_faults_none(tmp_path):
 
 @pytest.mark.slow
 def test_the_standard_level_catches_every_fault_with_no_false_alarm(tmp_path):
-    assert totals_of(tmp_path, "--sample", "10")["faults"] >= 3000
+    """Each op in one dtype, by turns. `make selfcheck` takes them all."""
+    met = {(case.op, case.dtype) for case in load_cases(Suites(), Selection(level="smoke"))}
+    globs = []
+    for turn, op in enumerate(Suites().op_names()):
+        dtypes = [each for each in ("bfloat16", "float16", "float32") if (op, each) in met]
+        globs.append(f"--case={op}-*-{dtypes[turn % len(dtypes)]}-*")
+    assert totals_of(tmp_path, "--sample", "10", *globs)["faults"] >= 2500
