@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from kconform.errors import InputError, Place
 from kconform.exit_codes import FINDINGS_MADE, NOT_VERIFIED
 from kconform.results.records import Result, Run
 from kconform.results.scope import Scope
@@ -45,8 +46,12 @@ class Watched:
         self._judged_ops: set[str] = set()
         self._judged = self._calls = self._saved = 0
         for file, run, scope in zip(files, self._runs, self._scopes, strict=True):
-            self._read(file, run, scope)
-        self._notable.sort(key=lambda pair: float(pair[0].get("time") or 0))
+            try:
+                self._read(file, run, scope)
+                self._notable.sort(key=lambda pair: float(pair[0].get("time") or 0))
+                self.sections()
+            except (TypeError, ValueError, AttributeError, KeyError) as error:
+                raise InputError(f"these results of a watch are malformed: {error!r}", Place(file)) from None
 
     def _read(self, file: Path, run: Run, scope: Scope) -> None:
         facts, judged = run.get("watch", {}), 0

@@ -25,7 +25,7 @@ from kconform.text import clean, count, slug
 
 # A wrong call costs 24 noisy runs, and a wrong kernel may be called a million times.
 _MOST_WRONG = 10
-_ENOUGH = f"{_MOST_WRONG} of its calls were already wrong"
+_ENOUGH = f"{_MOST_WRONG} of its calls were already beyond the limits"
 _PROGRESS_SECONDS = 10
 
 

@@ -36,9 +36,9 @@ class _Op(Schema):
     def __init__(self, op: Any, selected: Sequence[str]) -> None:
         super().__init__(op)
         self.is_aten = self.name.startswith(ATEN)
-        is_bookkeeping = op.namespace in ("prim", "profiler")
+        is_bookkeeping = op.namespace in ("prim", "profiler") or not torch._C._dispatch_has_kernel(self.name)
         self.is_composite = not is_bookkeeping and _has_kernel(self.name, Key.CompositeImplicitAutograd)
-        if op.is_view and _has_kernel(self.name, Key.ADInplaceOrView):
+        if self.is_composite and op.is_view and _has_kernel(self.name, Key.ADInplaceOrView):
             self.is_composite = False
         self.is_ignored = is_bookkeeping or (self.is_aten and kinds.computes_nothing(self))
         self.is_view = self.is_aten and op.is_view
@@ -109,11 +109,11 @@ class Interceptor(TorchDispatchMode):
         tensors = list(_tensors((*args, *kwargs.values())))
         device = _device(tensors, kwargs)
         for at in op.tensor_places:
-            if at < len(args) and isinstance(args[at], (int, float, complex)):
+            if tensors and at < len(args) and isinstance(args[at], (int, float, complex)):
                 # torch hands a mode a number where a kernel made a tensor of one, and will not take it back.
                 dtype = torch.result_type(tensors[0], args[at])
                 args = (*args[:at], torch.scalar_tensor(args[at], dtype=dtype), *args[at + 1 :])
-        if device == "meta":
+        if device == "meta" or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
             return func(*args, **kwargs)
         if not all(map(is_plain, tensors)):
             return self._unjudged(op, "" if is_idle else NOT_DENSE, args, kwargs)

@@ -15,6 +15,8 @@ LARGE, SMALL = 1 << 22, 1 << 14
 _FIRST_CALLS = 64
 # Within a class, the first call of this many exact shapes is judged, and that of the first few at length.
 _SHAPES, _LARGE_SHAPES = 64, 4
+# So is the first call of this many modules. Any further module counts only where it is new to the op.
+_MODULES = 16
 # After that, the gap to the next judged call is this share of the calls so far.
 _CLASS_GAP, _OP_GAP = 1 / 2, 1 / 16
 _LONGEST_GAP = 1000
@@ -72,6 +74,7 @@ class Sampler:
         self._chance = random.Random(name)
         self._classes: dict[Hashable, ShapeClass] = {}
         self._class_by_signature: dict[Hashable, ShapeClass] = {}
+        self._modules: set[str] = set()
         self._calls = self._due = 0
         self._allowance = LARGE
 
@@ -85,10 +88,11 @@ class Sampler:
         kind.calls += 1
         if self._allowance > 0:
             budget = max(budget, SMALL, self._allowance)
-        elif module not in kind.modules or kind.calls >= kind.due or self._calls >= self._due:
+        elif self._is_new(module, kind) or kind.calls >= kind.due or self._calls >= self._due:
             budget = budget or SMALL
         if budget:
             kind.modules.add(module)
+            self._modules.add(module)
             kind.due = kind.calls + self._gap(kind.calls * _CLASS_GAP)
             self._due = self._calls + self._gap(self._calls * _OP_GAP)
         return budget, kind.calls == 1
@@ -96,7 +100,7 @@ class Sampler:
     def passes_over(self, exact: tuple[Any, ...], module: str) -> bool:
         """Counts the call if `choose` would give 0 for it, and its class is an ordinary one."""
         kind = self._class_by_signature.get(exact)
-        if kind is None or self._allowance > 0 or not kind.is_ordinary or module not in kind.modules:
+        if kind is None or self._allowance > 0 or not kind.is_ordinary or self._is_new(module, kind):
             return False
         if kind.calls + 1 >= kind.due or self._calls + 1 >= self._due:
             return False
@@ -106,6 +110,9 @@ class Sampler:
 
     def charge(self, elements: int) -> None:
         self._allowance -= max(elements, LARGE // _FIRST_CALLS)
+
+    def _is_new(self, module: str, kind: ShapeClass) -> bool:
+        return module not in (kind.modules if len(kind.modules) < _MODULES else self._modules)
 
     def _gap(self, mean: float) -> int:
         return 1 + int(min(mean, _LONGEST_GAP) * (0.5 + self._chance.random()))

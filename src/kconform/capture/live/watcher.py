@@ -84,10 +84,10 @@ class Watcher:
             return False
         try:
             exact = signature(arguments)
-        except RuntimeError:
-            # A nested tensor has no shape, and some sparse ones have no strides.
-            return False
-        if self.options.every_call or not sampler.passes_over(exact, self.places.module().path):
+            if self.options.every_call or not sampler.passes_over(exact, self.places.module().path):
+                return False
+        except (RuntimeError, TypeError):
+            # A nested tensor has no shape, some sparse ones have no strides, and a symbolic size no hash.
             return False
         self.link.calls += 1
         return True
