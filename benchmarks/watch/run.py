@@ -58,6 +58,8 @@ def models():
                 is_same,
             )
             print("|", " | ".join(map(str, cells)), "|", flush=True)
+            for each in {each["op"]: each for each in results if "failed" in each["status"]}.values():
+                print(each["function"], each["module"], each["message"], file=sys.stderr)
             yield is_same and not wrong
 
 
