@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 import torch
 
@@ -11,9 +12,15 @@ from kconform import Session, Unavailable
 from .._shared.device_setup import device_index, pin_environment, pin_switches
 
 _DRIVER_NODES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # Linux, WSL, ROCm
+_DRIVER_VERSION = Path("/sys/module/nvidia/version")
 _ENVIRONMENT = {
     "NVIDIA_TF32_OVERRIDE": "0",
     "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "0",
+    "HIPBLASLT_ALLOW_TF32": "0",
+    # cuBLAS can build float32 products from bfloat16 ones, and float64 products from int8 ones.
+    "CUBLAS_EMULATE_SINGLE_PRECISION": "0",
+    "CUBLAS_EMULATE_DOUBLE_PRECISION": "0",
+    "PYTORCH_TUNABLEOP_ENABLED": "0",
     "TRITON_F32_DEFAULT": "ieee",
 }
 _SWITCHES: dict[str, str | bool] = {
@@ -27,6 +34,8 @@ _SWITCHES: dict[str, str | bool] = {
     "cuda.matmul.allow_fp16_reduced_precision_reduction": False,
     "cuda.matmul.allow_bf16_reduced_precision_reduction": False,
     "cuda.matmul.allow_fp16_accumulation": False,
+    # It picks the algorithm by timing, so a verdict could change from run to run.
+    "cudnn.benchmark": False,
 }
 
 
@@ -52,6 +61,7 @@ def setup(session: Session) -> None:
         "cuda": torch.version.cuda,
         "hip": torch.version.hip,
         "cudnn": _cudnn_version(),
+        "driver": _DRIVER_VERSION.read_text().strip() if _DRIVER_VERSION.exists() else None,
     }
     session.versions.update({name: str(version) for name, version in versions.items() if version})
     if major < 8:
