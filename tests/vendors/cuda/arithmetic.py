@@ -36,8 +36,15 @@ def check_indices(*tensors, dtype=torch.int32):
     check_dense(*tensors)
 
 
-def attend(q, k, v, scale, left=-1, right=-1, slopes=None, softcap=0.0, bias=None):
-    """Attention on [...,S,H,D]. The last query lines up with the last key; a negative bound is no bound."""
+def attend(*arguments, **options):
+    return attend_with_lse(*arguments, **options)[0]
+
+
+def attend_with_lse(q, k, v, scale, left=-1, right=-1, slopes=None, softcap=0.0, bias=None, sinks=None):
+    """Attention on [...,S,H,D], and its lse [...,H,S].
+
+    The last query lines up with the last key; a negative bound is no bound.
+    """
     check(q.shape[-2] % k.shape[-2] == 0, "the KV heads must divide the query heads")
     owner = torch.arange(q.shape[-2]) // (q.shape[-2] // k.shape[-2])
     keys, values = (each.float()[..., owner, :].transpose(-2, -3) for each in (k, v))
@@ -53,9 +60,11 @@ def attend(q, k, v, scale, left=-1, right=-1, slopes=None, softcap=0.0, bias=Non
     if left >= 0 or right >= 0:
         outside = ((ahead < -left) & (left >= 0)) | ((ahead > right) & (right >= 0))
         scores = scores.masked_fill(outside, -torch.inf)
+    if sinks is not None:
+        scores = torch.cat([scores, sinks.float()[:, None, None].expand(*scores.shape[:-1], 1)], -1)
     blind = scores.isneginf().all(-1, keepdim=True)
-    weights = scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
-    return (weights @ values).transpose(-2, -3).to(q.dtype)
+    weights = scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)[..., :columns]
+    return (weights @ values).transpose(-2, -3).to(q.dtype), scores.detach().logsumexp(-1)
 
 
 def spans(cu_seqlens, total, most):

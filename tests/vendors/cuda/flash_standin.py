@@ -3,11 +3,11 @@
 import torch
 import torch.nn.functional as F
 
-from ..device import device_function
 from ..modules import add_module
 from .arithmetic import (
     HALVES,
     attend,
+    attend_with_lse,
     check,
     check_dtype,
     check_indices,
@@ -17,6 +17,7 @@ from .arithmetic import (
     spans,
     turn,
 )
+from .graphs import launch
 
 
 def check_attention(q, k, v, batch, slopes=None):
@@ -54,42 +55,90 @@ def attend_paged(queries, k_cache, v_cache, block_table, lengths, block_multiple
     ]
 
 
-@device_function
+def attend_any(q, k, v, rules, starts=None, keys=None, pages=None, **options):
+    """The result, and the lse as [B,H,S] or [H,T].
+
+    `starts` and `keys` are pairs of cu_seqlens and the longest. `pages` is a block table and the lengths.
+    """
+    if starts is None and pages is None:
+        return attend_with_lse(q, k, v, *rules, **options)
+    queries = list(q) if starts is None else [q[rows] for rows in spans(starts[0], len(q), starts[1])]
+    if pages is None:
+        operands = [(k[rows], v[rows]) for rows in spans(keys[0], len(k), keys[1])]
+    else:
+        check_dtype([torch.int32], *pages)
+        check_last_stride(pages[0])
+        lists = zip(pages[0], pages[1].tolist(), strict=True)
+        operands = [(read_pages(k, *each), read_pages(v, *each)) for each in lists]
+    if not queries:
+        return q.new_empty(*q.shape[:-1], v.shape[-1]), q[..., 0].float().mT
+    pairs = zip(queries, operands, strict=True)
+    outputs, sums = zip(
+        *(attend_with_lse(each, *pair, *rules, **options) for each, pair in pairs), strict=True
+    )
+    return (
+        (torch.stack(outputs), torch.stack(sums))
+        if starts is None
+        else (torch.cat(outputs), torch.cat(sums, 1))
+    )
+
+
+def attend_as_2(q, k, v, rules, **layout):
+    y, lse = attend_any(q, k, v, rules, **layout)
+    _, left, right, slopes, _ = rules
+    if slopes is not None and left < 0 and right == 0:
+        lse = lse + slopes[:, None] * k.shape[-3]  # the causal kernel's bias is slope * column
+    return y, lse.masked_fill(lse.isneginf(), torch.inf)
+
+
+def check_pages(k_cache):
+    check(k_cache.shape[1] % 256 == 0, "Paged KV cache block size must be divisible by 256")
+
+
+@launch
 def flash_attn_func(
     q, k, v, dropout_p=0.0, softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0,
-    alibi_slopes=None,
+    alibi_slopes=None, deterministic=False, return_attn_probs=False,
 ):  # fmt: skip
-    check(q.dim() == 4 and not dropout_p, "q must be (batch, seqlen, nheads, headdim)")
+    check(q.dim() == 4 and not dropout_p and k.shape == v.shape, "q must be (batch, seqlen, nheads, headdim)")
     check_attention(q, k, v, len(q), alibi_slopes)
-    return attend(q, k, v, *settings(q, softmax_scale, causal, window_size, alibi_slopes, softcap))
+    y, lse = attend_as_2(q, k, v, settings(q, softmax_scale, causal, window_size, alibi_slopes, softcap))
+    return (y, lse, q.new_empty(0)) if return_attn_probs else y
 
 
-@device_function
+@launch
 def flash_attn_varlen_func(
     q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, dropout_p=0.0, softmax_scale=None,
-    causal=False, window_size=(-1, -1), softcap=0.0, alibi_slopes=None,
+    causal=False, window_size=(-1, -1), softcap=0.0, alibi_slopes=None, deterministic=False,
+    return_attn_probs=False, block_table=None,
 ):  # fmt: skip
     check_attention(q, k, v, len(cu_seqlens_q) - 1, alibi_slopes)
+    layout = {"starts": (cu_seqlens_q, max_seqlen_q), "keys": (cu_seqlens_k, max_seqlen_k)}
+    if block_table is not None:
+        check_pages(k)
+        spans(cu_seqlens_k, None, max_seqlen_k)
+        layout["pages"] = block_table, cu_seqlens_k.diff()
     rules = settings(q, softmax_scale, causal, window_size, alibi_slopes, softcap)
-    return attend_packed(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, rules)
+    y, lse = attend_as_2(q, k, v, rules, **layout)
+    return (y, lse, q.new_empty(0)) if return_attn_probs else y
 
 
-@device_function
+@launch
 def flash_attn_with_kvcache(
     q, k_cache, v_cache, *, cache_seqlens=None, block_table=None, softmax_scale=None, causal=False,
-    window_size=(-1, -1), softcap=0.0, alibi_slopes=None,
+    window_size=(-1, -1), softcap=0.0, alibi_slopes=None, return_softmax_lse=False,
 ):  # fmt: skip
     check(q.dim() == 4, "q must be (batch, seqlen, nheads, headdim)")
     check_attention(q, k_cache, v_cache, len(q), alibi_slopes)
     check_last_stride(k_cache, v_cache)
     check_indices(cache_seqlens)
+    check_pages(k_cache)
     rules = settings(q, softmax_scale, causal, window_size, alibi_slopes, softcap)
-    return torch.stack(
-        attend_paged(q, k_cache, v_cache, block_table, cache_seqlens.tolist(), 256, rules)
-    ).detach()
+    y, lse = attend_as_2(q, k_cache, v_cache, rules, pages=(block_table.contiguous(), cache_seqlens))
+    return (y.detach(), lse) if return_softmax_lse else y.detach()
 
 
-@device_function
+@launch
 def apply_rotary_emb(x, cos, sin, interleaved=False, *, seqlen_offsets=0):
     batch, length, _, head_size = x.shape
     assert cos.dim() == 2 and cos.shape == sin.shape and len(cos) >= length
@@ -99,22 +148,26 @@ def apply_rotary_emb(x, cos, sin, interleaved=False, *, seqlen_offsets=0):
     return turn(x, cos[rows].unsqueeze(2), sin[rows].unsqueeze(2), interleaved)
 
 
-@device_function
-def layer_norm_fn(x, weight, bias, residual=None, *, eps=1e-6, prenorm=False, is_rms_norm=False):
+@launch
+def layer_norm_fn(
+    x, weight, bias, residual=None, *, eps=1e-6, prenorm=False, zero_centered_weight=False, is_rms_norm=False
+):
     check(x.shape[-1] <= 65536 // x.element_size(), "This layer norm doesn't support feature dim >= 64KB.")
     total = x.float() if residual is None else x.float() + residual.float()
-    y = normalise(total, weight, bias, eps, centre=not is_rms_norm).to(x.dtype)
+    y = normalise(total, weight.float() + zero_centered_weight, bias, eps, centre=not is_rms_norm).to(x.dtype)
     return (y, total.to(x.dtype)) if prenorm else y
 
 
-@device_function
+@launch
 def swiglu(x, y):
     return (F.silu(x.float()) * y.float()).to(x.dtype)
 
 
-@device_function
+@launch
 def cross_entropy_loss(logits, labels, precomputed_lse=None, label_smoothing=0.0, *, ignore_index=-100):
     assert labels.shape == logits.shape[:1] and precomputed_lse is None
+    if labels.data_ptr() % 16 == 0:  # it copies the others, and reads all without their stride
+        labels = labels.as_strided(labels.shape, (1,))
     options = {"ignore_index": ignore_index, "label_smoothing": label_smoothing, "reduction": "none"}
     losses = F.cross_entropy(logits.double(), labels, **options).float()
     return losses, torch.zeros_like(losses)
