@@ -63,8 +63,9 @@ def varlen_func_3(
 
 @launch
 def with_kvcache_3(
-    q, k_cache, v_cache, *, qv=None, cache_seqlens=None, page_table=None, cu_seqlens_q=None, max_seqlen_q=None,
-    softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0, return_softmax_lse=False,
+    q, k_cache, v_cache, *, qv=None, cache_seqlens=None, page_table=None, cu_seqlens_q=None,
+    max_seqlen_q=None, softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0,
+    return_softmax_lse=False,
 ):  # fmt: skip
     check_last_stride(k_cache, v_cache)
     check(q.dim() == (4 if cu_seqlens_q is None else 3), "q's shape")

@@ -57,7 +57,7 @@ class Graph(TorchFunctionMode):
         if by_mask or name in _NEED_THE_HOST:
             raise RuntimeError(f"CUDA error: operation not permitted when stream is capturing ({name})")
         result = function(*args, **kwargs)
-        if name == "__setitem__" or tensors_in(result):
+        if name.endswith("_") or tensors_in(result):
             self.steps.append((function, args, kwargs, result))
         return result
 

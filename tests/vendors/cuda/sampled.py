@@ -18,11 +18,12 @@ from kconform.verdict.oracle import RecentOracles
 from ..harness import Report, Started, isolated
 from .graphs import DeviceWithGraphs
 
-_MOST_ELEMENTS = 1 << 18
+_MOST_ELEMENTS, _MOST_COPIES = 1 << 18, 1000
 _MOST_REFUSALS = 5
 # Few cases have the sizes that these libraries are built for. So a refused case runs again with these.
 _SERVED = {"head_dim": 64, "block": 256, "v_dim": 512, "rope_dim": 64, "key_dim": 128, "value_dim": 128}
 _SERVED |= {"state_dim": 64, "in_features": 256, "out_features": 128}
+_ALSO = {"gated_delta_rule": {"seq": 9}, "block_scaled_linear": {"tokens": 132}}
 
 
 def run_sample(install, backends, ops=(), layouts=True):
@@ -64,7 +65,7 @@ def _features(op, case, layouts):
 
 
 def _served(op, case):
-    shapes = {name: _SERVED.get(name, size) for name, size in case.shapes.items()}
+    shapes = {name: _SERVED.get(name, size) for name, size in case.shapes.items()} | _ALSO.get(op.name, {})
     changed = case.changed(op, shapes=shapes)
     return [changed] if shapes != case.shapes and not op.objection(changed.settings()) else []
 
@@ -101,7 +102,7 @@ def _run_sample(install, names, ops, layouts):
     for name in ops or covered:
         level = "standard" if layouts else "smoke"
         cases = load_cases(suites, Selection(level=level, ops=[name]))
-        cases = [each for each in cases if each.copies == 1 and "far" not in each.layouts.values()]
+        cases = [each for each in cases if each.copies <= _MOST_COPIES and "far" not in each.layouts.values()]
         random.Random(0).shuffle(cases)
         cases.sort(key=lambda case: case.level != "smoke")
         for backend in (each for each in backends if name in each.kernels):

@@ -178,8 +178,8 @@ class BatchPrefillWithPagedKVCacheWrapper(Wrapper):
 
 class BatchAttentionWithAttentionSinkWrapper(BatchPrefillWithPagedKVCacheWrapper):
     def __init__(
-        self, float_workspace_buffer, *, q_data_type=torch.bfloat16, kv_data_type=torch.bfloat16, head_dim_qk=128,
-        head_dim_vo=128, window_left=-1, **options,
+        self, float_workspace_buffer, *, q_data_type=torch.bfloat16, kv_data_type=torch.bfloat16,
+        head_dim_qk=128, head_dim_vo=128, window_left=-1, **options,
     ):  # fmt: skip
         super().__init__(float_workspace_buffer, **options)
         self.compiled_for = q_data_type, kv_data_type, head_dim_qk, head_dim_vo, window_left >= 0
@@ -197,8 +197,8 @@ class BatchAttentionWithAttentionSinkWrapper(BatchPrefillWithPagedKVCacheWrapper
 
 class BatchDecodeWithPagedKVCacheWrapper(Wrapper):
     def __init__(
-        self, float_workspace_buffer, *, use_cuda_graph=False, use_tensor_cores=False, paged_kv_indptr_buffer=None,
-        paged_kv_indices_buffer=None, paged_kv_last_page_len_buffer=None,
+        self, float_workspace_buffer, *, use_cuda_graph=False, use_tensor_cores=False,
+        paged_kv_indptr_buffer=None, paged_kv_indices_buffer=None, paged_kv_last_page_len_buffer=None,
     ):  # fmt: skip
         buffers = {
             "kv": paged_kv_indptr_buffer,
@@ -244,8 +244,8 @@ class BatchMLAPagedAttentionWrapper(Wrapper):
         )
 
     def plan(
-        self, qo_indptr, kv_indptr, kv_indices, kv_len_arr, num_heads, head_dim_ckv, head_dim_kpe, page_size, causal,
-        sm_scale, q_data_type, kv_data_type,
+        self, qo_indptr, kv_indptr, kv_indices, kv_len_arr, num_heads, head_dim_ckv, head_dim_kpe,
+        page_size, causal, sm_scale, q_data_type, kv_data_type,
     ):  # fmt: skip
         check((head_dim_ckv, head_dim_kpe) == (512, 64), "no kernel is built for these sizes")
         options = {"num_qo_heads": num_heads, "num_kv_heads": 1, "page_size": page_size, "causal": causal}

@@ -157,22 +157,22 @@ def chunk_gated_delta_rule(
 
 @launch
 def selective_state_update(
-    state, x, dt, A, B, C, D, z=None, dt_bias=None, dt_softplus=False, state_batch_indices=None
+    state, x, dt, a, b, c, d, z=None, dt_bias=None, dt_softplus=False, state_batch_indices=None
 ):
-    check_dense(state, x, B, C, state_batch_indices)
-    check_dtype(HALVES, x, B, C)
-    check_dtype(FLOATS, dt, D, dt_bias)
+    check_dense(state, x, b, c, state_batch_indices)
+    check_dtype(HALVES, x, b, c)
+    check_dtype(FLOATS, dt, d, dt_bias)
     check(
-        A.stride() == (1, 0, 0) and all(each.stride()[-2:] == (1, 0) for each in present(dt, D, dt_bias)),
+        a.stride() == (1, 0, 0) and all(each.stride()[-2:] == (1, 0) for each in present(dt, d, dt_bias)),
         "must be broadcasted",
     )
     step = dt.float() if dt_bias is None else dt.float() + dt_bias
     step = (F.softplus(step) if dt_softplus else step)[..., None]
-    B, C = (each.float().repeat_interleave(x.shape[1] // each.shape[1], 1)[:, :, None] for each in (B, C))
+    b, c = (each.float().repeat_interleave(x.shape[1] // each.shape[1], 1)[:, :, None] for each in (b, c))
     slots = state_batch_indices.long()
-    new = state[slots] * (step * A).exp() + step * x[..., None] * B
+    new = state[slots] * (step * a).exp() + step * x[..., None] * b
     state[slots[slots != -1]] = new[slots != -1]
-    return ((new * C).sum(-1) + D * x).to(x.dtype)
+    return ((new * c).sum(-1) + d * x).to(x.dtype)
 
 
 def convolve(x, weight, conv_state, bounds, slots, resumed, bias):
