@@ -8,11 +8,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend
 from torch.utils.checkpoint import checkpoint
 
 from kconform import called
 
 from .._shared.sdpa_conversion import Window, query_positions, score_bias, sdpa_arguments, visible_keys
+from .base import refuse_graphs
 
 Result = Tensor | tuple[Tensor, Tensor]
 
@@ -29,13 +31,21 @@ def attention(
 ) -> Result:
     if softcap is None and sinks is None:
         if not return_lse:
-            called("torch.nn.functional.scaled_dot_product_attention")
-            return F.scaled_dot_product_attention(**sdpa_arguments(q, k, v, **options))
+            arguments = sdpa_arguments(q, k, v, **options)
+            called("torch.nn.functional.scaled_dot_product_attention" + _choice(arguments))
+            return F.scaled_dot_product_attention(**arguments)
         if q.device.type == "cpu" and v.shape[3] == q.shape[3] and q.numel() and k.numel():
             called("torch.ops.aten._scaled_dot_product_flash_attention_for_cpu")
             return _flash_with_lse(**sdpa_arguments(q, k, v, **options))
     called("torch.matmul and softmax" if softcap is None else "torch.matmul, tanh and softmax", composed=True)
     return _step_by_step(q, k, v, softcap, sinks, return_lse, **options)
+
+
+def _choice(arguments: dict[str, Any]) -> str:
+    """On CUDA, torch picks one of four kernels."""
+    if not arguments["query"].is_cuda or torch.compiler.is_compiling():
+        return ""
+    return f" ({SDPBackend(torch._fused_sdp_choice(**arguments)).name})"
 
 
 def _flash_with_lse(
@@ -114,6 +124,7 @@ def attention_varlen(
     def joined(parts: Any) -> Tensor:
         return torch.cat(parts, 2)[0].transpose(0, 1)
 
+    refuse_graphs(q)
     parts = zip(
         sequences(q, cu_seqlens_q), sequences(k, cu_seqlens_k), sequences(v, cu_seqlens_k), strict=True
     )
@@ -166,6 +177,7 @@ def kv_cache_write(
     k_scale: Tensor | None = None,
     v_scale: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
+    refuse_graphs(slots)
     kept = slots >= 0
     block, row = slots[kept] // k_cache.shape[1], slots[kept] % k_cache.shape[1]
     for new, cache, scale in ((k, k_cache, k_scale), (v, v_cache, v_scale)):
@@ -197,7 +209,7 @@ def self_attention(
     q, k, v = (each.permute(1, 2, 0, 3) for each in (q, mixed[..., group, :], mixed[..., group + 1, :]))
     options: dict[str, Any] = {"scale": head_dim**-0.5, "causal": causal, "mask": mask}
     context: Any = (
-        checkpoint(attention, q, k, v, use_reentrant=False, **options)
+        checkpoint(attention, q, k, v, use_reentrant=False, preserve_rng_state=False, **options)
         if recompute
         else attention(q, k, v, **options)
     )

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .base import backend
+from .base import backend, refuse_graphs
 
 _CALLS = "torch.nn.functional.conv1d"
 
@@ -25,6 +25,7 @@ def causal_conv1d(
     initial_state: Tensor | None,
     silu: bool,
 ) -> tuple[Tensor, Tensor]:
+    refuse_graphs(x)
     lengths, (channels, width) = cu_seqlens.diff().tolist(), weight.shape
     if initial_state is None:
         initial_state = x.new_zeros(len(lengths), channels, width - 1)
@@ -40,6 +41,7 @@ def causal_conv1d(
 def causal_conv1d_step(
     x: Tensor, weight: Tensor, states: Tensor, slots: Tensor, bias: Tensor | None, silu: bool
 ) -> tuple[Tensor, Tensor]:
+    refuse_graphs(x)
     slots, real = slots.long(), slots != -1
     windows = torch.cat([states[slots], x[..., None]], -1)
     states[slots[real]] = windows[real][..., 1:]

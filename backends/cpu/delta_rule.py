@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from .base import backend
+from .base import backend, refuse_graphs
 
 _CHUNK = 64
 # With a decay for each channel, a chunk holds one for each pair of tokens and each channel.
@@ -32,6 +32,7 @@ def gated_delta_rule(
     normalize_qk: bool = False,
     per_channel: bool = False,
 ) -> tuple[Tensor, Tensor]:
+    refuse_graphs(v)
     lengths, heads, dtype = cu_seqlens.diff(), v.shape[1], v.dtype
     shape = (len(lengths), heads, k.shape[2], v.shape[2])
     state = g.new_zeros(shape) if initial_state is None else initial_state
@@ -82,6 +83,7 @@ def gated_delta_step(
     normalize_qk: bool = False,
     per_channel: bool = False,
 ) -> tuple[Tensor, Tensor]:
+    refuse_graphs(v)
     q, k = (_for_value_heads(x, v.shape[1], normalize_qk)[:, :, None] for x in (q, k))
     slots = slots.long()
     state = states[slots] * (g if per_channel else g[..., None]).exp()[..., None]

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from kconform import called
 
+from .base import refuse_graphs
+
 
 def moe_topk(logits: Tensor, k: int, renormalize: bool) -> tuple[Tensor, Tensor]:
     wide = torch.promote_types(logits.dtype, torch.float32)
@@ -16,6 +18,7 @@ def moe_topk(logits: Tensor, k: int, renormalize: bool) -> tuple[Tensor, Tensor]
 
 
 def grouped_linear(x: Tensor, weight: Tensor, group_sizes: Tensor) -> Tensor:
+    refuse_graphs(x)
     return torch.cat(list(map(F.linear, x.split(group_sizes.tolist()), weight.unbind())))
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from kconform import called
 
 from . import layers
-from .base import backend
+from .base import backend, refuse_graphs
 
 
 @backend.kernel("moe_route", calls="torch.sigmoid, softmax and topk", composed=True)
@@ -43,7 +43,10 @@ def moe_route(
 def _sorted_by_expert(ids: Tensor, experts: int) -> tuple[Tensor, Tensor]:
     """The slots in that order, with the dropped ones last, and each expert's count."""
     keys = ids.masked_fill(ids < 0, experts).flatten()
-    return keys.argsort(stable=True), keys.bincount(minlength=experts + 1)[:experts]
+    # Not bincount, which waits for the device to learn its result's length.
+    counts = keys.new_zeros(experts + 1, dtype=torch.int64)
+    counts.index_add_(0, keys, counts.new_ones(len(keys)))
+    return keys.argsort(stable=True), counts[:experts]
 
 
 @backend.kernel("moe_permute", calls="torch.argsort and index_select", composed=True)
@@ -75,6 +78,7 @@ def fused_moe(
     offset: float,
     weights_on_input: bool,
 ) -> Tensor:
+    refuse_graphs(x)
     order, counts = _sorted_by_expert(ids, len(down_weight))
     sizes = {expert: size for expert, size in enumerate(counts.tolist()) if size} or {0: 0}
 

@@ -11,7 +11,7 @@ from kconform import called, conversion
 from .._shared.block_scales import BLOCK_WIDTHS, e8m0_values, unpacked_nibbles
 from .._shared.layouts import aligned
 from .._shared.vendor_library import release
-from .base import backend
+from .base import backend, refuse_graphs
 
 _E2M1 = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 _LINEAR = "torch.nn.functional.linear"
@@ -19,6 +19,7 @@ _LINEAR = "torch.nn.functional.linear"
 
 def _dequantized(codes: Tensor, scales: Tensor, height: int, width: int) -> Tensor:
     if codes.dtype == torch.uint8:
+        refuse_graphs(codes)
         table = torch.tensor([*_E2M1, *(-each for each in _E2M1)], device=codes.device)
         codes = table[unpacked_nibbles(codes).long()]
     steps = e8m0_values(scales) if scales.dtype == torch.uint8 else scales.float()
@@ -112,6 +113,7 @@ def scaled_grouped_linear(
     group_sizes: Tensor,
     out_dtype: torch.dtype,
 ) -> Tensor:
+    refuse_graphs(x)
     y, start = x_scale.new_empty((len(x), weight.shape[1]), dtype=out_dtype), 0
     for expert, size in enumerate(group_sizes.tolist()):
         if size:

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .base import refuse_graphs
+
 
 def scaled(
     frequencies: Tensor, base: float, positions: Tensor, rope_type: str, factor: float, **keys: Any
@@ -21,6 +23,7 @@ def scaled(
     if rope_type == "yarn":
         frequencies, derived = _yarn(frequencies, base, factor, original, **keys)
     else:
+        refuse_graphs(positions)
         short, long = frequencies.new_tensor([keys["short_factor"], keys["long_factor"]])
         frequencies = frequencies / torch.where(positions.max() >= original, long, short)
         derived = math.sqrt(1 + math.log(factor, original))

@@ -11,7 +11,7 @@ from torch import Tensor
 from .._shared.paged_batch import PagedBatch
 from .._shared.sdpa_conversion import Window
 from .attention import Result, attention, read_pages
-from .base import backend
+from .base import backend, refuse_graphs
 
 
 @backend.kernel("paged_prefill", composed=True)
@@ -30,6 +30,7 @@ def paged_prefill(
 ) -> Result:
     if not len(q):
         return (torch.empty_like(q), q[..., 0].float()) if return_lse else torch.empty_like(q)
+    refuse_graphs(q)
     batch = PagedBatch(k_cache.shape[1], block_table, cu_seqlens_q, seq_lens, window)
     used = batch.used[:, None, None]
     k, v = (

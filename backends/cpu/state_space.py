@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .base import backend
+from .base import backend, refuse_graphs
 
 _CHUNK = 64
 
@@ -39,6 +39,7 @@ def ssm_scan(
     softplus: bool,
     initial_state: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
+    refuse_graphs(x)
     lengths, groups = cu_seqlens.diff(), b.shape[1]
     longest = max(1, int(lengths.max()))
     chunk = min(_CHUNK, longest)
@@ -79,6 +80,7 @@ def ssm_step(
     dt_bias: Tensor | None,
     softplus: bool,
 ) -> tuple[Tensor, Tensor]:
+    refuse_graphs(x)
     drive, log_decay = _discretized(x, dt, a, dt_bias, softplus)
     b, c = (each.float().repeat_interleave(len(a) // each.shape[1], 1) for each in (b, c))
     slots, real = slots.long(), slots != -1

@@ -48,7 +48,7 @@ def adamw(
     weight_decay: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The kernel of `torch.optim.AdamW(fused=True)`. It takes one dtype, so 16 bits get a master copy."""
-    master, steps = param.float(), torch.tensor(float(step), device=param.device)
+    master, steps = param.float(), param.new_full((), step, dtype=torch.float32)
     scalars: dict[str, Any] = {
         "lr": lr,
         "beta1": beta1,

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from kconform import Unsupported, called
 
+from .._shared.vendor_library import refusals
 from .base import backend
 
 _F = "torch.nn.functional."
@@ -61,5 +62,7 @@ def interpolate(
 ) -> Tensor:
     if antialias and x.element_size() == 2 and x.device.type == "cpu":
         raise Unsupported("on the CPU, torch has no antialiasing in 16 bits")
-    y: Tensor = F.interpolate(x, size, mode=mode, align_corners=align_corners, antialias=antialias)
+    # CUDA's antialiasing keeps the filter in shared memory, which bounds how far an image can shrink.
+    with refusals("Please reduce the scale factor"):
+        y: Tensor = F.interpolate(x, size, mode=mode, align_corners=align_corners, antialias=antialias)
     return y
