@@ -44,7 +44,8 @@ def attention_varlen(
     v_dim: int | None = None,
 ) -> Tensor:
     """The op behind scaled_dot_product_attention on nested tensors."""
-    require(q.shape[1] == k.shape[1], "the kernel shares no KV head between query heads")
+    if (group := q.shape[1] // k.shape[1]) > 1:  # the kernel shares no KV head
+        k, v = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1)
     require(
         all(each.shape[2] * q.element_size() % 16 == 0 for each in (q, v)), "a head must fill 16-byte vectors"
     )

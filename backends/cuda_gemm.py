@@ -41,8 +41,17 @@ def grouped_linear(x: Tensor, weight: Tensor, group_sizes: Tensor) -> Any:
     return before_backward(F.grouped_mm(aligned(x), aligned(weight).mT, offs=ends), aligned)
 
 
+def note_uneven_groups(group_sizes: Tensor) -> None:
+    if (group_sizes[:-1] % 4).any():
+        assume("_scaled_grouped_mm takes groups whose scales do not start on a 16-byte boundary")
+
+
 @backend.kernel(
-    "scaled_grouped_linear", dtypes=["bfloat16"], calls="torch._scaled_grouped_mm", reduced=["fp8_sums"]
+    "scaled_grouped_linear",
+    dtypes=["bfloat16"],
+    calls="torch._scaled_grouped_mm",
+    reduced=["fp8_sums"],
+    prepare=note_uneven_groups,
 )
 def scaled_grouped_linear(
     x: Tensor,
@@ -56,7 +65,6 @@ def scaled_grouped_linear(
     require(release(torch) >= (2, 8), "torch._scaled_grouped_mm came with torch 2.8")
     require(capability() == 90, "the grouped product takes per-row scales on Hopper only")
     _require_groups(weight, 16)
-    assume("_scaled_grouped_mm takes groups of any size, though a group's scales are then not aligned")
     operands = aligned(x), aligned(weight).mT, aligned(x_scale), aligned(weight_scale)
     return torch._scaled_grouped_mm(
         *operands, offs=group_sizes.cumsum(0, dtype=torch.int32), out_dtype=out_dtype

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from itertools import pairwise
 
 import torch
@@ -31,7 +32,8 @@ def sliced(tensor: Tensor) -> Tensor:
 
 def aligned(tensor: Tensor) -> Tensor:
     """For a matrix product that states that its operands are dense, from a 16-byte boundary."""
-    ready = tensor.is_contiguous() and tensor.stride(-1) == 1 and tensor.data_ptr() % 16 == 0
+    strides = tuple(math.prod(tensor.shape[axis + 1 :]) for axis in range(tensor.dim()))
+    ready = tensor.stride() == strides and tensor.data_ptr() % 16 == 0
     return tensor if ready else fresh(tensor)
 
 

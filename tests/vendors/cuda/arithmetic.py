@@ -60,6 +60,7 @@ def attend_with_lse(q, k, v, scale, left=-1, right=-1, slopes=None, softcap=0.0,
     if left >= 0 or right >= 0:
         outside = ((ahead < -left) & (left >= 0)) | ((ahead > right) & (right >= 0))
         scores = scores.masked_fill(outside, -torch.inf)
+        values = values.masked_fill(outside.all(0)[:, None], 0)  # never read
     if sinks is not None:
         scores = torch.cat([scores, sinks.float()[:, None, None].expand(*scores.shape[:-1], 1)], -1)
     blind = scores.isneginf().all(-1, keepdim=True)

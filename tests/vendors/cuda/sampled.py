@@ -2,7 +2,9 @@
 
 import dataclasses
 import random
+import tempfile
 from collections import Counter
+from pathlib import Path
 
 from kconform.checks.capability import options_set, refusal
 from kconform.checks.examine import check_kernel
@@ -15,7 +17,7 @@ from kconform.suite.plan import load_cases
 from kconform.suite.selection import Selection
 from kconform.verdict.oracle import RecentOracles
 
-from ..harness import Report, Started, isolated
+from ..harness import Report, Started, isolated, mutated_suites
 from .graphs import DeviceWithGraphs
 
 _MOST_ELEMENTS, _MOST_COPIES = 1 << 18, 1000
@@ -29,6 +31,17 @@ _ALSO = {"gated_delta_rule": {"seq": 9}, "block_scaled_linear": {"tokens": 132}}
 def run_sample(install, backends, ops=(), layouts=True):
     """A Report. Each result also has the `options` that its case sets, and the outcome of `graph_safe`."""
     return isolated(_run_sample, install, backends, ops, layouts)
+
+
+def run_planted(install, mutations):
+    """For each mutation, the first failure in a sample of its op's cases, or None."""
+    # In several processes, since each copy of the FlashInfer backend has its own workspace.
+    parts = [mutations[start::4] for start in range(4)]
+    return {
+        each: found
+        for part in parts
+        for each, found in zip(part, isolated(_run_planted, install, part), strict=True)
+    }
 
 
 class WithGraphs(Started):
@@ -91,6 +104,26 @@ def _sample(backend, op, cases, oracles, layouts):
             refused.update(new)
 
 
+def _cases(suites, op, level):
+    cases = load_cases(suites, Selection(level=level, ops=[op]))
+    cases = [each for each in cases if each.copies <= _MOST_COPIES and "far" not in each.layouts.values()]
+    random.Random(0).shuffle(cases)
+    return sorted(cases, key=lambda case: case.level != "smoke")
+
+
+def _run_planted(install, mutations):
+    install()
+    suites, oracles, found = Suites(), RecentOracles(), []
+    for mutation in mutations:
+        cases = _cases(suites, mutation.op, "standard" if mutation.among else "smoke")
+        cases = [each for each in cases if mutation.among in each.id]
+        with tempfile.TemporaryDirectory() as folder:
+            mutant = WithGraphs(mutated_suites(mutation, Path(folder)), mutation.backend)
+            results = _sample(mutant, suites.op(mutation.op), cases, oracles, layouts=False)
+            found.append(next((result for _, result in results if result["status"] == "failed"), None))
+    return found
+
+
 def _run_sample(install, names, ops, layouts):
     install()
     suites, oracles = Suites(), RecentOracles()
@@ -100,11 +133,7 @@ def _run_sample(install, names, ops, layouts):
     )
     report = Report([], [])
     for name in ops or covered:
-        level = "standard" if layouts else "smoke"
-        cases = load_cases(suites, Selection(level=level, ops=[name]))
-        cases = [each for each in cases if each.copies <= _MOST_COPIES and "far" not in each.layouts.values()]
-        random.Random(0).shuffle(cases)
-        cases.sort(key=lambda case: case.level != "smoke")
+        cases = _cases(suites, name, "standard" if layouts else "smoke")
         for backend in (each for each in backends if name in each.kernels):
             report.kernels.append((backend.name, name))
             run = {"versions": {}, "device": "cuda", "device_name": backend.session.device_name}

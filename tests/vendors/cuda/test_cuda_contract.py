@@ -1,113 +1,67 @@
-"""Every CUDA adapter against the stand-ins, and proof that those tests notice a faulty adapter."""
+"""Every CUDA adapter against the stand-ins, on a sample of the standard cases, and captured in a graph.
+
+Each run has one test, so that parallel workers do not repeat it.
+"""
+
+from functools import partial
 
 import pytest
 
-from ..harness import Mutation, assert_caught, run_contract, run_mutations
+from kconform.suite.discovery import Suites
+from kconform.worker.loading import load_backend
+
+from ..groups import run_group_contract
+from ..harness import Report
+from .gpu_standin import install_runtime
 from .machines import FUSED, install
+from .sampled import run_sample
 
-FLASH = "flash_attn.py"
-FORCED, SDPA = "_shared/forced_sdpa.py", "sdpa_arguments(q, k, v, scale, causal, window, alibi_slopes, "
-MUTATIONS = [
-    Mutation(
-        "flipped mask",
-        "cuda_efficient",
-        "attention",
-        FORCED,
-        f"{SDPA}mask",
-        f"{SDPA}mask if mask is None else ~mask",
-    ),
-    Mutation(
-        "no causal mask",
-        "cuda_flash",
-        "attention",
-        FORCED,
-        "causal_lower_right(q.shape[2], k.shape[2])",
-        "None",
-    ),
-    Mutation(
-        "flipped window",
-        "flash_attn",
-        "attention",
-        "_shared/flash_attention.py",
-        "return left, right",
-        "return right, left",
-    ),
-    Mutation(
-        "swapped sin and cos",
-        "flash_attn",
-        "rope",
-        FLASH,
-        "x, cos.flatten(0, 1), sin",
-        "x, sin.flatten(0, 1), cos",
-    ),
-    Mutation(
-        "swapped gate halves", "flash_attn", "activation", FLASH, "chunk(2, dim=-1)", "chunk(2, dim=-1)[::-1]"
-    ),
-    Mutation("lengths on the CPU", "cuda_flash", "paged_attention", "cuda_flash.py", ", device=q.device", ""),
-    Mutation(
-        "lengths on the CPU",
-        "flash_attn",
-        "paged_attention",
-        FLASH,
-        "seq_lens.contiguous()",
-        "seq_lens.cpu()",
-    ),
-    Mutation(
-        "ends on the CPU", "cuda_gemm", "grouped_linear", "cuda_gemm.py", "offs=ends", "offs=ends.cpu()"
-    ),
-]
-CALL = "return _call(kernel, arguments)"
-BLIND = Mutation(
-    "no zeros",
-    "cuda_efficient",
-    "attention",
-    FORCED,
-    CALL,
-    f"{CALL}.where(_call(kernel, arguments) != 0, 1)",
-    "empty_rows",
-)
+ON_BLACKWELL = {
+    "flash_attn_4": ["mla_decode", "sparse_attention"],
+    "flashinfer": ["block_quantize", "causal_conv1d", "causal_conv1d_step", "block_scaled_linear"],
+    "cuda_gemm": ["block_scaled_linear"],
+}
+# torch's FlashAttention has no mask, and one head size.
+NEVER_ACCEPTED = {("cuda_flash", "attention"): {"window", "alibi_slopes", "mask", "bias", "v_dim"}}
 
 
-@pytest.fixture(scope="module")
-def smoke():
-    return run_contract(install, ["cuda", *FUSED])
+def test_the_kernels_of_cpu_stay_on_the_device_and_name_torchs_choice():
+    report = run_sample(install, ["cuda"], layouts=False)
+    report.assert_conforms()
+    chosen = {each["function"].partition(" (")[2] for each in report.select(op="attention")}
+    assert {"FLASH_ATTENTION)", "EFFICIENT_ATTENTION)"} <= chosen
+    in_graphs = {(each["op"], each["promises"]["graph_safe"]) for each in report.results}
+    assert {("grouped_linear", "unsupported"), ("adamw", "kept"), ("moe_permute", "kept")} <= in_graphs
 
 
-def test_each_adapter_passes_the_smoke_level(smoke):
-    smoke.assert_conforms()
+@pytest.mark.slow
+def test_the_ops_across_ranks_pass():
+    report = run_group_contract(install_runtime, "cuda")
+    report.assert_conforms()
+    assert len(report.kernels) >= 5
 
 
-@pytest.mark.parametrize(
-    ("backend", "prefixes"),
-    [
-        ("cuda", "torch."),
-        ("cuda_gemm", "torch."),
-        ("flash_attn", "flash_attn."),
-    ],
-)
-def test_each_result_names_the_function_that_ran(smoke, backend, prefixes):
-    assert all(
-        each["function"].startswith(prefixes) for each in smoke.select(backend=backend, status="passed")
-    )
+def assert_every_option_passed(report):
+    suites = Suites()
+    for backend, name in report.kernels:
+        op, kernel = suites.op(name), load_backend(suites, backend).kernels[name]
+        taken = {option for option in op.optional if kernel.takes(option, op.opt_in)}
+        results = report.select(backend=backend, op=name, status="passed")
+        passed = {option for each in results for option in each["options"]}
+        assert taken - passed == NEVER_ACCEPTED.get((backend, name), set()), (backend, name)
 
 
-@pytest.mark.parametrize("kernel", ["flash", "efficient", "cudnn"])
-def test_a_forced_kernel_is_named(smoke, kernel):
-    (name,) = {
-        each["function"] for each in smoke.select(backend=f"cuda_{kernel}", op="attention", status="passed")
-    }
-    assert name.endswith(f"({kernel.upper()}_ATTENTION)")
-
-
-@pytest.fixture(scope="module")
-def mutants():
-    return run_mutations(install, [*MUTATIONS, BLIND])
-
-
-@pytest.mark.parametrize("mutation", MUTATIONS, ids=str)
-def test_a_fault_planted_in_an_adapter_is_caught(mutation, mutants):
-    assert_caught(mutation, mutants[mutation])
-
-
-def test_a_failure_that_rests_on_an_assumption_says_so(mutants):
-    assert "gives zeros for a query that sees no key" in mutants[BLIND]["message"]
+@pytest.mark.slow
+def test_each_fused_adapter_passes_with_each_of_its_options():
+    hopper = run_sample(install, FUSED)
+    results = list(hopper.results)
+    for name, ops in ON_BLACKWELL.items():
+        results += run_sample(partial(install, (10, 0)), [name], ops).results
+    report = Report(hopper.kernels, [each for each in results if each["status"] != "xfailed"])
+    report.assert_conforms()
+    assert_every_option_passed(report)
+    assert {each["op"] for each in hopper.select(status="xfailed")} == {"cross_entropy"}
+    for each in report.select(status="passed"):
+        library = "torch." if each["backend"].startswith("cuda") else each["backend"].strip("_34")
+        assert each["function"].startswith(library), each
+        assert each["promises"]["graph_safe"] != "unsupported" or "k_scale" in each["options"], each

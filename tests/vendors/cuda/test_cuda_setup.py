@@ -32,12 +32,13 @@ def have_only_the_switches_of_torch_2_4():
     if hasattr(torch.backends, "fp32_precision"):
         del type(torch.backends).fp32_precision
     torch.backends.cuda.matmul = SimpleNamespace(allow_tf32=True, **dict.fromkeys(SUMS, True))
-    torch.backends.cudnn = SimpleNamespace(allow_tf32=True, version=lambda: 90100)
+    torch.backends.cudnn = SimpleNamespace(allow_tf32=True, benchmark=True, version=lambda: 90100)
 
 
 def start_after(prepare):
     install_runtime()
     os.environ["TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"] = "1"
+    torch.backends.cudnn.benchmark = True
     prepare()
     session = Started(Suites(), "cuda").session
     matmul = torch.backends.cuda.matmul
@@ -54,7 +55,12 @@ def test_the_precision_switches_are_pinned_and_recorded(prepare):
     assert not any(loose)
     assert override == recorded["TORCH_ALLOW_TF32_CUBLAS_OVERRIDE"] == "0"
     assert set(recorded.values()) <= {False, "ieee", "highest", "0"}
-    for name in ("cudnn.allow_tf32", "cuda.matmul.allow_tf32", *(f"cuda.matmul.{each}" for each in SUMS)):
+    for name in (
+        "cudnn.allow_tf32",
+        "cudnn.benchmark",
+        "cuda.matmul.allow_tf32",
+        *(f"cuda.matmul.{each}" for each in SUMS),
+    ):
         assert recorded[f"torch.backends.{name}"] is False
     has_newer = (
         hasattr(torch.backends, "fp32_precision") and prepare is not have_only_the_switches_of_torch_2_4
@@ -80,6 +86,11 @@ def install_hollow(name):
     add_module(name)
 
 
+def install_early_cute():
+    install_runtime()
+    add_module("flash_attn.cute.interface", flash_attn_varlen_func=lambda q, k, v: None)
+
+
 def install_mismatched(folder):
     install_runtime()
     (folder / "flash_attn.py").write_text("raise OSError('undefined symbol: _ZN3c10\\nand more')")
@@ -92,6 +103,9 @@ def install_mismatched(folder):
         (install_runtime, "cuda_flash", "cuda:1", "There is no cuda:1: torch sees 1 such device(s)."),
         (partial(install_without, "flash_attn"), "flash_attn", None, "flash_attn is not installed."),
         (partial(install_hollow, "flash_attn"), "flash_attn", None, "2.6 or a later 2.x release."),
+        (partial(install, (10, 0)), "flash_attn_3", None, "compute capability 8.0 to 9.0."),
+        (install_early_cute, "flash_attn_4", None, "install flash-attn-4."),
+        (partial(install_hollow, "flashinfer"), "flashinfer", None, "older than 0.6."),
     ],
 )
 def test_what_is_missing_is_named(machine, backend, device, reason):
