@@ -125,18 +125,21 @@ def block_scaled_linear(
         scaling = _blackwell_scaling(x_scale, weight_scale, global_scale)
     bias = None if bias is None else aligned(bias)
     with refusals("DeepSeek", "MXFP4 scaling", NO_BIAS):
-        return F.scaled_mm(a, b.t(), *scaling, bias=bias, output_dtype=out_dtype)
+        return F.scaled_mm(a, b.t(), **scaling, bias=bias, output_dtype=out_dtype)
 
 
-def _hopper_scaling(x_scale: Tensor, weight_scale: Tensor) -> tuple[Any, ...]:
+def _hopper_scaling(x_scale: Tensor, weight_scale: Tensor) -> dict[str, Any]:
     require(capability() == 90, "torch has blocks of 128 on Hopper only")
     require(len(x_scale) % 4 == 0, "with blocks of 128, cuBLAS needs M to be a multiple of 4")
-    by_column = fresh(x_scale.T).T
-    padded = fresh(F.pad(weight_scale, (0, -weight_scale.shape[1] % 4)))
-    return by_column, F.ScalingType.BlockWise1x128, padded.T, F.ScalingType.BlockWise128x128
+    return {
+        "scale_a": fresh(x_scale.T).T,
+        "scale_recipe_a": F.ScalingType.BlockWise1x128,
+        "scale_b": fresh(F.pad(weight_scale, (0, -weight_scale.shape[1] % 4))).T,
+        "scale_recipe_b": F.ScalingType.BlockWise128x128,
+    }
 
 
-def _blackwell_scaling(x_scale: Tensor, weight_scale: Tensor, global_scale: Tensor | None) -> tuple[Any, ...]:
+def _blackwell_scaling(x_scale: Tensor, weight_scale: Tensor, global_scale: Tensor | None) -> dict[str, Any]:
     require(capability() >= 100, "blocks of 16 and 32 need compute capability 10.0")
     is_mx = x_scale.dtype == torch.uint8
     a, b = (
@@ -149,7 +152,14 @@ def _blackwell_scaling(x_scale: Tensor, weight_scale: Tensor, global_scale: Tens
         b.append(global_scale.new_ones(1))
         recipes.append(F.ScalingType.TensorWise)
         swizzles.append(F.SwizzleType.NO_SWIZZLE)
-    return a, recipes, b, recipes, swizzles, swizzles
+    return {
+        "scale_a": a,
+        "scale_b": b,
+        "scale_recipe_a": recipes,
+        "scale_recipe_b": recipes,
+        "swizzle_a": swizzles,
+        "swizzle_b": swizzles,
+    }
 
 
 @backend.kernel(

@@ -154,7 +154,7 @@ def paged_prefill(
     return_lse: bool = False,
 ) -> Any:
     operands = q, k_cache, v_cache, scale, window, softcap, sinks
-    queries = {"cu_seqlens_q": unit_last_stride(cu_seqlens_q), "max_seqlen_q": longest.q}
+    queries: dict[str, Any] = {"cu_seqlens_q": unit_last_stride(cu_seqlens_q), "max_seqlen_q": longest.q}
     y, lse = _paged(*operands, table=block_table, lengths=seq_lens, return_lse=return_lse, **queries)
     return (y, lse.T) if return_lse else y
 

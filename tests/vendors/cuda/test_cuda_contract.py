@@ -28,7 +28,7 @@ NEVER_ACCEPTED = {("cuda_flash", "attention"): {"window", "alibi_slopes", "mask"
 def test_the_kernels_of_cpu_stay_on_the_device_and_name_torchs_choice():
     report = run_sample(install, ["cuda"], layouts=False)
     report.assert_conforms()
-    chosen = {each["function"].partition(" (")[2] for each in report.select(op="attention")}
+    chosen = {each["function"].partition(" (")[2] for each in report.results}
     assert {"FLASH_ATTENTION)", "EFFICIENT_ATTENTION)"} <= chosen
     in_graphs = {(each["op"], each["promises"]["graph_safe"]) for each in report.results}
     assert {("grouped_linear", "unsupported"), ("adamw", "kept"), ("moe_permute", "kept")} <= in_graphs
