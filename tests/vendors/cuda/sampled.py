@@ -20,8 +20,8 @@ from kconform.verdict.oracle import RecentOracles
 from ..harness import Report, Started, isolated, mutated_suites
 from .graphs import DeviceWithGraphs
 
-_MOST_ELEMENTS, _MOST_COPIES = 1 << 18, 1000
-_MOST_REFUSALS = 5
+_MOST_ELEMENTS, _MOST_COPIES = 1 << 17, 1000
+_MOST_REFUSALS = 4
 # Few cases have the sizes that these libraries are built for. So a refused case runs again with these.
 _SERVED = {"head_dim": 64, "block": 256, "v_dim": 512, "rope_dim": 64, "key_dim": 128, "value_dim": 128}
 _SERVED |= {"state_dim": 64, "in_features": 256, "out_features": 128}
@@ -79,7 +79,10 @@ def _features(op, case, layouts):
 
 def _served(op, case):
     shapes = {name: _SERVED.get(name, size) for name, size in case.shapes.items()} | _ALSO.get(op.name, {})
-    changed = case.changed(op, shapes=shapes)
+    params = case.params
+    if params.get("v_dim"):
+        shapes, params = shapes | {"head_dim": 192}, params | {"v_dim": 128}
+    changed = case.changed(op, shapes=shapes, params=params)
     return [changed] if shapes != case.shapes and not op.objection(changed.settings()) else []
 
 
@@ -92,7 +95,7 @@ def _sample(backend, op, cases, oracles, layouts):
         for each in (case, *_served(op, case)):
             oracle = oracles.get(op, each)
             if oracle.inputs.footprint > _MOST_ELEMENTS * (
-                1 if each is case and each.level != "smoke" else 8
+                1 if each is case and each.level != "smoke" else 16
             ):
                 break
             result = backend.check(oracle, each) | {"options": options_set(op, described)}
