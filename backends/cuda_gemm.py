@@ -118,6 +118,10 @@ def block_scaled_linear(
     fits = len(weight) % 16 == weight.shape[1] % 16 == 0
     require(fits, f"N must be a multiple of 16, and K of {32 if packed else 16}")
     require(format != "mxfp4" or out_dtype == torch.bfloat16, "the mxfp4 kernel gives bfloat16 only")
+    tokens = len(x)
+    if format == "fp8" and tokens % 4:  # cuBLAS needs a multiple of 4, so servers pad
+        padding = (0, 0, 0, -tokens % 4)
+        x, x_scale = F.pad(x.view(torch.uint8), padding).view(x.dtype), F.pad(x_scale, padding)
     a, b = (aligned(each).view(torch.float4_e2m1fn_x2) if packed else aligned(each) for each in (x, weight))
     if format == "fp8":
         scaling = _hopper_scaling(x_scale, weight_scale)
@@ -125,12 +129,11 @@ def block_scaled_linear(
         scaling = _blackwell_scaling(x_scale, weight_scale, global_scale)
     bias = None if bias is None else aligned(bias)
     with refusals("DeepSeek", "MXFP4 scaling", NO_BIAS):
-        return F.scaled_mm(a, b.t(), **scaling, bias=bias, output_dtype=out_dtype)
+        return F.scaled_mm(a, b.t(), **scaling, bias=bias, output_dtype=out_dtype)[:tokens]
 
 
 def _hopper_scaling(x_scale: Tensor, weight_scale: Tensor) -> dict[str, Any]:
     require(capability() == 90, "torch has blocks of 128 on Hopper only")
-    require(len(x_scale) % 4 == 0, "with blocks of 128, cuBLAS needs M to be a multiple of 4")
     return {
         "scale_a": fresh(x_scale.T).T,
         "scale_recipe_a": F.ScalingType.BlockWise1x128,

@@ -25,7 +25,7 @@ _MOST_REFUSALS = 4
 # Few cases have the sizes that these libraries are built for. So a refused case runs again with these.
 _SERVED = {"head_dim": 64, "block": 256, "v_dim": 512, "rope_dim": 64, "key_dim": 128, "value_dim": 128}
 _SERVED |= {"state_dim": 64, "in_features": 256, "out_features": 128}
-_ALSO = {"gated_delta_rule": {"seq": 9}, "block_scaled_linear": {"tokens": 132}}
+_ALSO = {"gated_delta_rule": {"seq": 9}, "block_scaled_linear": {"tokens": 133}}
 
 
 def run_sample(install, backends, ops=(), layouts=True):
