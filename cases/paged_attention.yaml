@@ -98,6 +98,12 @@ cases:
   - name: many_pages
     shapes: {batch: 70, heads: 1, seq: 1000, head_dim: 8, block: 1}
 
+  # Ascend serves with these alone.
+  - name: pages_of_128
+    shapes: {batch: 3, heads: 4, kv_heads: 2, seq: 300, head_dim: 128, block: 128}
+    dtypes: [float16, bfloat16]
+    params: {window_left: [none, 130], sinks: [none, near]}
+
   - name: models
     tags: models
     shapes:

@@ -299,6 +299,17 @@ cases:
     shapes: {sequences: 1, heads: 8, kv_heads: 1, seq_q: 4, context: 4200, head_dim: 128}
     dtypes: *halves
 
+  # Ascend serves with these alone.
+  - name: pages_of_128
+    shapes: &served {sequences: 4, heads: 4, kv_heads: 2, seq_q: 20, context: 260, head_dim: 128, block: 128}
+    dtypes: bfloat16
+    params: {window_left: [none, 130], lengths: [ragged, mixed, empty, edges]}
+
+  - name: pages_of_128_options
+    shapes: *served
+    dtypes: *halves
+    params: {sinks: [none, near], return_lse: [false, true]}
+
   - &models
     name: models
     tags: models

@@ -10,6 +10,8 @@ from typing import Any
 from kconform import Session, Unavailable
 
 from .._shared.ascend.chips import OLDER, Family, family
+from .._shared.ascend.host_fallback import allow_warnings, refuse_host_fallback
+from .._shared.ascend.internal_formats import pin_internal_formats
 from .._shared.device_setup import device_index
 from .._shared.vendor_library import import_library
 
@@ -18,7 +20,6 @@ RECORDED_VARIABLES = (
     "ASCEND_LAUNCH_BLOCKING",
     "HCCL_DETERMINISTIC",
     "TASK_QUEUE_ENABLE",
-    "TORCH_NPU_FALLBACK_CPU_DISABLE",
     "TORCH_NPU_USE_COMPATIBLE_IMPL",
 )
 
@@ -28,6 +29,8 @@ def present() -> bool:
 
 
 def setup(session: Session) -> None:
+    allow_warnings()
+    # Not recorded: most releases ignore it, and nothing tells whether this one does.
     os.environ["TORCH_NPU_FALLBACK_CPU_DISABLE"] = "1"
     # After one error the launch queue drops every later op in silence. Without it, each call raises its own.
     os.environ.setdefault("TASK_QUEUE_ENABLE", "0")
@@ -47,6 +50,8 @@ def setup(session: Session) -> None:
     if not npu.is_bf16_supported():
         session.refused_dtypes["bfloat16"] = f"the {session.device_name} has no bfloat16"
     _pin_precision(npu, session)
+    pin_internal_formats(session, allowed=family() in OLDER)  # each chip's default
+    refuse_host_fallback(session)
 
 
 def _prepare_hccl(session: Session) -> None:

@@ -25,6 +25,11 @@ backend.kernel("attention_varlen", dtypes=HALVES, calls=attention.LAYER)(attenti
 backend.kernel("rope", dtypes=FLOATS, calls=ops.ROPE)(ops.rope)
 backend.kernel("ffn", dtypes=HALVES, backward=False, calls=ops.FFN)(ops.ffn)
 backend.kernel("grouped_linear", dtypes=FLOATS, calls=ops.GMM)(ops.grouped_linear)
+backend.kernel("scaled_grouped_linear", dtypes=HALVES, calls=ops.QUANT_GMM)(ops.scaled_grouped_linear)
+backend.kernel("moe_permute", dtypes=FLOATS, calls=ops.PERMUTE)(ops.moe_permute)
+backend.kernel("moe_unpermute", dtypes=FLOATS, calls=ops.UNPERMUTE)(ops.moe_unpermute)
+backend.kernel("merge_attention", dtypes=FLOATS, calls=ops.MERGE)(ops.merge_attention)
+backend.kernel("adamw", dtypes=FLOATS, calls=ops.ADAMW)(ops.adamw)
 backend.kernel("pipeline_exchange", calls=pipeline.EXCHANGE)(pipeline.pipeline_exchange)
 
 

@@ -11,6 +11,7 @@ from .._shared.ascend import fusion_attention
 from .._shared.ascend.chips import require_chip
 from .._shared.ascend.fusion_attention import Masking, Window
 from .._shared.vendor_library import require
+from .megatron_release import assume_known_megatron
 
 LAYER = "mindspeed.core.transformer.flash_attention.alibi.adaptor.MindSpeedDotProductAttention"
 MAX_HEAD_SIZE = 512
@@ -26,14 +27,15 @@ def attention(
     window: Window = None,
     alibi_slopes: Tensor | None = None,
     mask: Tensor | None = None,
+    v_dim: int | None = None,
 ) -> Tensor:
     masking = fusion_attention.dense(q, k, causal, window, mask)
     require(not masking.blind_rows, "the layer cannot ask its kernel to handle a query that sees no key")
     if alibi_slopes is not None:
         fusion_attention.check_alibi([(q.shape[2], k.shape[2])])
-    layer = _layer(q, k, scale, masking, alibi_slopes is not None)
+    layer = _layer(q, k, v, scale, masking, alibi_slopes is not None)
     y: Tensor = layer(*(each.permute(2, 0, 1, 3) for each in (q, k, v)), masking.mask)
-    return torch.unflatten(y, 2, (q.shape[1], q.shape[3])).permute(1, 2, 0, 3)
+    return torch.unflatten(y, 2, (q.shape[1], v.shape[3])).permute(1, 2, 0, 3)
 
 
 def attention_varlen(
@@ -46,6 +48,7 @@ def attention_varlen(
     causal: bool = False,
     window: Window = None,
     alibi_slopes: Tensor | None = None,
+    v_dim: int | None = None,
 ) -> Tensor:
     from megatron.core.packed_seq_params import PackedSeqParams
 
@@ -53,18 +56,19 @@ def attention_varlen(
     masking = fusion_attention.packed(cu_seqlens_q, cu_seqlens_k, causal, window, alibi)
     # The layer hands these to the kernel as they are, and a leading 0 would be an empty sequence.
     ends = PackedSeqParams(qkv_format="thd", cu_seqlens_q=cu_seqlens_q[1:], cu_seqlens_kv=cu_seqlens_k[1:])
-    y: Tensor = _layer(q, k, scale, masking, alibi)(q, k, v, masking.mask, packed_seq_params=ends)
+    y: Tensor = _layer(q, k, v, scale, masking, alibi)(q, k, v, masking.mask, packed_seq_params=ends)
     return y
 
 
-def _layer(q: Tensor, k: Tensor, scale: float, masking: Masking, alibi: bool) -> Any:
+def _layer(q: Tensor, k: Tensor, v: Tensor, scale: float, masking: Masking, alibi: bool) -> Any:
     from megatron.core.transformer.enums import AttnMaskType
     from megatron.core.transformer.transformer_config import TransformerConfig
 
     from mindspeed.core.transformer.flash_attention.alibi.adaptor import MindSpeedDotProductAttention
 
     require_chip("MindSpeedDotProductAttention")
-    fusion_attention.check_heads(q, MAX_HEAD_SIZE)
+    assume_known_megatron()
+    fusion_attention.check_heads(q, v, MAX_HEAD_SIZE)
     config = TransformerConfig(
         num_layers=2,
         hidden_size=q.shape[1] * q.shape[-1],

@@ -10,7 +10,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from .._shared.layouts import dense
-from .._shared.vendor_library import require
+from .._shared.vendor_library import require, takes
+from .megatron_release import assume_known_megatron
 
 EXCHANGE = "mindspeed.core.pipeline_parallel.variable_seq_length.communicate.communicate_impl"
 
@@ -31,6 +32,7 @@ def pipeline_exchange(
 
     rank, stages = dist.get_rank(group), dist.get_world_size(group)
     require(stages > 1, "a pipeline needs two stages: Megatron's transport cannot send to its own rank")
+    assume_known_megatron()
     parallel_state.set_pipeline_model_parallel_world_size(stages)
     parallel_state.set_pipeline_model_parallel_rank(rank)
     config = SimpleNamespace(
@@ -40,6 +42,8 @@ def pipeline_exchange(
         batch_p2p_sync=False,
         use_ring_exchange_p2p=False,
     )
+    # From MindSpeed 2.2.0, the shapes have a transport of their own.
+    for_shapes = {"original_batched_p2p_ops": _batched_p2p_ops, "original_p2p_ops": _p2p_ops}
     from_prev, from_next, _ = communicate_impl(
         tensor_send_next=dense(to_next),  # HCCL takes nothing else
         tensor_send_prev=dense(to_prev),
@@ -52,7 +56,6 @@ def pipeline_exchange(
         get_pipeline_model_parallel_prev_rank=lambda: dist.get_global_rank(group, (rank - 1) % stages),
         batched_p2p_ops=_batched_p2p_ops,
         p2p_ops=_p2p_ops,
-        original_batched_p2p_ops=_batched_p2p_ops,
-        original_p2p_ops=_p2p_ops,
+        **for_shapes if takes(communicate_impl, "original_p2p_ops") else {},
     )
     return from_prev, from_next

@@ -40,11 +40,11 @@ COLLECTIVES = (
 )
 
 
-def run_group_contract(install, backend, level="smoke"):
-    """Run the backend's ops across ranks. `install` runs in every rank, so give one that is quick."""
+def run_group_contract(install, backend, level="smoke", cases=None):
+    """Run the backend's ops across ranks, or those cases. `install` runs in every rank: give a quick one."""
     with tempfile.TemporaryDirectory() as scratch, closing(_runner(scratch, install, backend)) as runner:
         ops = sorted(runner.info["kernels"])
-        results = [_result(runner, backend, case) for case in _cases(level, ops)]
+        results = [_result(runner, backend, case) for case in cases or _cases(level, ops)]
     return Report([(backend, op) for op in ops], results)
 
 

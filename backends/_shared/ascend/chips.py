@@ -33,8 +33,11 @@ _NAMES = {
     Family.A950: r"950|910_95",
 }
 OLDER = (Family.FIRST, Family.P310, Family.B310)
+NEWER = (Family.A950, Family.UNKNOWN)
 
-# A2 and A3 have every function. These are the ones that Huawei also lists for older chips.
+# A2 and A3 have every function but these.
+_FROM_THE_950 = {"npu_dynamic_mx_quant", "npu_fused_causal_conv1d"}
+# Those that Huawei also lists for older chips.
 _ON_OLDER = {
     "npu_add_rms_norm": {Family.P310},
     "npu_geglu": {Family.P310},
@@ -63,8 +66,21 @@ def family() -> Family:
 def require_chip(name: str) -> None:
     chip = family()
     require(chip not in OLDER or chip in _ON_OLDER.get(name, ()), f"{name} is not available on {chip.value}")
-    if chip in (Family.A950, Family.UNKNOWN):
+    if name in _FROM_THE_950:
+        require(chip in NEWER, f"{name} is not available on {chip.value}")
+    elif chip in NEWER:
         assume(f"{name} exists on {chip.value}, with the limits that it has on Atlas A2")
+
+
+def require_codes(dtype: torch.dtype) -> None:
+    chip = family()
+    require(dtype == torch.int8 or chip in NEWER, f"{chip.value} has no float8 or float4")
+
+
+def has(name: str, argument: str) -> bool:
+    """Whether this release has that function, with that argument."""
+    op = getattr(torch.ops.npu, name, None)
+    return op is not None and any(each.name == argument for each in op.default._schema.arguments)
 
 
 def function(name: str, *, needs: str = "") -> Any:
@@ -75,7 +91,5 @@ def function(name: str, *, needs: str = "") -> Any:
     require_chip(name)
     release = f"torch_npu {torch_npu.__version__}"
     require(hasattr(torch_npu, name), f"{release} has no {name}")
-    if needs:
-        arguments = getattr(torch.ops.npu, name).default._schema.arguments
-        require(any(each.name == needs for each in arguments), f"{name} has no {needs} in {release}")
+    require(not needs or has(name, needs), f"{name} has no {needs} in {release}")
     return getattr(torch_npu, name)

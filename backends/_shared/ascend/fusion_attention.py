@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..layouts import lengths_of
 from ..vendor_library import require
+from .graphs import require_no_capture
 
 Window = tuple[int, int] | None
 
@@ -34,7 +35,7 @@ class Masking:
 
 
 @cache
-def _compressed_mask(device: torch.device) -> Tensor:
+def compressed_mask(device: torch.device) -> Tensor:
     """The one mask that the causal and band modes take, whatever the lengths."""
     return torch.ones(2048, 2048, dtype=torch.bool).triu(1).to(device)
 
@@ -53,16 +54,17 @@ def banded(lengths: list[tuple[int, int]], causal: bool, window: Window, device:
     if left is None and right is None:
         return Masking(blind_rows=blind)
     if left is None and right == 0:
-        return Masking(_compressed_mask(device), CAUSAL_MODE, blind_rows=blind)
+        return Masking(compressed_mask(device), CAUSAL_MODE, blind_rows=blind)
     # The kernel adds lengths to both bounds, so an open side is the longest length, not NO_LIMIT.
     longest = max(max(pair) for pair in lengths)
     before, after = (longest if side is None else side for side in (left, right))
     require(before + after >= 0, "fusion attention refuses an empty window")
-    return Masking(_compressed_mask(device), BAND_MODE, before, after, blind or before < 0)
+    return Masking(compressed_mask(device), BAND_MODE, before, after, blind or before < 0)
 
 
 def dense(q: Tensor, k: Tensor, causal: bool, window: Window, mask: Tensor | None) -> Masking:
     """The masking for [B,H,S,D] operands."""
+    require_no_capture("fusion attention")
     batch, queries, keys = q.shape[0], q.shape[2], k.shape[2]
     require(q.numel() and k.numel(), "fusion attention takes no empty batch or sequence")
     require(max(queries, keys) <= MAX_TOKENS, f"fusion attention takes at most {MAX_TOKENS} tokens")
@@ -81,6 +83,7 @@ def dense(q: Tensor, k: Tensor, causal: bool, window: Window, mask: Tensor | Non
 
 def packed(cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, causal: bool, window: Window, alibi: bool) -> Masking:
     """The masking for [T,H,D] operands."""
+    require_no_capture("fusion attention")
     lengths = list(zip(lengths_of(cu_seqlens_q), lengths_of(cu_seqlens_k), strict=True))
     totals = map(sum, zip(*lengths, strict=True))
     require(len(lengths) <= MAX_SEQUENCES, f"fusion attention packs at most {MAX_SEQUENCES} sequences")
@@ -99,6 +102,7 @@ def check_alibi(lengths: list[tuple[int, int]]) -> None:
     require(all(queries == keys for queries, keys in lengths), "built-in ALiBi needs as many queries as keys")
 
 
-def check_heads(q: Tensor, max_head_size: int) -> None:
+def check_heads(q: Tensor, v: Tensor, max_head_size: int) -> None:
+    require(v.shape[-1] <= q.shape[-1], "fusion attention takes no values wider than the keys")
     require(q.shape[1] <= MAX_HEADS, f"fusion attention takes at most {MAX_HEADS} heads")
     require(q.shape[-1] <= max_head_size, f"fusion attention takes head sizes up to {max_head_size}")

@@ -15,7 +15,7 @@ SOCS = {
     "Ascend910_9391": 250,
     "Ascend950PR_9599": 260,
 }
-chip = SimpleNamespace(name="Ascend910B3")
+chip = SimpleNamespace(name="Ascend910B3", options={}, tiled_weights=0)
 KERNELS = {}
 
 
@@ -32,12 +32,12 @@ def check(holds, what):
         raise RuntimeError(f"call aclnn failed, error code is 161002: {what}")
 
 
-def kernel(*, differentiable=False, oldest=220):
+def kernel(*, differentiable=False, oldest=220, shape_function=True):
     """Register the stand-in for torch_npu's op of this name. `oldest` is the first SoC that has it."""
 
     def register(function):
         KERNELS[function.__name__] = SimpleNamespace(
-            run=function, differentiable=differentiable, oldest=oldest
+            run=function, differentiable=differentiable, oldest=oldest, shape_function=shape_function
         )
         return function
 
@@ -53,3 +53,16 @@ def one_dtype(allowed, *tensors):
 
 def contiguous(*tensors):
     check(all(each is None or each.is_contiguous() for each in tensors), "a tensor is not contiguous")
+
+
+def is_tiled(tensor):
+    """Whether it is in FRACTAL_NZ. The stand-in only marks the memory."""
+    return getattr(tensor.untyped_storage(), "fractal_nz", False)
+
+
+def is_transposed(matrix):
+    return matrix.stride()[-2:] == (1, matrix.shape[-2])
+
+
+def unwritten(*shape, dtype):
+    return torch.full(shape, torch.nan, dtype=dtype)

@@ -1,9 +1,10 @@
-"""Stand-ins for CANN's other kernels, from Huawei's manuals and kernel sources."""
+"""Stand-ins for CANN's layers and losses, from Huawei's manuals and kernel sources."""
 
 import torch
+import torch.distributed as dist
 import torch.nn.functional as F
 
-from .cann import FLOATS, HALVES, check, contiguous, is_310p, kernel, one_dtype, soc
+from .cann import FLOATS, HALVES, check, contiguous, is_310p, is_transposed, kernel, one_dtype, soc
 
 
 def rotary_position_embedding(x, cos, sin, interleave):
@@ -83,10 +84,10 @@ def layer_norm(x, shape, weight, bias, eps):
     check(shape == x.shape[-1:], "the stand-in normalises the last axis only")
     x = x.float()
     centred = x - x.mean(-1, keepdim=True)
-    return (_normalised(centred, weight.float(), eps)[0] + bias.float()).to(dtype)
+    return (normalised(centred, weight.float(), eps)[0] + bias.float()).to(dtype)
 
 
-def _normalised(x, gamma, epsilon):
+def normalised(x, gamma, epsilon):
     check(gamma.shape == x.shape[-1:], "gamma does not have x's trailing shape")
     rstd = (x.square().mean(-1, keepdim=True) + epsilon).rsqrt()
     return (x * rstd * gamma.float()).to(gamma.dtype), rstd.detach()
@@ -97,7 +98,7 @@ def npu_rms_norm(self, gamma, epsilon):
     one_dtype(FLOATS, self, gamma)
     check(2 <= self.dim() <= 8, "x must have 2 to 8 axes")
     check(not is_310p() or self.shape[-1] * self.element_size() >= 32, "the last axis is under 32 bytes")
-    return _normalised(self.float(), gamma, epsilon)
+    return normalised(self.float(), gamma, epsilon)
 
 
 @kernel(oldest=200)
@@ -105,7 +106,7 @@ def npu_add_rms_norm(x1, x2, gamma, epsilon):
     dtype = one_dtype(FLOATS, x1, x2, gamma)
     check(x1.numel() and x1.shape == x2.shape, "empty or unequal operands")
     total = x1.float() + x2.float()
-    return *_normalised(total, gamma, epsilon), total.to(dtype)
+    return *normalised(total, gamma, epsilon), total.to(dtype)
 
 
 @kernel(differentiable=True, oldest=100)
@@ -131,63 +132,96 @@ def npu_cross_entropy_loss(input, target, reduction, ignore_index, label_smoothi
     return loss.to(dtype), log_prob.to(dtype), torch.empty(0), torch.empty(0)
 
 
-def _top(scores, k):
-    check(0 < k <= min(scores.shape[-1], 1024), "k is out of range")
-    values, ids = scores.sort(dim=-1, descending=True, stable=True)
-    return values[:, :k], ids[:, :k].int()
+@kernel()
+def npu_gemma_rms_norm(self, gamma, epsilon):
+    dtype = one_dtype(FLOATS, self, gamma)
+    contiguous(self, gamma)
+    check(self.numel(), "x is empty")
+    y, rstd = normalised(self.float(), 1 + gamma.float(), epsilon)
+    return y.to(dtype), rstd
 
 
 @kernel()
-def npu_moe_gating_top_k_softmax(x, k):
-    weights, ids = _top(x.float().softmax(-1), k)
-    row_idx = torch.arange(ids.numel(), dtype=torch.int32).view(k, len(x)).t()
-    return weights.to(one_dtype(FLOATS, x)), ids, row_idx
+def npu_clipped_swiglu(x, alpha, limit, bias, interleaved):
+    contiguous(x)
+    check(x.dim() > 1 and x.shape[-1] % 2 == 0, "x needs two axes, and an even width")
+    a, b = (x[..., ::2].float(), x[..., 1::2].float()) if interleaved else x.float().chunk(2, -1)
+    a = a.clamp_max(limit)
+    return (a * torch.sigmoid(alpha * a) * (b.clamp(-limit, limit) + bias)).to(one_dtype(FLOATS, x))
 
 
 @kernel()
-def npu_moe_gating_top_k_softmax_v2(x, k, renorm):
-    weights, ids = _top(x.float() if renorm else x.float().softmax(-1), k)
-    return (weights.softmax(-1) if renorm else weights).to(one_dtype(FLOATS, x)), ids, torch.empty(0)
-
-
-@kernel()
-def npu_dynamic_quant(input, dst_type):
-    one_dtype(HALVES, input)
-    check(input.dim() > 1, "x needs two axes")
-    check(dst_type in (None, torch.int8) or soc() >= 260, f"dst_type {dst_type}")
-    top = 448 if dst_type == torch.float8_e4m3fn else 127
-    largest = input.float().abs().amax(-1)
-    scaled = (input.float() * (top / largest[..., None])).nan_to_num(0)
-    return scaled.round().to(torch.int8) if top == 127 else scaled.to(dst_type), largest / top
-
-
-@kernel(oldest=200)
-def npu_quant_matmul(x1, x2, scale, pertoken_scale, bias, output_dtype):
-    one_dtype([torch.int8, torch.float8_e4m3fn] if soc() >= 260 else [torch.int8], x1, x2)
-    check(x1.numel() and x2.numel() and max(x2.shape) <= 65535, "empty or too wide")
-    check(output_dtype in HALVES and not is_310p(), "pertoken_scale needs a 16-bit output, and no 310P")
-    check(scale.shape == x2.shape[1:] and pertoken_scale.shape == x1.shape[:1], "bad scales")
-    check(bias is None or bias.dtype in (torch.bfloat16, torch.float32), "bad bias dtype")
-    product = (x1.double() @ x2.double()).float() * scale * pertoken_scale[:, None]
-    return (product if bias is None else product + bias).to(output_dtype)
-
-
-def grouped_matmul(x, weight, group_list, are_counts):
-    dtype = one_dtype(FLOATS, x, weight)
-    check(
-        x.dim() == 2 and weight.dim() == 3 and x.shape[1] == weight.shape[1], "x·weight is not [M,K]·[E,K,N]"
+def npu_qkv_rms_norm_rope_cache(
+    qkv, q_gamma, k_gamma, cos, sin, index, q_out, k_cache, v_cache, qkv_size, head_nums, epsilon, cache_mode
+):
+    dtype = one_dtype(HALVES, qkv, q_gamma, k_gamma, cos, sin, q_out, k_cache, v_cache)
+    batch, seq, heads, size = qkv_size
+    check(size == 128 and cache_mode == "PA_NZ" and sum(head_nums) == heads, "D must be 128, in PA_NZ")
+    check(cos.shape == sin.shape == (batch * seq, size) and index.dtype == torch.int64, "bad tables or index")
+    blocks, _, block, _ = k_cache.shape
+    check(k_cache.shape[1::2] == (head_nums[1] * size // 16, 16) and block % 16 == 0, "bad cache shape")
+    check(blocks >= -(-seq // block) * batch, "too few blocks")
+    q, k, v = qkv.view(1, -1, heads, size).split(head_nums, 2)
+    tables = cos.float()[None, :, None], sin.float()[None, :, None]
+    q, k = (
+        rotary_position_embedding(normalised(x.float(), gamma.float(), epsilon)[0], *tables, False).to(dtype)
+        for x, gamma in ((q, q_gamma), (k, k_gamma))
     )
-    check(x.is_contiguous() or x.stride(0) != 1, "x may not be transposed")
-    check(max(weight.shape[1:]) < 65536 and len(weight) <= 1024, "too wide, or too many groups")
-    check(group_list.dtype == torch.int64 and group_list.shape == weight.shape[:1], "bad group_list")
-    sizes = group_list if are_counts else group_list.diff(prepend=group_list.new_zeros(1))
-    check(sizes.min() >= 0 and sizes.sum() == len(x), "group_list does not cover x")
-    groups = zip(x.float().split(sizes.tolist()), weight.float(), strict=True)
-    return torch.cat([rows @ matrix for rows, matrix in groups]).to(dtype)
+    q_out.copy_(q[0].flatten(1))
+    for cache, rows in ((k_cache, k), (v_cache, v)):
+        cache[index // block, :, index % block] = rows.reshape(len(index), -1, 16)
+    return (torch.empty((), dtype=dtype),) * 3
 
 
-@kernel(oldest=200)
-def npu_grouped_matmul(x, weight, group_list, split_item, group_type, group_list_type):
-    check(len(x) == len(weight) == 1 and split_item in (2, 3) and group_type == 0, "not the MoE form")
-    check(not is_310p() or (x[0].dtype == torch.float16 and weight[0].shape[2] % 16 == 0), "not on a 310P")
-    return [grouped_matmul(x[0], weight[0], group_list, group_list_type == 1)]
+def _logits(x, weight):
+    one_dtype(HALVES, x, weight)
+    check(x.shape[1] == weight.shape[1] <= 65534, "bad inner width")
+    return x.float() @ weight.float().t()
+
+
+_BITS = 1 << torch.arange(8)
+
+
+@kernel()
+def npu_fused_linear_online_max_sum(input, weight, target, vocab_start_index, vocab_end_index):
+    check(0 <= vocab_start_index <= vocab_end_index < vocab_start_index + len(weight), "bad vocabulary")
+    logits = _logits(input, weight)
+    peak = logits.amax(-1)
+    shifted = logits - peak[:, None]
+    outside = (target < vocab_start_index) | (target > vocab_end_index)
+    local = (target - vocab_start_index).masked_fill(outside, 0)
+    predicted = shifted.gather(1, local[:, None])[:, 0].masked_fill(outside, 0)
+    bits = (F.pad(outside, (0, -len(outside) % 8), value=True).view(-1, 8) * _BITS).sum(-1).byte()
+    return peak, shifted.exp().sum(-1), predicted, bits, local, torch.empty(0)
+
+
+@kernel()
+def npu_fused_cross_entropy_loss_with_max_sum(logits_max, sum_exp_logits, predicted_logits):
+    one_dtype([torch.float32], logits_max, sum_exp_logits, predicted_logits)
+    return sum_exp_logits.log() - predicted_logits, torch.empty(0)
+
+
+@kernel()
+def npu_fused_linear_cross_entropy_loss_with_max_sum_backward(
+    grad, input, weight, target_mask, masked_target, logits_max, sum_exp_logits
+):
+    check(
+        len(weight) >= 128 and (grad.dtype, grad.shape) == (torch.float32, input.shape[:1]), "bad V or grad"
+    )
+    inside = (target_mask[:, None] & _BITS == 0).flatten()[: len(grad)]
+    slope = (_logits(input, weight) - logits_max[:, None]).exp() / sum_exp_logits[:, None]
+    slope[torch.arange(len(grad)), masked_target] -= inside.float()
+    slope *= grad[:, None]
+    return (slope @ weight.float()).to(input.dtype), (slope.t() @ input.float()).to(input.dtype)
+
+
+@kernel()
+def npu_mm_reduce_scatter_base(self, x2, hcom, world_size):
+    dtype = one_dtype(HALVES, self, x2)
+    check(hcom == f"communicator of rank {dist.get_rank()}", "no such communicator")
+    check(world_size == dist.get_world_size() and world_size in (2, 4, 8), "bad world_size")
+    check(256 <= len(x2) < 65535 and len(self) % world_size == 0, "bad k or m")
+    check(self.is_contiguous() or not is_transposed(self), "x1 may not be transposed")
+    total = self.float() @ x2.float()
+    dist.all_reduce(total)
+    return total.chunk(world_size)[dist.get_rank()].to(dtype)

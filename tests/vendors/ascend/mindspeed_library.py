@@ -4,17 +4,19 @@ import math
 import sys
 from dataclasses import dataclass
 from enum import Enum
+from itertools import pairwise
 from types import SimpleNamespace
 
 import torch
 import torch.distributed as dist
 
-from ..device import device_function
 from ..modules import add_module
-from . import layer_kernels, torch_npu_library
+from . import expert_kernels, layer_kernels, torch_npu_library
 from .attention_kernels import flash_attention_score
-from .cann import HALVES, check, one_dtype, soc
-from .layer_kernels import grouped_matmul, rotary_position_embedding
+from .cann import FLOATS, HALVES, check, is_transposed, one_dtype, soc
+from .expert_kernels import grouped_matmul
+from .layer_kernels import rotary_position_embedding
+from .torch_npu_library import vendor_function
 
 AttnMaskType = Enum("AttnMaskType", "padding causal no_mask padding_causal arbitrary")
 parallel = {}
@@ -65,7 +67,7 @@ class MindSpeedDotProductAttention:
             slopes = _slopes(config.num_attention_heads).split(local_heads)
             self.pse, self.pse_type = slopes[parallel["tensor_model_parallel_rank"]], 2
 
-    @device_function
+    @vendor_function
     def __call__(self, query, key, value, attention_mask, attn_mask_type=None, packed_seq_params=None):
         config, heads, size = self.config, query.shape[-2], query.shape[-1]
         one_dtype(HALVES, query, key, value)
@@ -83,22 +85,92 @@ class MindSpeedDotProductAttention:
         )[0]  # fmt: skip
 
 
-@device_function
+@vendor_function
 def npu_rotary_position_embedding(x, cos, sin, mode=0):
     check(mode in (0, 1), f"mode {mode}")
     return rotary_position_embedding(x, cos, sin, interleave=mode == 1)
 
 
-@device_function
+@vendor_function
 @torch.no_grad()
 def npu_ffn(x, weight1, weight2, activation, *, bias1=None, bias2=None, inner_precise=None):
     return layer_kernels.npu_ffn(x, weight1, weight2, activation, bias1, bias2, inner_precise)
 
 
-@device_function
+class GMMFunction(torch.autograd.Function):
+    """Its backward is two more grouped products, on whatever strides it is given."""
+
+    @staticmethod
+    def forward(ctx, x, weight, ends):
+        ctx.save_for_backward(x, weight, ends)
+        return grouped_matmul(x, weight, ends)
+
+    @staticmethod
+    @vendor_function
+    def backward(ctx, grad):
+        x, weight, ends = ctx.saved_tensors
+        dx = grouped_matmul(grad, weight.mT, ends)
+        if is_transposed(weight):
+            return dx, _summed_by_group(grad.contiguous().t(), x, ends).mT, None
+        return dx, _summed_by_group(x.t(), grad, ends), None
+
+
+def _summed_by_group(columns, rows, ends):
+    check(1 in columns.shape or not columns.numel() or is_transposed(columns), "x should be transposed")
+    spans = pairwise([0, *ends.tolist()])
+    return torch.stack([columns[:, a:b].float() @ rows[a:b].float() for a, b in spans]).to(rows.dtype)
+
+
+@vendor_function
 def npu_gmm(x, weight, *, group_list=None, group_type=0):
     check(group_type == 0 and len(group_list) != 1, "group_list may not have length 1")
-    return grouped_matmul(x, weight, group_list, are_counts=False)
+    return GMMFunction.apply(x, weight, group_list)
+
+
+@vendor_function
+def npu_quant_gmm(x, weight, scale, *, per_token_scale=None, group_list=None, output_dtype=None):
+    one_dtype([torch.int8], x, weight)
+    return grouped_matmul(x, weight, group_list, None, scale, per_token_scale, output_dtype or torch.bfloat16)
+
+
+@vendor_function
+def npu_moe_token_permute(tokens, indices):
+    return expert_kernels.npu_moe_token_permute(tokens, indices)
+
+
+@vendor_function
+def npu_moe_token_unpermute(permuted_tokens, sorted_indices, probs=None):
+    return expert_kernels.npu_moe_token_unpermute(permuted_tokens, sorted_indices, probs)
+
+
+@vendor_function
+def npu_ring_attention_update(prev_out, prev_max, prev_sum, cur_out, cur_max, cur_sum):
+    dtype = one_dtype(FLOATS, prev_out, cur_out)
+    one_dtype([torch.float32], prev_max, prev_sum, cur_max, cur_sum)
+    batch, heads, seq, copies = prev_max.shape
+    check(prev_out.shape[:2] == (seq, batch) and copies == 8, "not SBH, with statistics [B,N,S,8]")
+    peak = torch.maximum(prev_max, cur_max)
+    shares = prev_sum * (prev_max - peak).exp(), cur_sum * (cur_max - peak).exp()
+    total = sum(shares)
+    out = sum(
+        part.float().unflatten(2, (heads, -1)) * (share / total)[..., :1].permute(2, 0, 1, 3)
+        for part, share in zip((prev_out, cur_out), shares, strict=True)
+    )
+    return out.flatten(2).to(dtype), peak, total
+
+
+@vendor_function
+def npu_apply_fused_adamw_v2(
+    param, grad, exp_avg, exp_avg_sq, max_exp_avg_sq, state_step,
+    lr=1e-3, beta1=0.9, beta2=0.999, weight_decay=0.0, eps=1e-8,
+):  # fmt: skip
+    one_dtype(FLOATS, param, exp_avg, exp_avg_sq)
+    check((state_step.dtype, state_step.shape) == (torch.int64, (1,)), "step must be int64 [1]")
+    step, grad = int(state_step), grad.float()
+    exp_avg.lerp_(grad, 1 - beta1)
+    exp_avg_sq.mul_(beta2).addcmul_(grad, grad, value=1 - beta2)
+    denominator = exp_avg_sq.sqrt() / math.sqrt(1 - beta2**step) + eps
+    param.mul_(1 - lr * weight_decay).addcdiv_(exp_avg, denominator, value=-lr / (1 - beta1**step))
 
 
 def _p2p_ops(*, group, prev_pipeline_rank, next_pipeline_rank, **tensors):
@@ -119,7 +191,7 @@ def _batched_p2p_ops(**arguments):
     raise AssertionError("MindSpeed never batches")
 
 
-@device_function
+@vendor_function
 def communicate_impl(
     tensor_send_next, tensor_send_prev, recv_prev, recv_next, tensor_shape, config,
     get_pipeline_model_parallel_group, get_pipeline_model_parallel_next_rank,
@@ -155,19 +227,27 @@ def communicate_impl(
     return *(None if each is None else each.requires_grad_() for each in received), None
 
 
+def communicate_impl_of_2_1(
+    tensor_send_next, tensor_send_prev, recv_prev, recv_next, tensor_shape, config,
+    get_pipeline_model_parallel_group, get_pipeline_model_parallel_next_rank,
+    get_pipeline_model_parallel_prev_rank, batched_p2p_ops, p2p_ops, wait_on_reqs=True,
+):  # fmt: skip
+    return communicate_impl(**locals(), original_batched_p2p_ops=batched_p2p_ops, original_p2p_ops=p2p_ops)
+
+
 def _parse_args(extra_args_provider=None, ignore_unknown_args=False):
     assert len(sys.argv) == 1, f"Megatron would take {sys.argv[1:]} for its own options"
     return SimpleNamespace()
 
 
-def install(chip="Ascend910B3"):
-    torch_npu_library.install_runtime(chip)
+def install(release="2.3.0", megatron="0.12.1"):
+    torch_npu_library.install_runtime()
     setters = {
         f"set_{key}": lambda value, key=key: parallel.update({key: value})
         for kind in ("tensor", "pipeline")
         for key in (f"{kind}_model_parallel_rank", f"{kind}_model_parallel_world_size")
     }
-    add_module("megatron.core", __version__="0.12.1")
+    add_module("megatron.core", __version__=megatron)
     add_module("megatron.core.parallel_state", **setters)
     add_module("megatron.core.packed_seq_params", PackedSeqParams=PackedSeqParams)
     add_module("megatron.core.transformer.enums", AttnMaskType=AttnMaskType)
@@ -185,11 +265,17 @@ def install(chip="Ascend910B3"):
         MindSpeedDotProductAttention=MindSpeedDotProductAttention,
     )
     add_module(
-        "mindspeed.core.pipeline_parallel.variable_seq_length.communicate", communicate_impl=communicate_impl
-    )
-    add_module(
-        "mindspeed.ops.npu_rotary_position_embedding",
-        npu_rotary_position_embedding=npu_rotary_position_embedding,
+        "mindspeed.core.pipeline_parallel.variable_seq_length.communicate",
+        communicate_impl=communicate_impl_of_2_1 if release == "2.1.0" else communicate_impl,
     )
     add_module("mindspeed.ops.ffn", npu_ffn=npu_ffn)
     add_module("mindspeed.ops.gmm", npu_gmm=npu_gmm)
+    add_module("mindspeed.ops.quant_gmm", npu_quant_gmm=npu_quant_gmm)
+    for function in (
+        npu_apply_fused_adamw_v2,
+        npu_moe_token_permute,
+        npu_moe_token_unpermute,
+        npu_ring_attention_update,
+        npu_rotary_position_embedding,
+    ):
+        add_module(f"mindspeed.ops.{function.__name__}", **{function.__name__: function})

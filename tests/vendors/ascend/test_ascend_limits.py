@@ -1,71 +1,124 @@
 """A documented limit of a chip or a release is `unsupported`, with its reason, and never a failure."""
 
-from functools import partial
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
-import yaml
+import torch
 
-from ..harness import run_contract
-from . import torch_npu_library
+from ..harness import isolated
+from . import mindspeed_library
+from .sample import A2, A950, cases_of, run_case, run_sample, start
 
 pytestmark = pytest.mark.libraries
 
+P310, FIRST = "Ascend310P3", "Ascend910B"
 ATTENTION = {"batch": 1, "heads": 2, "seq_q": 4, "seq_k": 4, "head_dim": 16}
 PAGED = {"batch": 2, "heads": 2, "seq": 20, "head_dim": 16, "block": 16}
+PREFILL = {"sequences": 2, "heads": 2, "seq_q": 3, "context": 20, "head_dim": 128, "block": 128}
+MLA = {"batch": 2, "heads": 2, "seq": 20, "v_dim": 512, "rope_dim": 64, "block": 128}
+INDEXER = {"tokens": 2, "keys": 9, "heads": 2, "head_dim": 128, "top": 4}
 ROPE = {"batch": 2, "seq": 1, "heads": 2, "head_dim": 8}
 ROWS = {"batch": 1, "seq": 32, "hidden": 32}
-GROUPS = {"tokens": 4, "experts": 2, "in_features": 2, "out_features": 2}
+GROUPS = {"tokens": 4, "experts": 2, "in_features": 16, "out_features": 32}
+CONV = {"batch": 2, "channels": 64, "width": 3}
+PARAMS = {
+    "softmax": {"scale": 0.5},
+    "scaled_grouped_linear": {"format": "int8"},
+    "causal_conv1d_step": {"bias": False, "silu": False},
+}
 
-# op, the sizes just within a limit, the change that passes it, the reason
-EDGES = [
-    ("attention", ATTENTION | {"heads": 256}, {"heads": 257}, "at most 256 heads"),
-    ("attention", ATTENTION | {"head_dim": 768}, {"head_dim": 769}, "head sizes up to 768"),
-    ("attention", ATTENTION | {"seq_k": 1}, {"seq_k": 0}, "no empty batch or sequence"),
-    ("paged_attention", PAGED | {"block": 512}, {"block": 528}, "up to 512"),
-    ("paged_attention", PAGED | {"block": 48}, {"block": 24}, "a multiple of 16"),
-    ("paged_attention", PAGED | {"heads": 64, "kv_heads": 1}, {"heads": 65}, "64 per KV head"),
-    ("rope", ROPE | {"head_dim": 894}, {"head_dim": 896}, "fewer than 896 channels"),
-    ("rope", ROPE | {"heads": 999}, {"heads": 1000}, "below 1000"),
-    ("softmax", ROWS | {"hidden": 4096}, {"hidden": 4128}, "up to 4096"),
-    ("softmax", ROWS | {"seq": 64}, {"seq": 33}, "multiples of 32"),
-    ("grouped_linear", GROUPS | {"experts": 1024}, {"experts": 1025}, "at most 1024 groups"),
+# backend and chip: op, the sizes just within a limit, the change that passes it, the reason
+EDGES = {
+    ("npu", A2): [
+        ("attention", ATTENTION | {"heads": 256}, {"heads": 257}, "at most 256 heads"),
+        ("attention", ATTENTION | {"head_dim": 768}, {"head_dim": 769}, "head sizes up to 768"),
+        ("attention", ATTENTION | {"seq_k": 1}, {"seq_k": 0}, "no empty batch or sequence"),
+        ("paged_attention", PAGED | {"block": 512}, {"block": 528}, "up to 512"),
+        ("paged_attention", PAGED | {"block": 48}, {"block": 24}, "a multiple of 16"),
+        ("paged_attention", PAGED | {"heads": 64, "kv_heads": 1}, {"heads": 65}, "64 heads per KV head"),
+        ("paged_attention", PAGED | {"batch": 1}, {"batch": 0}, "no empty batch"),
+        ("paged_prefill", PREFILL | {"block": 1024}, {"block": 1040}, "up to 1024"),
+        ("paged_prefill", PREFILL, {"head_dim": 96}, "64, 128 and 256"),
+        ("mla_decode", MLA | {"heads": 128}, {"heads": 96}, "a power of two of heads"),
+        ("sparse_indexer", INDEXER | {"top": 3072}, {"top": 2049}, "a multiple of 1024"),
+        ("rope", ROPE | {"head_dim": 894}, {"head_dim": 896}, "fewer than 896 channels"),
+        ("rope", ROPE | {"heads": 999}, {"heads": 1000}, "below 1000"),
+        ("softmax", ROWS | {"hidden": 4096}, {"hidden": 4128}, "up to 4096"),
+        ("softmax", ROWS | {"seq": 64}, {"seq": 33}, "multiples of 32"),
+        ("grouped_linear", GROUPS | {"experts": 1024}, {"experts": 1025}, "at most 1024 groups"),
+    ],
+    ("npu", P310): [
+        ("paged_attention", PAGED | {"head_dim": 32}, {"head_dim": 24}, "that 16 divides"),
+        ("paged_attention", PAGED | {"heads": 32, "kv_heads": 1}, {"heads": 33}, "at most 32 heads"),
+        ("paged_attention", PAGED | {"kv_heads": 2, "head_dim": 144}, {"kv_heads": 1}, "of size up to 128"),
+    ],
+    ("npu", A950): [("causal_conv1d_step", CONV, {"width": 4}, "a width of 3")],
+    ("npu_infer", A2): [
+        ("paged_attention", PAGED | {"head_dim": 24}, {"head_dim": 20}, "a multiple of 16 bytes"),
+        ("scaled_grouped_linear", GROUPS, {"out_features": 16}, "that 32 divides"),
+    ],
+}
+FLAT_EDGES = [(*place, *edge) for place, edges in EDGES.items() for edge in edges]
+OF_OLD_CHIPS = [
+    "activation",
+    "add_rms_norm",
+    "attention",
+    "ffn",
+    "paged_attention",
+    "rms_norm",
+    "scaled_linear",
 ]
+CACHE = {"tokens": 5, "kv_heads": 2, "head_dim": 16, "block": 16}
 
 
-def entry(name, shapes, **params):
-    return {"name": name, "shapes": shapes, "dtypes": "float16", "params": params}
+def run_one(started, op, shapes, dtype="float16", **params):
+    (case,) = cases_of(op, [{"name": "edge", "shapes": shapes, "dtypes": dtype, "params": params}])
+    return run_case(started, case)
 
 
-def run_entries(folder, entries_by_op):
-    for op, entries in entries_by_op.items():
-        (folder / f"{op}.yaml").write_text(yaml.safe_dump({"op": op, "cases": entries}))
-    return run_contract(torch_npu_library.install, ["npu"], "standard", list(entries_by_op), [folder])
+def run_everything():
+    found = SimpleNamespace(edges=[])
+    for place, edges in EDGES.items():
+        started = start(*place)
+        for op, within, change, _ in edges:
+            found.edges.append(
+                [run_one(started, op, each, **PARAMS.get(op, {})) for each in (within, within | change)]
+            )
+    found.chips = {chip: run_sample(start("npu", chip), OF_OLD_CHIPS, most=3) for chip in (FIRST, P310)}
+    found.infer_on_310p = run_sample(start("npu_infer", P310), ["paged_attention", "scaled_linear"])
+    found.low_scores = run_one(start("npu"), "softmax", ROWS, "float32", mask="scattered", shift=-3e4)
+
+    early = start("npu", without=["npu_fusion_attention_v2"])
+    found.without_v2 = [run_one(early, "attention", ATTENTION, alibi=each) for each in (False, True)]
+    with patch.object(torch.ops.npu, "npu_scatter_pa_kv_cache", None):
+        found.cache_of_7_3 = run_one(early, "kv_cache_write", CACHE)
+
+    newer = start("mindspeed")
+    mindspeed_library.install(megatron="0.16.0")
+    with patch.object(mindspeed_library, "_slopes", torch.zeros):
+        found.other_megatron = run_one(newer, "attention", ATTENTION, alibi=True)
+    return found
 
 
 @pytest.fixture(scope="module")
-def edge_results(tmp_path_factory):
-    entries = {}
-    for index, (op, within, change, _) in enumerate(EDGES):
-        params = {"scale": 0.5} if op == "softmax" else {}
-        pair = entry(f"within{index}", within, **params), entry(f"past{index}", within | change, **params)
-        entries.setdefault(op, []).extend(pair)
-    report = run_entries(tmp_path_factory.mktemp("edges"), entries)
-    return {each["case"].split("-")[1]: each for each in report.results}
+def found():
+    return isolated(run_everything)
 
 
-@pytest.mark.parametrize("index", range(len(EDGES)), ids=[f"{op}: {reason}" for op, *_, reason in EDGES])
-def test_a_case_runs_up_to_a_limit_and_is_refused_past_it(index, edge_results):
-    within, past = edge_results[f"within{index}"], edge_results[f"past{index}"]
+@pytest.mark.parametrize(
+    "index", range(len(FLAT_EDGES)), ids=[f"{each[2]}: {each[-1]}" for each in FLAT_EDGES]
+)
+def test_a_case_runs_up_to_a_limit_and_is_refused_past_it(index, found):
+    within, past = found.edges[index]
     assert within["status"] == "passed", within["message"]
     assert past["status"] == "unsupported"
-    assert EDGES[index][-1] in past["message"]
+    assert FLAT_EDGES[index][-1] in past["message"]
 
 
-def test_a_deviation_in_canns_source_is_not_waived_and_its_failure_names_it(tmp_path):
-    far_below = entry("far_below", ROWS, mask="scattered", shift=-3e4) | {"dtypes": "float32"}
-    (result,) = run_entries(tmp_path, {"softmax": [far_below]}).results
-    assert (result["status"], result["check"]) == ("failed", "values")
-    assert "only sets its score to -10000" in result["message"]
+def test_a_deviation_in_canns_source_is_not_waived_and_its_failure_names_it(found):
+    assert (found.low_scores["status"], found.low_scores["check"]) == ("failed", "values")
+    assert "only sets its score to -10000" in found.low_scores["message"]
 
 
 def ops_that_pass(report):
@@ -77,35 +130,31 @@ def reasons(report, **fields):
     return {each["message"] for each in report.select(**fields)}
 
 
-def test_a_bare_ascend910b_is_first_generation():
-    report = run_contract(partial(torch_npu_library.install, "Ascend910B"), ["npu"])
-    assert ops_that_pass(report) - {"rope"} == {"activation", "layer_norm", "linear", "rms_norm", "softmax"}
+def test_a_bare_ascend910b_is_first_generation(found):
+    report = found.chips[FIRST]
+    assert ops_that_pass(report) == {"activation", "rms_norm"}
     assert reasons(report, dtype="bfloat16") == {"the Ascend910B has no bfloat16"}
     assert "npu_fusion_attention is not available on the first-generation 910" in reasons(report)
 
 
-def test_the_310p_decodes_but_does_not_train():
-    report = run_contract(partial(torch_npu_library.install, "Ascend310P3"), ["npu", "npu_infer"])
-    passing = ops_that_pass(report)
-    assert {"paged_attention", "add_rms_norm"} <= passing
-    assert not passing & {"attention", "attention_varlen", "ffn", "scaled_linear"}
-    assert not report.select(backend="npu_infer", status="passed")
+def test_the_310p_decodes_but_does_not_train(found):
+    assert ops_that_pass(found.chips[P310]) == {"activation", "add_rms_norm", "paged_attention", "rms_norm"}
+    assert not ops_that_pass(found.infer_on_310p)
 
 
-def test_an_a3_has_every_op():
-    run_contract(partial(torch_npu_library.install, "Ascend910_9391"), ["npu", "npu_infer"]).assert_conforms()
+def test_an_earlier_release_loses_only_the_cases_that_need_its_missing_function(found):
+    plain, alibi = found.without_v2
+    assert plain["status"] == "passed"
+    assert (alibi["status"], alibi["message"]) == (
+        "unsupported",
+        "torch_npu 2.13.0 has no npu_fusion_attention_v2",
+    )
 
 
-def test_the_950_has_float8():
-    install = partial(torch_npu_library.install, "Ascend950PR_9599")
-    report = run_contract(install, ["npu"], ops=["quantize", "scaled_linear"])
-    report.assert_conforms()
-    passed = report.select(status="passed")
-    assert {each["op"] for each in passed if "float8" in each["case"]} == {"quantize", "scaled_linear"}
+def test_a_release_before_26_writes_the_cache_with_atbs_function(found):
+    result = found.cache_of_7_3
+    assert (result["status"], result["function"]) == ("passed", "torch_npu._npu_reshape_and_cache")
 
 
-def test_an_earlier_release_loses_only_the_cases_that_need_its_missing_function():
-    install = partial(torch_npu_library.install, without=["npu_fusion_attention_v2"])
-    report = run_contract(install, ["npu"], ops=["attention"])
-    report.assert_conforms()
-    assert "torch_npu 2.13.0 has no npu_fusion_attention_v2" in reasons(report, status="unsupported")
+def test_a_failure_on_another_megatron_says_that_it_is_another(found):
+    assert "MindSpeed's branch for Megatron 0.16.0" in found.other_megatron["message"]

@@ -3,6 +3,7 @@
 Installed without CANN, it would break `import torch`. None of its binaries is unpacked or loaded.
 """
 
+import functools
 import hashlib
 import importlib.util
 import os
@@ -44,6 +45,7 @@ def _download(scratch):
         archive.extractall(scratch / "files", [SCHEMAS, SHAPE_FUNCTIONS])
 
 
+@functools.cache
 def register():
     """Define torch.ops.npu for this process, with kernels for meta tensors only."""
     folder = unpacked()
