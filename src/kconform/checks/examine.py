@@ -89,16 +89,20 @@ def plan_calls(kernel: Kernel, inputs: CaseInputs, case: Case, promises: Collect
         promises=promised,
         batch=op.batch_of(inputs.settings) if promised or case.values == NAN_ROWS else None,
         nan_rows=case.values == NAN_ROWS,
-        reseeded=(other or _other_case(kernel, op, case)) if promised else None,
+        reseeded=_reseeded(case) if promised else None,  # a graph keeps the options, whatever `after` says
         earlier_calls=_EARLIER_CALLS_IF_LARGE if is_large else _EARLIER_CALLS,
         draws=op.own_judge.draws if op.own_judge else 0,
         tolerance=case.tolerance,
     ).as_declared_by(kernel)
 
 
+def _reseeded(case: Case) -> Case:
+    return dataclasses.replace(case, seed=-1 - case.seed)
+
+
 def _other_case(kernel: Kernel, op: Op, case: Case) -> Case:
     """Other values, with the options that `after` names where the op and the kernel can take them."""
-    reseeded = dataclasses.replace(case, seed=-1 - case.seed)
+    reseeded = _reseeded(case)
     changed = dataclasses.replace(reseeded, params={**case.params, **(case.after or {})})
     settings = changed.settings()
     return (

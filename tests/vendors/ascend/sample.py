@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from kconform.backend import Kernel
-from kconform.checks.capability import untaken_options
+from kconform.checks.capability import refused_dtype, untaken_options
 from kconform.checks.examine import check_kernel
 from kconform.checks.plan import Site
 from kconform.contract import GroupOp
@@ -28,7 +28,7 @@ from .graphs import WithGraphs
 A2, A950 = "Ascend910B3", "Ascend950PR_9599"
 NARROW_SHAPES = yaml.safe_load(Path(__file__).with_name("shapes.yaml").read_text(encoding="utf-8"))
 MOST_ELEMENTS = 2**21
-MOST_REFUSALS = 20
+MOST_REFUSALS = 8
 suites = functools.cache(Suites)
 
 
@@ -80,7 +80,7 @@ def _traits(case):
 def run_case(started, case, graphs=False):
     oracle, kernel = LocalOracle(suites().op(case.op), case), started.kernels[case.op]
     site = Site(WithGraphs(), promises=("graph_safe",)) if graphs else Site(no_fallback=True)
-    if reason := started.session.refused_dtypes.get(case.dtype):
+    if reason := refused_dtype(started.session.refused_dtypes, oracle.inputs.op, case):
         result = outcome("unsupported", reason)
     else:
         result = check_kernel(kernel, oracle, case, site)

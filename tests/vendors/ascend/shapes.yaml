@@ -1,4 +1,31 @@
-# Cases in the narrow shapes that some kernels take. By op; each entry is one of a case file.
+# Cases within the narrow limits of some kernels and options. By op; each entry is one of a case file.
+attention:
+  - name: served
+    shapes: {batch: 2, heads: 6, kv_heads: 2, seq_q: 11, head_dim: 16}
+    dtypes: bfloat16
+    params: {causal: true, alibi: true}
+attention_varlen:
+  - name: served
+    shapes: {sequences: 3, heads: 5, seq_q: 23, head_dim: 16}
+    dtypes: bfloat16
+    params: {causal: true, alibi: true}
+cross_entropy:
+  - name: served
+    shapes: {tokens: 11, vocab: 48}
+    dtypes: bfloat16
+    params: {label_smoothing: 0.1}
+    backward: false
+  # A graph must be captured on targets that fit this ignore_index, not the other.
+  - name: served
+    shapes: {tokens: 11, vocab: 48}
+    dtypes: bfloat16
+    params: {ignored: some, ignore_index: 0}
+    after: {ignore_index: -100}
+block_quantize:
+  - name: served
+    shapes: {tokens: 5, hidden: 96}
+    dtypes: bfloat16
+    params: {format: mxfp8, round_up: true}
 paged_attention:
   - name: served
     shapes: {batch: 3, heads: 4, kv_heads: 2, seq: 150, head_dim: 128, block: 128}
