@@ -31,10 +31,30 @@ known_failures:
   - <<: *weight_sums
     where: {dtype: *half, backward: true, batch*seq: "> 12", rank: 4}
 
+  # Terms of mixed signs stay within the limit. An expanded gradient gives each head like terms.
+  - &group_sums
+    case: [attention-*, attention_varlen-*]
+    where:
+      dtype: *half
+      heads: "> 8"
+      kv_heads: "< heads"
+      softcap: none
+      sinks: none
+      grad: &expanded [expanded, expanded_last, expanded_all]
+    check: gradients
+    message: "grad v:"
+    devices: cpu
+    sometimes: true
+    reason: >-
+      torch's CPU kernel adds up grad k and grad v in 16 bits, over a group's heads and over blocks of queries.
+      In bfloat16, a sum of ones stops at 256.
+  - {<<: *group_sums, message: "grad k:"}
+  - {<<: *group_sums, where: {dtype: *half, seq_q: "> 4096", softcap: none, sinks: none, grad: *expanded}}
+
   # Dense operands that all have one layout pass.
   - &raw_memory
     case: adamw-*
-    where: {param: &strided [transposed, permuted, stepped, padded, transposed_padded, channels_last, channels_last_padded, expanded, far]}
+    where: {param: &strided [transposed, permuted, stepped, padded, transposed_padded, channels_last, channels_last_padded, expanded, expanded_last, expanded_all, far]}
     check: [values, bounds, intact]
     devices: cpu
     sometimes: true
@@ -149,7 +169,7 @@ known_failures:
     reason: torch's CPU kernel rounds a − fmod(a, b) to 16 bits before it divides. In bfloat16, 560 // 3 gives 187.
 
   - case: reduce-*
-    where: {fn: logsumexp, dtype: float16, d0*d1*d2: "> 65504"}
+    where: {fn: logsumexp, dtype: float16, d0*d1*d2*d3*d4*d5: "> 65504"}
     check: values
     message: got inf
     sometimes: true

@@ -1,7 +1,7 @@
 known_failures:
   - &table_strides
     case: rope-*
-    where: {interleaved: true, cos: [transposed, permuted, stepped, padded]}
+    where: {interleaved: true, cos: &strided [transposed, permuted, stepped, padded, transposed_padded, channels_last, channels_last_padded, expanded, expanded_last, expanded_all]}
     # What lies at the wrong addresses decides which check sees it, and a table of one row has none.
     check: [values, gradients, crashed]
     sometimes: true
@@ -11,4 +11,4 @@ known_failures:
       That is wrong forward when the two differ, and backward, where sin is a dense negated copy,
       whenever cos has gaps.
   - <<: *table_strides
-    where: {interleaved: true, sin: [transposed, permuted, stepped, padded]}
+    where: {interleaved: true, sin: *strided}

@@ -283,6 +283,13 @@ cases:
     dtypes: float16
     backward: false
 
+  # The heads of a group add like terms to grad v, so a sum that is kept in 16 bits drifts or stalls.
+  - name: group_gradient
+    shapes: {batch: 1, heads: 600, kv_heads: 1, seq_q: 1, seq_k: 3, head_dim: 8}
+    dtypes: [float16, bfloat16]
+    params: {sharpness: 0.01}
+    layouts: {grad: expanded}
+
   - name: spread
     tags: spread
     shapes: &spread {batch: 3, heads: 4, kv_heads: 2, seq_q: 13, seq_k: 21, head_dim: 16}

@@ -22,7 +22,7 @@ from .kernels import (
     tiled_self_attention,
 )
 from .ops import bucketed_paged, bucketed_varlen, dense, family, layer
-from .scores import Core, Scoring, per_query_head
+from .scores import Core, Scoring
 from .tiled import FLASH_2, FLASH_4, Flash, memory_efficient
 
 catalogue = Catalogue()
@@ -32,7 +32,8 @@ class Eager(Attention):
     """Each step is stored in the case's dtype, apart from the softmax's insides."""
 
     def share(self, cached: Tensor, heads: int) -> Tensor:
-        return per_query_head(cached, heads)
+        # Not by an index, whose backward would add up a group's heads in 16 bits.
+        return cached.repeat_interleave(heads // cached.shape[1], 1)
 
     def scores(self, q: Tensor, k: Tensor, options: Scoring) -> Tensor:
         scores = q.float() @ k.float().mT * options.scale
