@@ -65,6 +65,7 @@ def paged_attention(
 def kv_cache_write(
     k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor, slots: Tensor
 ) -> tuple[Tensor, Tensor]:
+    require(not k.is_cpu, "vLLM's CPU build has no PagedAttention cache")
     keys, values = _split_caches(k_cache, v_cache)
-    write_cache(ops().reshape_and_cache, k, v, keys, values, slots)
+    write_cache(ops().reshape_and_cache, (k, v), (keys, values), slots)
     return keys.permute(0, 3, 1, 2, 4).flatten(3), values.permute(0, 3, 1, 2)

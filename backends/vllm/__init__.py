@@ -1,6 +1,33 @@
-"""vLLM's CUDA custom ops and its build of FlashAttention 2. They serve inference, so none has a backward."""
+"""The kernels that vLLM serves with, on a CUDA GPU or in its CPU build. None has a backward."""
 
-from . import attention, layers, quantization
+from . import (
+    attention,
+    collectives,
+    cpu_attention,
+    cpu_layers,
+    experts,
+    latent_attention,
+    layers,
+    products,
+    quantization,
+    recurrent,
+    rotary,
+    sampling,
+)
 from .base import backend
 
-__all__ = ["attention", "backend", "layers", "quantization"]
+__all__ = [
+    "attention",
+    "backend",
+    "collectives",
+    "cpu_attention",
+    "cpu_layers",
+    "experts",
+    "latent_attention",
+    "layers",
+    "products",
+    "quantization",
+    "recurrent",
+    "rotary",
+    "sampling",
+]

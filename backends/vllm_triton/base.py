@@ -1,0 +1,65 @@
+from __future__ import annotations
+
+import functools
+import math
+import os
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from kconform import Backend, Session, Unavailable
+
+from .._shared import triton_setup
+from .._shared.vendor_library import import_library
+from .._shared.vllm_releases import FLOATS, is_at_least
+from ..vllm.base import Function
+
+backend = Backend("vllm_triton", "cuda", description="vLLM's Triton kernels", libraries=["vllm"])
+
+_COMPUTE_UNITS = 8
+
+
+@backend.setup
+def load(session: Session) -> None:
+    triton_setup.start(session)
+    if triton_setup.interpreted():
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or vLLM, which finds no driver, would turn Triton off
+    platform = import_library("vllm.platforms").current_platform
+    if not is_at_least(35):
+        raise Unavailable("This backend needs vLLM 0.35 or later.")
+    if triton_setup.interpreted():
+        _prepare_interpreter(session, platform)
+
+
+def _prepare_interpreter(session: Session, platform: Any) -> None:
+    if not platform.is_unspecified():
+        raise Unavailable("On the CPU, this backend needs vLLM's CUDA build on a host without a GPU.")
+    platform.num_compute_units = lambda device_id=0: _COMPUTE_UNITS
+    platform.get_device_name = lambda device_id=0: "interpreter"
+    session.patches.append(f"vLLM's platform: a device with {_COMPUTE_UNITS} compute units")
+
+    # Only vLLM knows its grids, so they are limited as they are launched.
+    builder = import_library("triton.runtime.interpreter").interpreter_builder
+    set_grid = builder.set_grid_dim
+
+    def set_limited_grid(*grid: int) -> None:
+        triton_setup.limit_grid(math.prod(grid), 0)
+        set_grid(*grid)
+
+    builder.set_grid_dim = set_limited_grid
+
+
+def kernel(op: str, **declared: Any) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        @functools.wraps(function)
+        def limited(**arguments: Any) -> Any:
+            # A program may loop over a whole operand, in small steps.
+            elements = sum(each.numel() for each in arguments.values() if isinstance(each, Tensor))
+            triton_setup.limit_grid(0, 16 * elements)
+            return function(**arguments)
+
+        backend.kernel(op, **{"dtypes": FLOATS, "backward": False} | declared)(limited)
+        return function
+
+    return register
