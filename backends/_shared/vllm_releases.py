@@ -13,7 +13,7 @@ from torch import Tensor
 from kconform import called, conversion
 
 from .layouts import dense_rows
-from .vendor_library import release, require
+from .vendor_library import import_library, release, require
 
 HALVES = ("float16", "bfloat16")
 FLOATS = (*HALVES, "float32")
@@ -39,8 +39,13 @@ def require_recent() -> None:
     require(is_at_least(35), "this call follows the conventions of vLLM 0.35 or later")
 
 
+def import_layers() -> None:
+    """For a set-up function: what vLLM's layers have in common, which takes seconds."""
+    import_library("vllm.v1.attention.backends.utils")
+
+
 def imported(name: str) -> Any:
-    """What has this dotted name. vLLM's layers take seconds to import, so that waits for their first use."""
+    """What has this dotted name. Some modules import only on the devices that have their kernels."""
     require_recent()
     module, _, attribute = name.rpartition(".")
     with conversion():  # modules make tables as they load

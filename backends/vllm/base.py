@@ -13,7 +13,7 @@ from torch import Tensor
 from kconform import Backend, Session, Unavailable
 
 from .._shared.vendor_library import import_library, require, takes
-from .._shared.vllm_releases import FLOATS, OPS, is_at_least
+from .._shared.vllm_releases import FLOATS, OPS, import_layers, is_at_least
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,6 +34,8 @@ def load(session: Session) -> None:
         raise Unavailable("On the CPU, this backend needs the CPU build of vLLM 0.35 or later.")
     if session.device_type != "cpu" and is_cpu_build:
         raise Unavailable("This is vLLM's CPU build: use --device cpu.")
+    if is_at_least(35):
+        import_layers()
 
 
 def kernel(op: str, **declared: Any) -> Callable[[Function], Function]:

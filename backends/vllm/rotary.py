@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -92,7 +93,9 @@ def rope_table(
         length = math.ceil(length / parameters["factor"]) + 1
     if sections:
         parameters |= {"mrope_section": list(sections), "mrope_interleaved": interleaved_sections}
-    with imported("vllm.config.set_current_vllm_config")(imported("vllm.config.VllmConfig")()):
+    # A whole VllmConfig would set the process up for serving. A layer reads only this part of it.
+    config = SimpleNamespace(compilation_config=imported("vllm.config.CompilationConfig")(custom_ops=["all"]))
+    with imported("vllm.config.set_current_vllm_config")(config):
         layer = entry(f"{_LAYER}.get_rope")(dim, length, True, parameters, dtype, mrope_positions_factor=1)
     imported(f"{_LAYER}._ROPE_DICT").clear()  # it would keep every case's table
     layer = layer.to(positions.device)

@@ -12,7 +12,7 @@ from kconform import Backend, Session, Unavailable
 
 from .._shared import triton_setup
 from .._shared.vendor_library import import_library
-from .._shared.vllm_releases import FLOATS, is_at_least
+from .._shared.vllm_releases import FLOATS, import_layers, is_at_least
 from ..vllm.base import Function
 
 backend = Backend("vllm_triton", "cuda", description="vLLM's Triton kernels", libraries=["vllm"])
@@ -30,6 +30,7 @@ def load(session: Session) -> None:
         raise Unavailable("This backend needs vLLM 0.35 or later.")
     if triton_setup.interpreted():
         _prepare_interpreter(session, platform)
+    import_layers()
 
 
 def _prepare_interpreter(session: Session, platform: Any) -> None:

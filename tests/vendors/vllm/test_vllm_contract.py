@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 
 from ..harness import Mutation, assert_caught, run_contract, run_mutations
+from .library import MIDDLE, OLD
 from .machines import install
-from .vllm_standin import MIDDLE, OLD
 
 # The ops whose calls differ between vLLM's releases.
 CHANGED = ["rms_norm", "add_rms_norm", "rope", "moe_topk", "paged_attention", "kv_cache_write"]

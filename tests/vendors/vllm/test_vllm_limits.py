@@ -3,8 +3,8 @@
 from functools import partial
 
 from ..cuda.edges import Edge, assert_edges
+from .library import MIDDLE, OLD
 from .machines import install
-from .vllm_standin import MIDDLE, OLD
 
 FLOAT8, INT8 = {"format": "float8_e4m3fn"}, {"format": "int8"}
 
