@@ -18,7 +18,6 @@ from .._shared.flash_attention import Window, capability
 from .._shared.layouts import dense_rows, fresh, lengths_of, packed, unit_last_stride, unpacked
 from .._shared.vendor_library import refusals, require, takes
 from .._shared.vllm_releases import (
-    HALVES,
     OPS,
     entry,
     imported,
@@ -72,6 +71,7 @@ def _attend(
     sinks: Tensor | None,
     return_lse: bool,
 ) -> Any:
+    require(q.element_size() == 2, "FlashAttention takes float16 and bfloat16")
     # Before any import, which fails on a GPU that the build has no kernels for.
     require(capability() >= 80, "FlashAttention needs compute capability 8.0")
     require(len(lengths["cu_seqlens_q"]) > 1, "FlashAttention takes no empty batch")
@@ -99,7 +99,7 @@ def _attend(
     return flash(version, return_lse, q=q, k=k, v=v, causal=causal, **lengths, **options)
 
 
-@kernel("attention_varlen", dtypes=HALVES, calls=VARLEN)
+@kernel("attention_varlen", calls=VARLEN)
 def attention_varlen(
     q: Tensor,
     k: Tensor,
@@ -131,7 +131,7 @@ def as_packed(attend: Callable[..., Any], q: Tensor, k: Tensor, v: Tensor, *opti
     return unpacked(result, q) if isinstance(result, Tensor) else tuple(unpacked(each, q) for each in result)
 
 
-@kernel("attention", dtypes=HALVES, calls=VARLEN)
+@kernel("attention", calls=VARLEN)
 def attention(
     q: Tensor,
     k: Tensor,
@@ -163,7 +163,7 @@ def paged_lengths(
     }
 
 
-@kernel("paged_attention", dtypes=HALVES, calls=VARLEN)
+@kernel("paged_attention", calls=VARLEN)
 def paged_attention(
     q: Tensor,
     k_cache: Tensor,
@@ -183,7 +183,7 @@ def paged_attention(
     )
 
 
-@kernel("paged_prefill", dtypes=HALVES, calls=VARLEN)
+@kernel("paged_prefill", calls=VARLEN)
 def paged_prefill(
     q: Tensor,
     k_cache: Tensor,

@@ -57,7 +57,7 @@ def _attend(
     sinks: Tensor | None,
 ) -> Tensor:
     k_cache, v_cache, isa = caches
-    block_table, starts, lengths = (each.contiguous() for each in paging)
+    block_table, starts, lengths = (unit_last_stride(each.contiguous()) for each in paging)
     span = _window_length(window, causal)
     schedule = imported(f"{CPU_OPS}.cpu_attn_get_scheduler_metadata")(
         *(

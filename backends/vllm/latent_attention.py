@@ -13,7 +13,7 @@ from kconform import assume, conversion
 from .._shared.flash_attention import capability
 from .._shared.layouts import aligned, fresh, unit_last_stride
 from .._shared.vendor_library import require
-from .._shared.vllm_releases import HALVES, OPS, entry, imported, require_recent
+from .._shared.vllm_releases import OPS, entry, imported, require_recent
 from .attention import flash, paged_lengths
 from .base import kernel, row_numbers
 
@@ -28,7 +28,6 @@ def compute_units(tensor: Tensor) -> int:
 
 @kernel(
     "mla_decode",
-    dtypes=HALVES,
     calls="flash_attn_varlen_func, sm100_cutlass_mla_decode or decode_attention_fwd",
 )
 def mla_decode(
@@ -42,6 +41,7 @@ def mla_decode(
 ) -> Any:
     """Hopper and Blackwell have a kernel for DeepSeek's sizes. All else is served by the Triton kernel."""
     require_recent()
+    require(q.element_size() == 2, "on a GPU, vLLM's latent attention takes float16 and bfloat16")
     generation = capability() // 10 if (q.shape[-1], v_dim) == DEEPSEEK and len(q) else None
     if generation == 9:
         rows = cache.unsqueeze(-2)

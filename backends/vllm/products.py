@@ -37,7 +37,7 @@ def _operand(matrix: Tensor) -> Tensor:
     return fresh(rows) if rows.stride(0) % 16 else rows
 
 
-@kernel("scaled_linear", dtypes=HALVES, calls="cutlass_scaled_mm", reduced=["fp8_sums"])
+@kernel("scaled_linear", calls="cutlass_scaled_mm", reduced=["fp8_sums"])
 def scaled_linear(
     x: Tensor,
     weight: Tensor,
@@ -46,6 +46,7 @@ def scaled_linear(
     out_dtype: torch.dtype,
     bias: Tensor | None = None,
 ) -> Any:
+    require(out_dtype != torch.float32, "CUTLASS gives float16 or bfloat16")
     _require_multiples(weight)
     if x.dtype == torch.int8:
         require(capability() >= 75, "the int8 kernel needs compute capability 7.5")

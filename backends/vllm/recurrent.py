@@ -5,6 +5,7 @@ On a GPU these are Triton kernels. The CPU build puts its own under the names of
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -42,12 +43,16 @@ def causal_conv1d(
     if initial_state is not None:
         pool[1:] = initial_state
     slots = row_numbers(pool)[1:]
+    with conversion():
+        plan = imported("vllm.v1.attention.backends.utils.compute_causal_conv1d_metadata")
+        tiles, sequences, offsets = plan(cu_seqlens.cpu(), device=x.device)
     with refusals(_WIDTHS):
         y = entry(f"{MAMBA}.causal_conv1d.causal_conv1d_fn")(
             *(unit_last_stride(x).T, unit_last_stride(weight), dense(bias), pool, cu_seqlens.contiguous()),
             cache_indices=slots,
             has_initial_state=torch.full_like(slots, initial_state is not None, dtype=torch.bool),
             activation="silu" if silu else None,
+            metadata=SimpleNamespace(nums_dict=tiles, batch_ptr=sequences, token_chunk_offset_ptr=offsets),
         )
     return y.T, pool[1:]
 

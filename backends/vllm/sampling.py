@@ -11,7 +11,6 @@ from torch import Tensor
 from kconform import conversion
 
 from .._shared.layouts import dense, fresh, unit_last_stride
-from .._shared.vendor_library import require
 from .._shared.vllm_releases import OPS, entry
 from .base import kernel, on_cpu, row_numbers
 
@@ -37,7 +36,6 @@ def top_k_top_p(
 
 @on_cpu("top_k_top_p")
 def top_k_top_p_on_cpu(logits: Tensor, top_k: Tensor | None = None, top_p: Tensor | None = None) -> Tensor:
-    require(logits.dtype == torch.float32, "vLLM filters float32 logits")
     return top_k_top_p(logits, top_k, top_p)
 
 

@@ -3,6 +3,7 @@ from __future__ import annotations
 import functools
 import math
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from .._shared import triton_setup
 from .._shared.vendor_library import import_library
 from .._shared.vllm_releases import FLOATS, import_layers, is_at_least
 from ..vllm.base import Function
+from ..vllm.layers import FLA
 
 backend = Backend("vllm_triton", "cuda", description="vLLM's Triton kernels", libraries=["vllm"])
 
@@ -38,7 +40,17 @@ def _prepare_interpreter(session: Session, platform: Any) -> None:
         raise Unavailable("On the CPU, this backend needs vLLM's CUDA build on a host without a GPU.")
     platform.num_compute_units = lambda device_id=0: _COMPUTE_UNITS
     platform.get_device_name = lambda device_id=0: "interpreter"
-    session.patches.append(f"vLLM's platform: a device with {_COMPUTE_UNITS} compute units")
+    platform.is_pin_memory_available = lambda: False
+    import_library("vllm.utils.torch_utils").PIN_MEMORY = False
+    session.patches.append(f"vLLM's platform: a device with {_COMPUTE_UNITS} compute units, and no pinning")
+
+    # The interpreter replaces Triton's functions during a launch, and misses other names for them.
+    language = import_library("triton.language")
+    import_library(f"{FLA}.kda")
+    for module in [each for name, each in sys.modules.items() if name.startswith(FLA)]:
+        for name in vars(module).keys() & {"exp", "exp2", "log", "log2"}:
+            setattr(module, name, lambda x, name=name: getattr(language, name)(x))
+    session.patches.append("vLLM's delta rule: exp and log are looked up in Triton as they are called")
 
     # Only vLLM knows its grids, so they are limited as they are launched.
     builder = import_library("triton.runtime.interpreter").interpreter_builder

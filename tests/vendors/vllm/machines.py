@@ -1,6 +1,6 @@
 """Whole pretend machines with vLLM, for the harness to install."""
 
-import os
+import inspect
 import sys
 from types import SimpleNamespace
 
@@ -35,7 +35,7 @@ def install(release=NEW, capability=(9, 0), build="cuda"):
             if "k_scale" in getattr(value, "__annotations__", ()):
                 value.__annotations__["k_scale"] = float if release == OLD else torch.Tensor
             owner = torch.ops._C if module == COMPILED else add_module(module)
-            setattr(owner, name, device_function(value) if type(value) is type(install) else value)
+            is_plain = inspect.isfunction(value) and not hasattr(value, "__wrapped__")
+            setattr(owner, name, device_function(value) if is_plain else value)
     if "triton" not in sys.modules:
         add_module("triton", __version__="3.5.0")
-    os.environ.pop("TRITON_INTERPRET", None)

@@ -5,6 +5,7 @@
 import torch
 
 from ..cuda.arithmetic import HALVES, check, check_dense, check_dtype, check_indices, check_last_stride
+from ..device import device_function
 from .library import BOTH, LAYERS, at, exactly, installed
 
 MAMBA, FLA = f"{LAYERS}.mamba.ops", "vllm.third_party.flash_linear_attention.ops"
@@ -22,11 +23,20 @@ def live(indices, null_block_id):
     return indices.where(indices != null_block_id, -1)
 
 
+@at("vllm.v1.attention.backends.utils", builds=BOTH)
+@device_function(host=["query_start_loc_p_cpu"])
+def compute_causal_conv1d_metadata(query_start_loc_p_cpu, *, device):
+    sequences = torch.repeat_interleave(-(-query_start_loc_p_cpu.diff() // 8))
+    offsets = torch.arange(len(sequences)) - torch.searchsorted(sequences, sequences)
+    return {8: {"tot": len(sequences)}}, sequences, offsets
+
+
 @at(f"{MAMBA}.causal_conv1d", builds=BOTH)
 def causal_conv1d_fn(
     x, weight, bias, conv_states, query_start_loc, cache_indices=None, has_initial_state=None,
-    activation="silu",
+    activation="silu", *, metadata=None,
 ):  # fmt: skip
+    check(metadata.nums_dict[8]["tot"] == len(metadata.batch_ptr), "the plan is another call's")
     check_convolution(weight, bias)
     check(x.stride(0) == 1, "Need to run in channel-last layout")
     check_indices(query_start_loc, cache_indices)
@@ -52,6 +62,7 @@ def causal_conv1d_update(
 @at("vllm.v1.attention.backends.mamba2_attn", builds=BOTH)
 def compute_varlen_chunk_metadata(query_start_loc, chunk_size):
     """The bounds of the chunks, each sequence's last chunk, and each chunk's sequence."""
+    query_start_loc = query_start_loc.contiguous()
     bounds = torch.cat([query_start_loc, torch.arange(0, query_start_loc[-1], chunk_size).int()]).unique()
     owners = torch.searchsorted(query_start_loc, bounds[:-1], right=True) - 1
     return bounds, torch.searchsorted(bounds, query_start_loc[1:]).int() - 1, owners.int()

@@ -13,8 +13,8 @@ from kconform.verdict.oracle import RecentOracles
 from ..harness import Report, Started, isolated
 
 LARGEST = 2**20
-MOST_TRIES = 150
-"""For each op. A case that the backend declines counts."""
+MOST_TRIES = 60
+"""For each op, from its first judged case on. A case that the backend declines counts."""
 KINDS = ("format", "to", "kind", "score", "activation", "fn")
 
 
@@ -41,6 +41,8 @@ def _run_sample(install, name, ops, device):
     suites = Suites()
     backend = (StartedOnTheHost if device == "cpu" else Started)(suites, name, device)
     ops = ops or [op for op in backend.kernels if not isinstance(suites.op(op), GroupOp)]
+    if name == "vllm" and device != "cpu" and "linear" in ops:
+        ops.remove("linear")  # only the CPU build has it
     cases = load_cases(suites, Selection(level="standard", ops=ops))
     met, tries, results = defaultdict(set), defaultdict(int), []
     for case in sorted(cases, key=lambda case: (case.level != "smoke", zlib.crc32(case.id.encode()))):
@@ -49,7 +51,7 @@ def _run_sample(install, name, ops, device):
         if features <= met[case.op] or tries[case.op] >= MOST_TRIES or case.copies > 1:
             continue
         if case.dtype in backend.kernels[case.op].dtypes and footprint(op, case.settings()) <= LARGEST:
-            tries[case.op] += 1
+            tries[case.op] += bool(met[case.op])
             results.append(result := backend.check(RecentOracles().get(op, case), case))
             if result["status"] != "unsupported" and not result.get("weak"):
                 met[case.op] |= features

@@ -1,29 +1,36 @@
 """What is said when the vLLM backends cannot start."""
 
 import sys
+from functools import partial
 from types import SimpleNamespace
 
+import pytest
 import torch
 
-from ..cuda.gpu_standin import install_runtime
 from ..harness import session_of
-from ..modules import add_module
+from .library import MIDDLE
+from .machines import install
 
 
 def install_without_vllm():
-    install_runtime()
-    sys.modules["vllm"] = None
+    install()
+    sys.modules.update(dict.fromkeys(name for name in list(sys.modules) if name.split(".")[0] == "vllm"))
 
 
 def install_without_kernels():
-    install_runtime()
-    add_module("vllm._custom_ops")
+    install()
     torch.ops._C = SimpleNamespace()
 
 
-def test_a_missing_library_is_named():
-    assert session_of(install_without_vllm, "vllm_paged").endswith("is not installed.")
-
-
-def test_kernels_that_did_not_load_are_named():
-    assert session_of(install_without_kernels, "vllm").endswith("ops did not load.")
+@pytest.mark.parametrize(
+    ("machine", "backend", "device", "reason"),
+    [
+        (install_without_vllm, "vllm_paged", None, "is not installed."),
+        (install_without_kernels, "vllm", None, "its compiled ops did not load."),
+        (install, "vllm", "cpu", "needs the CPU build of vLLM 0.35 or later."),
+        (partial(install, build="cpu"), "vllm", None, "use --device cpu."),
+        (partial(install, MIDDLE), "vllm_triton", None, "needs vLLM 0.35 or later."),
+    ],
+)
+def test_what_is_missing_is_named(machine, backend, device, reason):
+    assert session_of(machine, backend, device).endswith(reason)
