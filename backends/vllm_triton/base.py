@@ -52,15 +52,23 @@ def _prepare_interpreter(session: Session, platform: Any) -> None:
             setattr(module, name, lambda x, name=name: getattr(language, name)(x))
     session.patches.append("vLLM's delta rule: exp and log are looked up in Triton as they are called")
 
-    # Only vLLM knows its grids, so they are limited as they are launched.
-    builder = import_library("triton.runtime.interpreter").interpreter_builder
-    set_grid = builder.set_grid_dim
+    executor = import_library("triton.runtime.interpreter").GridExecutor
+    executor.__init__ = _with_limited_grid(executor.__init__)
 
-    def set_limited_grid(*grid: int) -> None:
-        triton_setup.limit_grid(math.prod(grid), 0)
-        set_grid(*grid)
 
-    builder.set_grid_dim = set_limited_grid
+def _with_limited_grid(initialise: Callable[..., None]) -> Callable[..., None]:
+    """Only vLLM knows its grids, so they are limited as they are launched."""
+
+    def apply(executor: Any, function: Any, names: Any, grid: Any, *others: Any, **options: Any) -> None:
+        def limited(arguments: dict[str, Any]) -> Any:
+            # On a copy: the convolution's function puts torch's tensors back among the converted arguments.
+            sizes = grid(dict(arguments)) if callable(grid) else grid
+            triton_setup.limit_grid(math.prod(sizes), 0)
+            return sizes
+
+        initialise(executor, function, names, limited, *others, **options)
+
+    return apply
 
 
 def kernel(op: str, **declared: Any) -> Callable[[Function], Function]:

@@ -21,7 +21,7 @@ from .base import kernel
 from .layers import INVARIANT
 
 
-@kernel("linear", calls="linear_batch_invariant", promises=["batch_invariant"])
+@kernel("linear", calls="linear_batch_invariant")
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     return entry(f"{INVARIANT}.linear_batch_invariant")(x, weight, bias)
 
