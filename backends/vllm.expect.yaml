@@ -9,15 +9,33 @@ known_failures:
     versions: &release {vllm: "~=0.35.0"}
     reason: Without AVX512-BF16, a float32 result becomes bfloat16 by dropping its low bits.
 
-  - &misaligned_norm
+  - &misaligned
     case: add_rms_norm-*
-    where: {dtype: [float16, bfloat16], x: offset}
+    where: {dtype: bfloat16, x: offset}
     check: crashed
     sometimes: true
     devices: *avx2
     versions: *release
-    reason: Vectors of 16-bit numbers are loaded from any address, but stored as though it were a multiple of 16.
-  - {<<: *misaligned_norm, where: {dtype: [float16, bfloat16], residual: offset}}
+    reason: A vector of bfloat16 is loaded from any address, but stored as though that were a multiple of 16.
+  - {<<: *misaligned, where: {dtype: bfloat16, residual: offset}}
+  - {<<: *misaligned, case: rope-*, where: {dtype: bfloat16, interleaved: false}}
+
+  - case: quantize-*
+    where: {to: int8, values: zero_rows}
+    check: values
+    message: got -128.0, expected 0.0
+    sometimes: true
+    devices: *avx2
+    versions: *release
+    reason: A row of zeros is multiplied by 1 / 0, and the NaN becomes the code -128.
+
+  - case: gated_delta_rule-*
+    where: {normalize_qk: true, values: [small, tiny, uneven_rows]}
+    check: values
+    sometimes: true
+    devices: *avx2
+    versions: *release
+    reason: q and k are normalised with an eps of 1e-5, where the models and vLLM's GPU kernels have 1e-6.
 
   - case: [paged_attention-*, paged_prefill-*]
     check: values

@@ -138,7 +138,8 @@ def gated_delta_rule(
     require(head_size == v.shape[-1] in (64, 128), "vLLM's CPU delta rule takes keys and values of 64 or 128")
     require(math.isclose(scale, head_size**-0.5), "vLLM's CPU delta rule has the scale Dk^-0.5")
     require_tokens(cu_seqlens)
-    pool = value_major(v, k, cu_seqlens, initial_state)
+    # Its check names the axes [Dv,Dk], as on a GPU. But it reads them as [Dk,Dv], and so does vLLM's layer.
+    pool = fresh(value_major(v, k, cu_seqlens, initial_state).mT)
     y, _ = entry(f"{CPU_OPS}.chunk_gated_delta_rule_cpu")(
         *(unit_last_stride(each)[None] for each in (q, k, v)),
         *(g.contiguous()[None], beta.contiguous()[None], pool),
@@ -148,4 +149,4 @@ def gated_delta_rule(
         use_qk_l2norm_in_kernel=normalize_qk,
         initial_state_indices=row_numbers(pool),
     )
-    return y[0], pool.mT
+    return y[0], pool

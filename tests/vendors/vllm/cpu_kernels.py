@@ -132,8 +132,9 @@ def chunk_gated_delta_rule_cpu(
     check_dtype([torch.bfloat16], query, beta)
     check_dense(g, beta, initial_state)
     check(not head_first and query.shape[3] == value.shape[3] in (64, 128), "Unexpected head dim size")
-    y, initial_state[initial_state_indices] = chunk_gated_delta_rule(
-        query, key, value, g, beta, query.shape[3] ** -0.5, initial_state[initial_state_indices], True,
+    states = initial_state.mT  # the kernel multiplies w @ state, so its memory is [K,V]
+    y, states[initial_state_indices] = chunk_gated_delta_rule(
+        query, key, value, g, beta, query.shape[3] ** -0.5, states[initial_state_indices], True,
         cu_seqlens=cu_seqlens, use_qk_l2norm_in_kernel=use_qk_l2norm_in_kernel,
     )  # fmt: skip
     return y, initial_state
