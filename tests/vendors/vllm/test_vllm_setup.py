@@ -1,11 +1,18 @@
 """What is said when the vLLM backends cannot start."""
 
+import re
 import sys
+from fnmatch import fnmatchcase
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
+
+from kconform.suite.discovery import Suites
+from kconform.suite.plan import load_cases
+from kconform.suite.selection import Selection
+from workspace import CHECKOUT
 
 from ..harness import session_of
 from .library import MIDDLE
@@ -34,3 +41,13 @@ def install_without_kernels():
 )
 def test_what_is_missing_is_named(machine, backend, device, reason):
     assert session_of(machine, backend, device).endswith(reason)
+
+
+def test_the_cases_that_show_the_bugs_of_the_cpu_build_exist():
+    page = (CHECKOUT / "docs/bugs.md").read_text(encoding="utf-8")
+    section = page.partition("## In vLLM's CPU build")[2].partition("\n## ")[0]
+    patterns = re.findall(r"`(\w+-\S+)` \|$", section, re.MULTILINE)
+    cases = load_cases(Suites(), Selection(ops=[each.partition("-")[0] for each in patterns]))
+    assert patterns
+    for pattern in patterns:
+        assert any(fnmatchcase(case.id, pattern) for case in cases), pattern
