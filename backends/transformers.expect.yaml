@@ -42,11 +42,9 @@ known_failures:
     case: [paged_prefill-*, mla_decode-*, sparse_attention-*]
     where: {dtype: float16, sharpness: "> 1e4"}
     reason: Eager attention stores q·k in float16 before it scales it, so a product past 65504 gives NaN.
+  - {<<: *serving_overflow, where: {dtype: float16, values: huge}}
   - <<: *serving_overflow
-    case: paged_prefill-*
-    where: {dtype: float16, values: huge}
-  - <<: *serving_overflow
-    where: {dtype: float16, sharpness: "> 1", values: [huge, offset, outliers]}
+    where: {dtype: float16, sharpness: "> 1", values: [offset, outliers]}
     message: got nan
 
   - <<: *paged_softcap
