@@ -56,16 +56,6 @@ def options(
     }
 
 
-def lengths(cu_seqlens_q: Tensor, cu_seqlens_k: Tensor) -> dict[str, Any]:
-    """The keywords that describe packed sequences."""
-    return {
-        "cu_seqlens_q": cu_seqlens_q.contiguous(),
-        "cu_seqlens_k": cu_seqlens_k.contiguous(),
-        "max_seqlen_q": max(lengths_of(cu_seqlens_q)),
-        "max_seqlen_k": max(lengths_of(cu_seqlens_k)),
-    }
-
-
 class Longest:
     """The longest sequences' lengths, which the kernels take on the host. `measure` is a `prepare` step."""
 

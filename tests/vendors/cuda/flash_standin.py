@@ -6,7 +6,6 @@ import torch.nn.functional as F
 from ..modules import add_module
 from .arithmetic import (
     HALVES,
-    attend,
     attend_with_lse,
     check,
     check_dtype,
@@ -34,25 +33,6 @@ def settings(q, softmax_scale, causal, window_size, alibi_slopes, softcap):
     left, right = window_size
     scale = q.shape[-1] ** -0.5 if softmax_scale is None else softmax_scale
     return scale, left, 0 if causal else right, alibi_slopes, float(softcap)
-
-
-def attend_packed(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, rules):
-    pairs = zip(
-        spans(cu_seqlens_q, len(q), max_seqlen_q), spans(cu_seqlens_k, len(k), max_seqlen_k), strict=True
-    )
-    return torch.cat([attend(q[rows], k[keys], v[keys], *rules) for rows, keys in pairs])
-
-
-def attend_paged(queries, k_cache, v_cache, block_table, lengths, block_multiple, rules):
-    check(
-        k_cache.shape[1] % block_multiple == 0,
-        f"Paged KV cache block size must be divisible by {block_multiple}",
-    )
-    check_dtype([torch.int32], block_table)
-    return [
-        attend(q, read_pages(k_cache, pages, length), read_pages(v_cache, pages, length), *rules)
-        for q, pages, length in zip(queries, block_table, lengths, strict=True)
-    ]
 
 
 def attend_any(q, k, v, rules, starts=None, keys=None, pages=None, **options):
