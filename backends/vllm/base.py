@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import torch
@@ -38,7 +38,7 @@ def load(session: Session) -> None:
         import_layers()
 
 
-def kernel(op: str, **declared: Any) -> Callable[[Function], Function]:
+def kernel(op: str, dtypes: Iterable[str] = FLOATS, **declared: Any) -> Callable[[Function], Function]:
     """Register the adapter for the CUDA build. On the CPU, the one under `on_cpu` runs instead."""
 
     def register(on_gpu: Function) -> Function:
@@ -49,7 +49,7 @@ def kernel(op: str, **declared: Any) -> Callable[[Function], Function]:
             require(op in _CPU_KERNELS, "no kernel that all of vLLM's CPU builds have computes this op")
             return _CPU_KERNELS[op](**_taken_by(_CPU_KERNELS[op], arguments, on_gpu))
 
-        backend.kernel(op, **{"dtypes": FLOATS, "backward": False} | declared)(by_device)
+        backend.kernel(op, backward=False, dtypes=dtypes, **declared)(by_device)
         return on_gpu
 
     return register

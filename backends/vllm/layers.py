@@ -10,7 +10,7 @@ from torch import Tensor
 
 from kconform import Unsupported, called
 
-from .._shared.layouts import dense, dense_rows
+from .._shared.layouts import dense_rows, unit_last_stride
 from .._shared.vendor_library import refusals, require
 from .._shared.vllm_releases import OPS, entry, ops, reads_strides, require_recent
 from .base import kernel
@@ -34,7 +34,7 @@ def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
 def add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
     called(f"{OPS}.fused_add_rms_norm")
     rows = dense_rows(x.flatten(0, -2)) if reads_strides() else x.flatten(0, -2).contiguous()
-    total = dense(residual.flatten(0, -2))
+    total = unit_last_stride(residual.flatten(0, -2).contiguous())
     ops().fused_add_rms_norm(rows, total, weight.contiguous(), eps)
     return rows.view(x.shape), total.view(x.shape)
 

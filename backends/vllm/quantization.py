@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform import called, conversion
+from kconform import Unsupported, called, conversion
 
 from .._shared.flash_attention import capability
-from .._shared.layouts import dense, dense_rows, unit_last_stride
+from .._shared.layouts import dense_rows, unit_last_stride
 from .._shared.vendor_library import require
 from .._shared.vllm_releases import HALVES, OPS, entry, ops
 from .base import kernel, on_cpu
@@ -25,7 +25,7 @@ def shaped_like(x: Tensor, codes: Tensor, scale: Tensor, *_: object) -> tuple[Te
 
 @kernel("quantize", calls="scaled_int8_quant or scaled_fp8_quant")
 def quantize(x: Tensor, to: torch.dtype) -> tuple[Tensor, Tensor]:
-    rows = dense(x.flatten(0, -2))
+    rows = unit_last_stride(x.flatten(0, -2).contiguous())
     if to == torch.int8:
         called(f"{OPS}.scaled_int8_quant")
         return shaped_like(x, *ops().scaled_int8_quant(rows))
@@ -51,7 +51,8 @@ def block_quantize(x: Tensor, format: str, round_up: bool = False, global_scale:
         require(x.shape[1] % 128 == 0, "vLLM's fp8 quantiser takes whole blocks")
         quantise = entry(f"{UTILS}.fp8_utils.per_token_group_quant_fp8")
         return quantise(unit_last_stride(x), 128, use_ue8m0=round_up)
-    require(format == "nvfp4" and global_scale is not None, "on CUDA, vLLM has quantisers for fp8 and nvfp4")
+    if format != "nvfp4" or global_scale is None:
+        raise Unsupported("on CUDA, vLLM has quantisers for fp8 and nvfp4")
     require(capability() >= 100 and x.element_size() == 2, "nvfp4 needs 16 bits and compute capability 10.0")
     with conversion():  # vLLM keeps the scale that multiplies x
         inverse = global_scale.reciprocal()

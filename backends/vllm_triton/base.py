@@ -4,7 +4,7 @@ import functools
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from torch import Tensor
@@ -71,7 +71,7 @@ def _with_limited_grid(initialise: Callable[..., None]) -> Callable[..., None]:
     return apply
 
 
-def kernel(op: str, **declared: Any) -> Callable[[Function], Function]:
+def kernel(op: str, dtypes: Iterable[str] = FLOATS, **declared: Any) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         @functools.wraps(function)
         def limited(**arguments: Any) -> Any:
@@ -80,7 +80,7 @@ def kernel(op: str, **declared: Any) -> Callable[[Function], Function]:
             triton_setup.limit_grid(0, 16 * elements)
             return function(**arguments)
 
-        backend.kernel(op, **{"dtypes": FLOATS, "backward": False} | declared)(limited)
+        backend.kernel(op, backward=False, dtypes=dtypes, **declared)(limited)
         return function
 
     return register
