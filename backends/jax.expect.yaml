@@ -27,6 +27,13 @@ known_failures:
     reason: The terms of a repeated index are added up in 16 bits. In bfloat16, a sum of ones stops at 256.
   - {<<: *scattered_sums, case: index_add-*, where: {dtype: *half}, check: values}
 
+  - case: cumsum-*
+    where: {dtype: *half}
+    check: [values, gradients]
+    sometimes: true
+    versions: *tested
+    reason: The partial sums of its tree are stored in 16 bits. In bfloat16, 256 + 1 − 256 gives 0.
+
   - case: binary-*
     where: {dtype: *half, fn: floor_divide}
     check: values
