@@ -42,12 +42,15 @@ _products = with_steps(_state_space_chunks.in_chunks, pass_states=_pass_states)
 def _in_chunks(
     drive: Tensor, log_decay: Tensor, b: Tensor, c: Tensor, *rest: Tensor
 ) -> tuple[Tensor, Tensor]:
-    y, final_state = _products(drive, log_decay, b, c, *rest)
+    # First, so that its gradient is the last to arrive, and is added in float32.
     with in_float32():
         # Where a token reads its own write from the state, b·c is rounded anew for each channel.
         with estimating():
             terms = torch.linalg.vector_norm(b.detach() * c.detach(), dim=-1, keepdim=True)
-        return y.addcmul(rounding_error(2 * terms.expand_as(drive)), drive), final_state
+        own_error = rounding_error(2 * terms.expand_as(drive)) * drive
+    y, final_state = _products(drive, log_decay, b, c, *rest)
+    with in_float32():
+        return y + own_error, final_state
 
 
 def steps_applied_last(model: Callable[..., tuple[Tensor, Tensor]]) -> Callable[..., tuple[Tensor, Tensor]]:

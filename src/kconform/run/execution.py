@@ -73,7 +73,11 @@ class BackendRun:
             return result_line(self.backend, case, outcome("not_run", self._breaker.reasons[case.op]))
         if self._looks_ahead:
             self._lookahead.reached(case)
-        result = self.with_known_failures(case, self.runner.run(case))
+
+        def is_known(seen: Outcome) -> bool:
+            return self.with_known_failures(case, seen)["status"] == "xfailed"
+
+        result = self.with_known_failures(case, self.runner.run(case, is_known))
         if self._planned:
             self._breaker.note(case, result)
         if self._scout:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -63,7 +63,8 @@ class BackendRunner:
         self._stopped: str | None = None
         self.info = self._start()
 
-    def run(self, case: Case) -> Outcome:
+    def run(self, case: Case, is_known: Callable[[Outcome], bool] = lambda result: False) -> Outcome:
+        """Wrong numbers that `is_known` accounts for cast no suspicion on the worker."""
         if "unavailable" not in self.info and case.op not in self.info["kernels"]:
             return outcome("unsupported", f"{self.name} has no kernel for {case.op}")
         if self._stopped:
@@ -78,6 +79,8 @@ class BackendRunner:
             and not result.get("weak")
         ):
             self._known_good[case.op] = case
+        elif result["check"] in ("values", "gradients") and is_known(result):
+            return result
         elif result["status"] in ("failed", "error") and self._worker:
             self._replace_if_harmed(case, result, previous)
         return result

@@ -110,9 +110,7 @@ class BackendSearch:
                 elif lanes.has_room and self._queue.due and not self._is_over:
                     lanes.submit(partial(self._try, self._queue.due.popleft()))
                 elif lanes.has_room and (search := self._next_search()):
-                    if case := search.propose():
-                        self._running += 1
-                        self._queue.add(case, search.op.group_size(case.shapes))
+                    self._draw(search)
                 elif lanes.has_room and self._queue.held.total():
                     self._queue.release_all()
                 elif lanes.busy:
@@ -140,6 +138,13 @@ class BackendSearch:
 
         hopeful = (search for search in self.searches.values() if not search.is_hopeless)
         return min(hopeful, key=turns_taken, default=None)
+
+    def _draw(self, search: OpSearch) -> None:
+        started = time.monotonic()
+        if case := search.propose():
+            self._running += 1
+            self._queue.add(case, search.op.group_size(case.shapes))
+        self._charge(search.op.name, time.monotonic() - started, cases=0)
 
     def _try(self, case: Case, run: BackendRun) -> Callable[[], None]:
         started, result = time.monotonic(), run.run(case)

@@ -13,10 +13,11 @@ from rich.console import Console
 from kconform.results.scope import Scope
 from kconform.search.backend_search import BackendSearch
 from kconform.search.causes import Cause
-from kconform.text import clean, count
+from kconform.text import clean, count, listed
 
 # Between two updates of the bar, and between two lines of a log.
 _BAR_SECONDS, _LOG_SECONDS = 0.2, 30.0
+_FEW_CASES = 20
 _REASONS_SHOWN = 3
 
 
@@ -77,6 +78,13 @@ class Terminal:
         say(f"{search.label}: {scope.headline}", "green" if scope.is_clean else "red")
         for sentence in scope.sentences:
             say(f"  {sentence}")
+        if thin := [
+            op for op, each in search.searches.items() if each.judged < _FEW_CASES and not each.is_hopeless
+        ]:
+            say(
+                f"  Under {_FEW_CASES} cases, which says little: {listed(thin)}. Search longer, or give --op.",
+                "yellow",
+            )
         discarded = Counter(
             {
                 f"{op}: {why}": times
