@@ -85,6 +85,11 @@ cases:
   # Each option alone.
   - {name: skip, shapes: *two, params: {d: true}}
   - {name: step_sizes, shapes: *two, params: {dt_bias: *both, softplus: *both, steps: extreme}}
+  # With one token to a sequence, no larger step hides a wrong one.
+  - name: single_steps
+    shapes: {<<: *small, sequences: 200, seq: 1}
+    params: {softplus: true, steps: extreme, lengths: equal}
+    backward: false
   - {name: small_steps, shapes: *two, params: {dt_bias: true, steps: small}}
   - {name: initial_state, shapes: *two, params: {initial_state: true}}
   - {name: final_state_grad, shapes: *two, params: {final_state_grad: true}}

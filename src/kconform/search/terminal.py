@@ -78,13 +78,8 @@ class Terminal:
         say(f"{search.label}: {scope.headline}", "green" if scope.is_clean else "red")
         for sentence in scope.sentences:
             say(f"  {sentence}")
-        if thin := [
-            op for op, each in search.searches.items() if each.judged < _FEW_CASES and not each.is_hopeless
-        ]:
-            say(
-                f"  Under {_FEW_CASES} cases, which says little: {listed(thin)}. Search longer, or give --op.",
-                "yellow",
-            )
+        if thin := [op for op, each in search.searches.items() if each.judged < _FEW_CASES]:
+            say(f"  Under {_FEW_CASES} cases, which says little, in {listed(thin)}.", "yellow")
         discarded = Counter(
             {
                 f"{op}: {why}": times
