@@ -52,10 +52,9 @@ def test_right_kernels_pass_with_far_rows_among_other_calls_and_on_other_streams
     assert {op: each["message"] for op, each in results.items() if each["status"] != "passed"} == {}
 
 
-def test_only_kernels_that_wait_for_the_device_break_a_promise(cases):
+def test_only_kernels_that_wait_for_the_device_decline_a_promise(cases):
     results = results_of((cases[op] for op in [*WAITING, *SAFE]), promises=PROMISES)
-    assert {op: each["check"] for op, each in results.items() if each["status"] != "passed"} == dict.fromkeys(
-        WAITING, "graph_safe"
-    )
-    assert all("not permitted when stream is capturing" in results[op]["message"] for op in WAITING)
+    others = {op: each["status"] for op, each in results.items() if each["status"] != "passed"}
+    assert others == dict.fromkeys(WAITING, "unsupported")
+    assert all("cannot be captured" in results[op]["message"] for op in WAITING)
     assert results["rms_norm"]["promises"] == dict.fromkeys(PROMISES, "kept")

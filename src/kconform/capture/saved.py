@@ -76,7 +76,8 @@ def load(path: Path, with_values: bool = True) -> tuple[Call, str]:
 
 
 def _recorded(fields: dict[str, Any], picks: dict[str, list[int]], values: torch.Tensor | None) -> Recorded:
-    recorded = Recorded(**fields | {name: tuple(fields[name]) for name in ("shape", "strides", "labels")})
+    fields = fields | {name: tuple(fields[name]) for name in ("shape", "strides", "labels")}
+    recorded = Recorded(**fields)
     if values is not None:
         values = torch.view_as_complex(values) if recorded.torch_dtype.is_complex else values
         if (values.dtype, list(values.shape)) != (recorded.torch_dtype, recorded.kept_shape(picks)):

@@ -67,7 +67,7 @@ class SpoolReader:
         file, position = -1, 0
         while True:
             # First, so that all that was written before this news is read before it is acted on.
-            ready = select.select([self._peer, self._ending], [], [], _POLL_SECONDS)[0]
+            ready = select.select([self._peer.fileno(), self._ending], [], [], _POLL_SECONDS)[0]
             end = os.fstat(file).st_size if file >= 0 else 0
             while position + _LENGTH.size <= end:
                 (length,) = _LENGTH.unpack(os.pread(file, _LENGTH.size, position))
@@ -77,7 +77,7 @@ class SpoolReader:
                 position = start + length
             if not ready:
                 continue
-            if (following := self._next_file() if self._peer in ready else None) is None:
+            if (following := self._next_file() if self._peer.fileno() in ready else None) is None:
                 return
             if file >= 0:
                 os.close(file)
