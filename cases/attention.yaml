@@ -280,6 +280,7 @@ cases:
   - name: no_keys
     shapes: {batch: 1, heads: 16, seq_q: 32, seq_k: 0, head_dim: 64}
     params: {shift: 120}
+    values: huge
     dtypes: float16
     backward: false
 
