@@ -118,5 +118,10 @@ DISTRIBUTIONS = tuple(name for name in _distributions("float32") if name not in 
 NAMED_DISTRIBUTIONS = (*DISTRIBUTIONS, *ONLY_BY_NAME)
 
 
+def suits_any_case(name: str, dtype: str) -> bool:
+    """With drawn sizes and options, a correct kernel's steps may not hold huge float16 gradients."""
+    return (dtype, name) != ("float16", "huge_grad")
+
+
 def distribution(name: str, dtype: str) -> Distribution:
     return _distributions(dtype)[name]

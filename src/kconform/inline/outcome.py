@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kconform.results.records import STATUSES, Result, Run
-from kconform.results.scope import Scope, finding_lines, is_finding
+from kconform.results.scope import Scope, finding_lines, is_finding, worst_ratio
 from kconform.text import clean, count, figure
 
 if TYPE_CHECKING:
@@ -37,7 +37,9 @@ class CheckOutcome:
         """A row for each case, with its sizes and options. `ratio` is its worst error over the limit."""
         import pandas as pd
 
-        rows = [{**each["shapes"], **each["params"], **each, "ratio": _ratio(each)} for each in self.results]
+        rows = [
+            {**each["shapes"], **each["params"], **each, "ratio": worst_ratio(each)} for each in self.results
+        ]
         settings = dict.fromkeys(name for each in self.results for name in (*each["shapes"], *each["params"]))
         return pd.DataFrame(rows, columns=list(dict.fromkeys([*_COLUMNS, *settings])))
 
@@ -77,7 +79,7 @@ class CheckOutcome:
         for dtype in dict.fromkeys(each["dtype"] for each in self.results):
             own = [each for each in self.results if each["dtype"] == dtype]
             tally = Counter(each["status"] for each in own)
-            ratios = [ratio for each in own if (ratio := _ratio(each)) is not None]
+            ratios = [ratio for each in own if (ratio := worst_ratio(each)) is not None]
             rows.append(
                 [dtype, *(str(tally[each]) for each in statuses), figure(max(ratios)) if ratios else ""]
             )
@@ -95,7 +97,3 @@ class CheckOutcome:
         declined = Counter(each["message"] for each in self.results if each["status"] == "unsupported")
         details += [f"{times} unsupported: {reason}" for reason, times in declined.most_common(3)]
         return list(map(clean, details))
-
-
-def _ratio(result: Result) -> float | None:
-    return max((float(each["ratio"]) for each in result.get("outputs", ())), default=None)

@@ -21,9 +21,7 @@ import torch
 # The first backward imports it, for a second. Here that is paid once, while the supervisor starts.
 import torch.fx.experimental.symbolic_shapes
 
-from kconform.backend import Unavailable
 from kconform.checks.settings import settings_restored
-from kconform.errors import InputError
 from kconform.run.request import Launch
 from kconform.suite.discovery import Suites
 from kconform.worker import supervisor
@@ -31,7 +29,7 @@ from kconform.worker.channel import Message
 from kconform.worker.loading import LoadedBackend
 from kconform.worker.oracle_process import OracleProcess, fork_oracles
 from kconform.worker.process import Supervisor, Worker
-from kconform.worker.serve import Server
+from kconform.worker.serve import Server, answer
 
 
 def can_fork(device: str) -> bool:
@@ -121,11 +119,7 @@ class _ThisProcess:
         self._server.given = backend, oracles
 
     def request(self, message: Message) -> Message:
-        try:
-            reply: Message = getattr(self._server, message["do"])(message)
-        except (InputError, Unavailable) as error:
-            return {"unavailable": str(error)}
-        return reply
+        return answer(self._server, message)
 
     def output(self) -> str:
         return ""

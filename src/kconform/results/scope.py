@@ -30,6 +30,11 @@ def finding_lines(result: Result) -> list[str]:
     return lines
 
 
+def worst_ratio(result: Outcome) -> float | None:
+    """The largest error over its limit. None if nothing was compared."""
+    return max((float(each["ratio"]) for each in result.get("outputs", ())), default=None)
+
+
 def proves_little(result: Outcome) -> bool:
     """Whether an empty or all-zero result would have passed too."""
     outputs = result.get("outputs")

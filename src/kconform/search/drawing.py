@@ -11,6 +11,7 @@ from typing import Any
 
 from kconform.checks.capability import options_set
 from kconform.contract.case import Case
+from kconform.contract.distributions import suits_any_case
 from kconform.contract.fields import Choice
 from kconform.contract.inputs import CaseInputs, footprint, operands, operands_among
 from kconform.contract.layouts import UPSTREAM
@@ -135,8 +136,7 @@ class Drawer:
         backward = (level(BACKWARD, 2) or wanted.get(OPERAND) == UPSTREAM) and dtype in DTYPES
         case = replace(template, dtype=dtype, params=params, values=level(VALUES, 2), after=after, layouts={})
         case = replace(case, backward=backward, seed=self._draw.randrange(1, 1 << 31), final_limits=False)
-        if (case.dtype, case.values) == ("float16", "huge_grad"):
-            # With drawn sizes and options, a correct kernel's steps may not fit.
+        if not suits_any_case(case.values, case.dtype):
             return None
         if (sized := self._sized(case, wanted, boldness, budget)) is None:
             return None

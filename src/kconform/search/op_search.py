@@ -12,6 +12,7 @@ from dataclasses import replace
 from kconform.contract.case import Case
 from kconform.contract.op import Op
 from kconform.results.records import OpCoverage, Outcome
+from kconform.results.scope import worst_ratio
 from kconform.search.drawing import Drawer, TooLarge, Wanted
 from kconform.search.factors import LAYOUT, OPERAND, Taken
 from kconform.suite.entry import Entry
@@ -93,7 +94,7 @@ class OpSearch:
             still_open, covered, _ = self._triples.counts()
             self._covered_share = covered / (still_open + covered)
         if case.final_limits and result["status"] == "passed":
-            ratio = max((float(each["ratio"]) for each in result.get("outputs", ())), default=0.0)
+            ratio = worst_ratio(result) or 0.0
             self._elite = sorted([*self._elite, (ratio, case)], key=lambda each: -each[0])[:_ELITE]
 
     def _note_declined(self, row: Row, target: Target | None) -> None:

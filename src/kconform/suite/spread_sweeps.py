@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from kconform.contract.distributions import suits_any_case
 from kconform.contract.fields import Scalar
 from kconform.contract.inputs import operands
 from kconform.contract.layouts import EXPANDED, UPSTREAM
@@ -199,8 +200,7 @@ def _triples(base: Base) -> Iterator[Variation]:
             layout = layouts[row[2]]
             alone = layout in EXPANDED or (layout != "contiguous" and choose.chance() < 0.5)
             operand = choose.pick(choose.operands(case)) if alone else EVERY_OPERAND
-            # With drawn sizes and options, such gradients may not fit.
-            if (case.dtype, base.values[row[1]]) != ("float16", "huge_grad"):
+            if suits_any_case(base.values[row[1]], choose.dtypes[row[0]]):
                 yield replace(case, values=base.values[row[1]], layouts={operand: layout})
             if (made := made + 1) == _TRIPLES_CASES[base.level]:
                 return
@@ -224,16 +224,16 @@ def _fast_paths(base: Base) -> Iterator[Variation]:
     aims: list[tuple[str, dict[str, Scalar]]] = [(layout, {}) for layout in _STRIDED]
     aims += [("contiguous", {name: value}) for name, values in base.params.items() for value in values[1:]]
     aims += [("contiguous", {})] * 4
+    plain = {name: values[0] for name, values in base.params.items()}
     for (layout, fixed), dtype in itertools.product(aims, choose.dtypes[:3]):
         for _ in range(_TRIES):
             sizes, kept = _tuned_sizes(choose)
             # A fast path takes few options.
-            plain = {name: values[0] for name, values in base.params.items()}
             params = choose.options(1)[0] if choose.chance() < 0.4 else plain
             if case := choose.case(sizes, dtype, params | fixed, kept):
                 operand = choose.pick(choose.operands(case)) if layout in EXPANDED else EVERY_OPERAND
                 values = choose.pick(base.values) if choose.chance() < 0.3 else base.values[0]
-                if (dtype, values) != ("float16", "huge_grad"):
+                if suits_any_case(values, dtype):
                     yield replace(case, values=values, layouts={operand: layout})
                     break
 

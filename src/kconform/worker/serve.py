@@ -45,11 +45,15 @@ def serve(connection: Connection, phase_file: int) -> None:
             return
         if request.get("server"):
             server = pkgutil.resolve_name(request["server"])(connection, phase_file)
-        try:
-            reply = getattr(server, request["do"])(request)
-        except (InputError, Unavailable) as error:
-            reply = {"unavailable": str(error)}
-        send(connection, reply)
+        send(connection, answer(server, request))
+
+
+def answer(server: object, request: Message) -> Message:
+    try:
+        reply: Message = getattr(server, request["do"])(request)
+    except (InputError, Unavailable) as error:
+        return {"unavailable": str(error)}
+    return reply
 
 
 class Server:
