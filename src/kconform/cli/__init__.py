@@ -28,6 +28,7 @@ _COMMANDS = (
     "selfcheck",
     "repro",
     "from-model",
+    "profile",
 )
 
 

@@ -45,7 +45,7 @@ class Truth:
 def compute_truth(inputs: CaseInputs, arguments: Arguments) -> tuple[Truth, Tensors]:
     """With the upstream gradients that it rests on."""
     evaluation = Evaluation(inputs.op, arguments, inputs.differentiated)
-    signatures = {name: _signature(inputs, name, output) for name, output in evaluation.outputs.items()}
+    signatures = signatures_of(inputs, evaluation.outputs)
     upstream = upstream_for(inputs, signatures)
     results = evaluation.results(upstream)
     del evaluation
@@ -53,6 +53,10 @@ def compute_truth(inputs: CaseInputs, arguments: Arguments) -> tuple[Truth, Tens
     masks = judged_masks(inputs.op, arguments, bool(upstream))
     shares = {name: float(mask.double().mean()) for name, mask in masks.items() if mask.any()}
     return Truth(signatures, expected, shares), upstream
+
+
+def signatures_of(inputs: CaseInputs, outputs: Tensors) -> dict[str, Signature]:
+    return {name: _signature(inputs, name, output) for name, output in outputs.items()}
 
 
 def upstream_for(inputs: CaseInputs, signatures: dict[str, Signature]) -> Tensors:
