@@ -21,10 +21,13 @@ def test_backends_and_labels_share_a_folder_and_nothing_is_overwritten(workspace
     header = workspace.header(file)
     assert (header["kind"], header["format"], header["device"], header["planned"]) == ("run", 1, "cpu", 2)
     assert header["versions"]["torch"] and header["suite_hash"]
+    assert header["selection"] == {"paths": ["toy/cases"]}
+    assert header["kernels"] == ["gate"] and {"gate", "twin", "rms_norm"} < set(header["suite_ops"])
 
     again = (*RUN, "--backend", "tame", "--out", "my results")
     workspace.kconform(*again).expect(2, "tame.jsonl: holds an earlier run", "--resume")
-    workspace.kconform(*again, "--label", "nightly").expect(0, "nightly: no findings")
+    workspace.kconform(*again, "--label", "nightly", "-k", "not none_such").expect(0, "nightly: no findings")
+    assert workspace.header("my results/nightly.jsonl")["selection"]["keyword"] == ["not none_such"]
     assert file.read_bytes() == first and len(workspace.results("my results/nightly.jsonl")) == 2
     with (workspace.root / "my results/results.csv").open(encoding="utf-8-sig", newline="") as sheet:
         assert len(list(csv.DictReader(sheet))) == 6

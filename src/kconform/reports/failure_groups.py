@@ -43,11 +43,20 @@ class FailureGroup:
     """A sentence on what the cases have in common; empty if there is nothing to say."""
     example: Row
     """The smallest case."""
+    rule: str = ""
+    """The conditions that `shared` names."""
+    distinction: str = ""
+    """What tells it from the device's other groups with the same symptom."""
+
+    @property
+    def symptom(self) -> str:
+        row = self.example
+        otherwise = f"fails the check {row.check}" if row.check else "fails"
+        return f"{row.op} {_STATUS_TITLES.get(row.status) or _CHECK_TITLES.get(row.check, otherwise)}"
 
     @property
     def title(self) -> str:
-        row = self.example
-        return f"{row.op} {_STATUS_TITLES.get(row.status) or _CHECK_TITLES.get(row.check, 'fails')}"
+        return f"{self.symptom} ({self.distinction})" if self.distinction else self.symptom
 
     @property
     def known(self) -> bool:
@@ -71,7 +80,7 @@ def find_groups(merged: MergedRuns) -> list[FailureGroup]:
         rows = [row for row in rows if row.status not in UNTRIED]
         if not (kinds := kinds_of_finding(rows)):
             continue
-        possible = conditions(rows, merged.cases)
+        possible, start = conditions(rows, merged.cases), len(groups)
         for kind in kinds:
             failing = sum(1 << position for position in kind)
             passing, noun = contrast(rows, rows[kind[0]])
@@ -81,12 +90,35 @@ def find_groups(merged: MergedRuns) -> list[FailureGroup]:
             for rule in explain(failing, passing, possible, leeway=_LEEWAY):
                 sentence = _sentence(rule, passing, noun, rest=rule.failing != failing)
                 groups.append(_group(merged, members(rule.failing, rows), sentence))
+                phrases = listed([condition.phrase for condition in rule.conditions])
+                groups[-1].rule = phrases if phrases in sentence else ""
+        _tell_apart(groups[start:])
 
     def rank(group: FailureGroup) -> tuple[int, int]:
         status = group.example.status
         return 0 if status in KERNEL_FAULTS else SEVERITY[status], -len(group.rows)
 
     return sorted(groups, key=rank)
+
+
+def _tell_apart(groups: list[FailureGroup]) -> None:
+    """Gives namesakes the first mark that each has to itself."""
+
+    def marks(group: FailureGroup) -> list[str]:
+        row = group.example
+        exception = row.message.partition("\n")[0] if row.check == "raised" or row.status == "error" else ""
+        cause = one_line(row.reason or exception, 80)
+        rest = "" if group.rule else "other cases"
+        return [cause, group.rule, f"{cause}; {group.rule or rest}".strip("; "), f"such as {row.case}"]
+
+    namesakes = defaultdict(list)
+    for group in groups:
+        namesakes[group.symptom].append(group)
+    for alike in namesakes.values():
+        if len(alike) > 1:
+            users = Counter(mark for group in alike for mark in set(marks(group)))
+            for group in alike:
+                group.distinction = next(mark for mark in marks(group) if mark and users[mark] == 1)
 
 
 def kinds_of_finding(rows: Sequence[Row]) -> list[list[int]]:

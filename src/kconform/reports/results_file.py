@@ -16,6 +16,8 @@ from kconform.text import clean, count, one_line
 MAX_SHARDS = 100_000
 # The options that change what a verdict means.
 _OPTIONS = ("seed", "require_all", "no_fallback", "hosts")
+_SELECTING = {"paths": "", "ops": "--op", "tags": "--tag", "ids": "--case", "keyword": "-k", "markexpr": "-m"}
+_VALUES_SHOWN = 12
 
 
 class ResultsFile:
@@ -52,6 +54,10 @@ class ResultsFile:
             """Those that a search covered, and all."""
             self.replaced_references = mapping(run.get("replaced_references"))
             self.families = mapping(run.get("families"))
+            self.selection = None if run.get("selection") is None else _as_typed(run["selection"])
+            """What narrowed the level, in the words of a command. None if the file does not say."""
+            self.suite_ops = [] if self.is_watch else texts_of(run.get("suite_ops"))
+            self.kernels = None if run.get("kernels") is None else set(texts_of(run["kernels"]))
             self.versions = mapping(run.get("versions"))
             self.precision = mapping(run.get("precision"))
             self.emulation = texts_of(run.get("emulation"))
@@ -94,6 +100,17 @@ class ResultsFile:
 
     def rerun_command(self, case: str) -> str:
         return f"{self.rerun} {shlex.quote(case)}"
+
+
+def _as_typed(selection: dict[str, Any]) -> str:
+    parts = []
+    for name, given in selection.items():
+        values = texts_of(given)
+        flag = _SELECTING.get(name, f"--{clean(name)}")
+        parts += [f"{flag} {shlex.quote(value)}".strip() for value in values[:_VALUES_SHOWN]]
+        if len(values) > _VALUES_SHOWN:
+            parts.append(f"(and {len(values) - _VALUES_SHOWN:,} more)")
+    return " ".join(parts).replace("--lf True", "--lf")
 
 
 def split(files: Iterable[ResultsFile], key: Callable[[ResultsFile], object]) -> list[list[ResultsFile]]:

@@ -272,6 +272,12 @@ class Run(TypedDict, total=False):
     """Of the planned case ids."""
     rerun: list[str]
     """The command that reruns a case, less the case's id."""
+    selection: dict[str, list[str]]
+    """The paths, ops, tags, ids and pytest's filters that were given."""
+    suite_ops: list[str]
+    """Every op of the suites, selected or not."""
+    kernels: list[str]
+    """The ops that the backend has a kernel for."""
     seed: int
     """From --seed."""
     require_all: bool

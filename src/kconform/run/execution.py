@@ -174,6 +174,8 @@ class BackendRun:
             "level": request.selection.level,
             "shard": list(request.shard) if request.shard else None,
             "rerun": self.rerun_command,
+            "selection": request.narrowing(),
+            "suite_ops": suites.op_names(),
         }
         if request.options.seed is not None:
             run["seed"] = request.options.seed
@@ -198,4 +200,6 @@ class BackendRun:
             ]
         if "unavailable" in info:
             run["unavailable"] = info["unavailable"]
+        else:
+            run["kernels"] = sorted(self._owners)
         return run

@@ -85,5 +85,12 @@ class Request:
         backend = self.suites.backend_argument(backend)
         return ["kconform", "repro", "--backend", backend, *self._suite_flags(), *flags, *cases]
 
+    def narrowing(self) -> dict[str, list[str]]:
+        """What was given to choose among the level's cases."""
+        chosen = self.selection
+        given = {"paths": chosen.paths, "ops": chosen.ops, "tags": chosen.tags, "ids": chosen.ids}
+        given |= {name: [value] for name, _, value in (each.partition(" ") for each in self.filters)}
+        return {name: list(map(str, values)) for name, values in given.items() if values}
+
     def _suite_flags(self) -> list[str]:
         return [word for suite in self.suites.given for word in ("--suite", str(suite))]
