@@ -13,7 +13,7 @@ def diff(folder, old, new, *options):
         ("passed", "crashed", "New failures: 1", 1),
         ("passed", "error", "New failures: 1", 1),
         ("passed", "xfailed", "New failures: 1", 1),
-        ("unsupported", "timeout", "New failures: 1", 1),
+        ("unsupported", "timeout", "Newly run cases that fail: 1", 1),
         ("xfailed", "failed", "New failures: 1", 1),
         ("passed", "unsupported", "Lost coverage: 1", 1),
         ("failed", "unsupported", "Lost coverage: 1", 1),
@@ -111,7 +111,7 @@ def test_the_page_shows_the_changes_as_text(tmp_path):
     code, _ = kconform("diff", old, awkward_run(tmp_path), "--html", tmp_path / "diff.html")
     page = (tmp_path / "diff.html").read_text(encoding="utf-8")
     assert code == 1
-    assert "Regression: 1 new failure and coverage lost in 1 case" in page
+    assert "Regression: coverage lost in 1 case; also 1 newly run case that fails" in page
     assert "&lt;img id=planted" in page
     assert "<img" not in page
 

@@ -22,20 +22,21 @@ from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS
 )
 @click.option("--strict", is_flag=True, help="Exit 1 on grown error too, though it is within the limit.")
 def command(old: Path, new: Path, html: Path | None, strict: bool) -> None:
-    """Show new failures, fixes, lost coverage and grown error.
+    """Show new failures, fixes, lost coverage, grown error and retired cases.
 
     OLD and NEW are results files, or folders that hold some at any depth. Exits 1 on a regression: a new
-    failure, lost coverage, or a run that is newly incomplete.
+    failure, lost coverage, or a run that is newly incomplete. A newly run case that fails exits 1 too.
     """
     from kconform.reports import changes, page, terminal
     from kconform.reports.merge import merge
     from kconform.results.files import find_results, replacing
 
-    changed = changes.compare(merge(find_results([old])), merge(find_results([new])))
-    terminal.show_changes(changed)
+    changed = changes.compare(merge(find_results([old])), merge(find_results([new])), [old], [new])
+    if html and (html.is_dir() or not html.suffix):
+        html /= "diff.html"
+    terminal.show_changes(changed, html)
     if html:
-        with replacing(html / "diff.html" if html.is_dir() or not html.suffix else html) as file:
+        with replacing(html) as file:
             page.write_diff(changed, file)
-    raise SystemExit(
-        FINDINGS_MADE if changed.regressed or (strict and changed.by_kind["grew"]) else NO_FINDINGS
-    )
+    fails = changed.has_findings or (strict and changed.by_kind["grew"])
+    raise SystemExit(FINDINGS_MADE if fails else NO_FINDINGS)

@@ -44,7 +44,7 @@ def command(runs: tuple[Path, ...], out: Path, baseline: tuple[Path, ...], requi
     old = {file.resolve() for file in old_files}
     files = find_results(runs)
     merged = merge([file for file in files if file.resolve() not in old] or files, require_all)
-    changed = changes.compare(merge(old_files), merged) if baseline else None
+    changed = changes.compare(merge(old_files), merged, baseline, runs) if baseline else None
     index = build.write_all(merged, out, changed)
     terminal.show_report(merged, changed, index)
     raise SystemExit(columns.exit_code(merged.devices))

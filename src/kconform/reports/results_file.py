@@ -22,8 +22,9 @@ _VALUES_SHOWN = 12
 
 class ResultsFile:
     def __init__(self, path: Path) -> None:
-        run: dict[str, Any] = dict(read_run(path))
-        self.path = path
+        self.path, self.header = path, read_run(path)
+        run: dict[str, Any] = dict(self.header)
+        self.kconform = one_line(clean(run.get("kconform")))
         self.title = clean(Path(path.resolve().parent.name, path.name))
         self.backend = one_line(clean(run.get("backend") or run.get("label") or path.stem))
         self.label = one_line(clean(run.get("label") or self.backend))
@@ -53,6 +54,8 @@ class ResultsFile:
             )
             """Those that a search covered, and all."""
             self.replaced_references = mapping(run.get("replaced_references"))
+            if not all(isinstance(marks, str) for marks in run.get("retired", {}).values()):
+                raise ValueError('"retired" must give a text for each op')
             self.families = mapping(run.get("families"))
             self.selection = None if run.get("selection") is None else _as_typed(run["selection"])
             """What narrowed the level, in the words of a command. None if the file does not say."""
@@ -62,9 +65,15 @@ class ResultsFile:
             self.precision = mapping(run.get("precision"))
             self.emulation = texts_of(run.get("emulation"))
             self.patches = texts_of(run.get("patches"))
-            self.rerun = shlex.join(
-                texts_of(run.get("rerun")) or ["kconform", "repro", "--backend", self.backend]
-            )
+            seed = ["--seed", str(self.options["seed"])] if "seed" in self.options else []
+            self.rerun_words = texts_of(run.get("rerun")) or [
+                "kconform",
+                "repro",
+                "--backend",
+                self.backend,
+                *seed,
+            ]
+            self.rerun = shlex.join(self.rerun_words)
             self.shard, self.shards = map(int, run.get("shard") or (1, 1))
             if not 1 <= self.shard <= self.shards <= MAX_SHARDS:
                 raise ValueError(f"there is no shard {self.shard}/{self.shards}")

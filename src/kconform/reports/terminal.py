@@ -40,29 +40,50 @@ def show_report(merged: MergedRuns, changes: Changes | None, index: Path) -> Non
     _show_verdicts(merged.devices)
     _warn(dict.fromkeys([*run_warnings(merged), *(changes.warnings if changes else ())]))
     if changes:
-        _say(changes.verdict(" since the baseline"), "bad" if changes.regressed else "good")
+        _say(f"Baseline: {changes.old.name} ({changes.old.description()})")
+        if counts := [
+            f"{KINDS[kind].word}: {len(each):,}." for kind, each in changes.by_kind.items() if each
+        ]:
+            _say(f"  {' '.join(counts)}")
+        _say(changes.verdict(" since the baseline"), changes.tone)
     if not has_pytest_html():
         _say(NO_PYTEST_PAGE, "warn")
     _say(f"Report: {clean(index)}")
 
 
-def show_changes(changes: Changes) -> None:
-    _show_verdicts(changes.new_devices)
+def show_changes(changes: Changes, page: Path | None) -> None:
+    for title, side in changes.sides.items():
+        _say(f"{title}: {side.name} ({side.description()})")
+    _show_verdicts(changes.new.devices)
     for line in changes.upgrades():
         _say(line)
     _warn(changes.warnings)
-    for kind, look in KINDS.items():
-        if groups := changes.grouped(kind):
-            _say(f"{look.word}: {len(changes.by_kind[kind]):,}", look.tone, bold=True)
-        for group in groups[:_GROUPS_SHOWN]:
-            _say(f"  {group[0].op} on {group[0].device}: {group[0].what} ({count(len(group), 'case')})")
-            shown = [] if kind == "gained" else group[:_CASES_SHOWN]
-            for change in shown:
-                _say(f"    {change.case}  {one_line(change.detail, 120)}".rstrip())
-            if 0 < len(shown) < len(group):
-                _say(f"    and {len(group) - len(shown):,} more")
-        if len(groups) > _GROUPS_SHOWN:
-            _say(f"  and {count(len(groups) - _GROUPS_SHOWN, 'smaller group')}")
+    shown = sum(_show_kind(changes, kind) for kind in KINDS)
     if changes.still_failing:
         _say(f"Still failing: {changes.still_failing:,}")
-    _say(changes.verdict(), "bad" if changes.regressed else "good", bold=True)
+    if shown < sum(map(len, changes.by_kind.values())):
+        _say(
+            f"Every case is listed in {clean(page)}" if page else "To list every case, add: --html diff.html"
+        )
+    _say(changes.verdict(), changes.tone, bold=True)
+
+
+def _show_kind(changes: Changes, kind: str) -> int:
+    """Gives the number of cases that it named."""
+    look, named = KINDS[kind], 0
+    if groups := changes.grouped(kind):
+        _say(f"{look.word}: {len(changes.by_kind[kind]):,}", look.tone, bold=True)
+    for group in groups[:_GROUPS_SHOWN]:
+        _say(f"  {group[0].op} on {group[0].device}: {group[0].what} ({count(len(group), 'case')})")
+        is_routine = kind in ("gained", "retired") and not group[0].detail
+        shown = [] if is_routine else group[:_CASES_SHOWN]
+        for change in shown:
+            # A command must stay whole.
+            line = change.detail if kind == "retired" else f"{change.case}  {one_line(change.detail, 120)}"
+            _say(f"    {line}".rstrip())
+        if 0 < len(shown) < len(group):
+            _say(f"    and {len(group) - len(shown):,} more")
+        named += len(shown)
+    if len(groups) > _GROUPS_SHOWN:
+        _say(f"  and {count(len(groups) - _GROUPS_SHOWN, 'further group')}")
+    return named

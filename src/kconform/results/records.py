@@ -71,6 +71,9 @@ class Metrics(TypedDict, total=False):
     mare: Number
     mere: Number
     rmse: Number
+    """Like `mare` and `mere`, it leaves out the elements whose expected value is very small."""
+    rmse_all: Number
+    """Over all elements."""
     # Only where the tensor failed:
     bad: int
     """How many elements are beyond their limit. 0 where only the error as a whole is too large."""
@@ -295,6 +298,8 @@ class Run(TypedDict, total=False):
     """Each standard op of the run whose reference a private suite replaced, with that file."""
     families: dict[str, str]
     """The family of each op of the run that names one."""
+    retired: dict[str, str]
+    """For each op, the cases that the selection would hold had they not been retired: see `retired`."""
     whole_selection_hash: str
     """Of the selected case ids before they were split, so all shards of one run share it."""
     unavailable: str
