@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import importlib
-import io
-import os
-import sys
 from typing import Any
 
 import click
 
 from kconform import __version__
+from kconform.cli.startup import take_any_letters
 from kconform.errors import InputError, unknown
 from kconform.exit_codes import BAD_INPUT
 
@@ -32,21 +30,10 @@ _COMMANDS = (
 )
 
 
-def _take_any_letters() -> None:
-    """Paths, labels and messages may hold letters that the locale lacks."""
-    # Under ASCII, pytest-xdist cannot pass such a path on, and a kernel that prints one raises.
-    is_the_command = sys.argv[1:] == sys.orig_argv[1 - len(sys.argv) :]
-    if sys.getfilesystemencoding() == "ascii" and is_the_command:
-        command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
-        os.execve(sys.executable, command, {**os.environ, "PYTHONUTF8": "1"})
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")
-
-
 class _Commands(click.Group):
     def main(self, args: Any = None, *more: Any, **options: Any) -> Any:
         if args is None:
-            _take_any_letters()
+            take_any_letters()
         return super().main(args, *more, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

@@ -11,12 +11,12 @@ import click
 
 from kconform.cli.list import detail
 from kconform.cli.options import run_options
+from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError
 from kconform.exit_codes import NOT_VERIFIED
 from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_seconds, split_names
 from kconform.results.files import refuse_existing
 from kconform.run.request import Request, RunnerOptions
-from kconform.run.runner import BackendRunner
 from kconform.suite.discovery import Suites
 from kconform.suite.selection import Selection
 from kconform.worker.process import ask_once
@@ -50,6 +50,7 @@ def command(
     if given := [name for name, value in deep_options.items() if value]:
         raise InputError(f"--{given[0]} needs --deep")
     options = RunnerOptions(next(iter(devices), None))
+    start_supervisor()
     usable = [_examine(suites, name, options) for name in asked or sorted(suites.modules("backends"))]
     if asked and not all(usable):
         sys.exit(NOT_VERIFIED)
@@ -68,6 +69,7 @@ def _examine_deeply(
     limit = read_seconds("--timeout", timeout, DEFAULT_TIMEOUT)
     refuse_existing(file := Path(out or f"reports/doctor-{datetime.now():%Y%m%d-%H%M%S}.json"))
     options = RunnerOptions(next(iter(devices), None), limit, devices=devices)
+    start_supervisor()
     from kconform.doctor.examination import Examination
 
     return Examination(
@@ -76,6 +78,8 @@ def _examine_deeply(
 
 
 def _examine(suites: Suites, name: str, options: RunnerOptions) -> bool:
+    from kconform.run.runner import BackendRunner
+
     runner = BackendRunner(suites, name, options)
     runner.close()
     info = runner.info

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from kconform.cli.options import WithPytestArguments, run_options
+from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError
 from kconform.flags import (
     DEFAULT_TIMEOUT,
@@ -24,7 +25,7 @@ from kconform.flags import (
 from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.suite.selection import Selection, level_for
-from kconform.worker.process import supervisor, usable_cores
+from kconform.worker.process import usable_cores
 
 _MINUTES = 5
 _MOST_CASES, _MOST_WORKERS = 1_000_000, 256
@@ -67,8 +68,7 @@ def command(
     workers = workers or max(1, devices)
     # Small cases gain nothing from more threads.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, min(4, usable_cores() // workers))))
-    # It takes longest to start, so it goes before the imports that bring torch in.
-    supervisor()
+    start_supervisor()
     from kconform.search.backend_search import Extent
     from kconform.search.session import Session
 

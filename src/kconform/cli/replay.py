@@ -9,12 +9,12 @@ from typing import Any
 import click
 
 from kconform.cli.options import WithPytestArguments, run_options
+from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError, Place
 from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_seconds, read_shard, split_names
 from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.suite.selection import Selection, level_for
-from kconform.worker.process import supervisor
 
 _EXIT_FIRST = ("-x", "--exitfirst")
 _MEANINGLESS = ("seed", "no_fallback", "promise")
@@ -62,8 +62,7 @@ def command(context: click.Context, /, folder: Path, exit_first: bool, **options
         resume=options["resume"],
         require_all=options["require_all"],
     )
-    # It takes longest to start, so it goes before the imports that bring torch in.
-    supervisor()
+    start_supervisor()
     from kconform.capture.replay import Replay
 
     sys.exit(Replay(request, folder, exit_first or bool(context.obj)).run())

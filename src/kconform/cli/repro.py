@@ -9,11 +9,11 @@ from pathlib import Path
 import click
 
 from kconform.cli.options import run_options
+from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError
 from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_promises, read_seconds, read_seed
 from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites
-from kconform.worker.process import supervisor
 
 _PATH = click.Path(path_type=Path)
 _BUDGET = 120
@@ -69,8 +69,7 @@ def command(
         read_promises(promise),
     )
     seconds = read_seconds("--budget", budget, _BUDGET)
-    # It takes longest to start, so it goes before the imports that bring torch in.
-    supervisor()
+    start_supervisor()
     from kconform.repro.lookup import find_case, split_reference
     from kconform.repro.rerun import Rerun
     from kconform.repro.saved_call import CallRerun, find_saved

@@ -10,12 +10,12 @@ from typing import Any
 import click
 
 from kconform.cli.options import WithPytestArguments, run_options
+from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError, Place
 from kconform.exit_codes import BAD_INPUT, NO_FINDINGS, NOT_VERIFIED
 from kconform.flags import FLAGS
 from kconform.reports import has_pytest_html
 from kconform.worker.hosts.torchrun import current_job
-from kconform.worker.process import supervisor
 
 # No other project's configuration, conftest.py or plugin applies: they may claim our options.
 _ISOLATION = ("-c", os.devnull, "--noconftest", "--rootdir=.", "--assert=plain", "--kconform-only")
@@ -57,9 +57,7 @@ def command(
     if not context.obj:
         # Kernels log in the worker, and capturing this process's logs costs a millisecond a case.
         arguments.append("-pno:logging")
-    if not processes and not any(each.startswith(("-n", "--numprocesses", "--co")) for each in context.obj):
-        # It takes longest to start, so it goes first.
-        supervisor()
+    start_supervisor()
     sys.exit(_run_pytest([*arguments, *context.obj], assists))
 
 

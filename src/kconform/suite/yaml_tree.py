@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-import charset_normalizer
 import yaml
 
 from kconform.errors import InputError, Place, quoted, unknown
@@ -28,6 +27,8 @@ T = TypeVar("T")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # cp437 stands for every code page: it gives each byte a letter, and only comments may hold such letters.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp437"]
+# Most files are, and guessing an encoding takes longer than parsing.
+_PLAIN_ASCII = re.compile(rb"[\t\n\r -~]*")
 _SYNTAX = re.compile(r':\s|":|\[]|\{}|(?:^|\n)#')
 
 
@@ -108,6 +109,10 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot be read: {error.strerror}", Place(path)) from None
     if len(data) > MAX_BYTES:
         raise InputError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB", Place(path))
+    if _PLAIN_ASCII.fullmatch(data):
+        return data.decode()
+    import charset_normalizer
+
     readings = charset_normalizer.from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )

@@ -17,9 +17,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from multiprocessing.connection import Connection
 from typing import Any
+
+import psutil
 
 from kconform.worker.channel import KERNEL_PHASES, Message, read_phase, receive, send, write_phase
 from kconform.worker.hosts.torchrun import worker_environment
@@ -32,8 +33,8 @@ _LOG_LIMIT = 1 << 20
 _LOG_TAIL = 4000
 # The lines of a stack dump that would crowd out the kernel's own.
 _CLUTTER = re.compile(
-    r'^(  File ".*/kconform/(worker|checks)/[\w/]+\.py", line \d+ in .*'
-    r'|  File "<string>", line 1 in <module>|\nExtension modules: .*)\n',
+    r'^(  File ".*/kconform/worker/supervisor\.py", line \d+ in .*(\n  File .*)*'
+    r'|  File ".*/kconform/(worker|checks)/[\w/]+\.py", line \d+ in .*|\nExtension modules: .*)\n',
     re.MULTILINE,
 )
 
@@ -43,6 +44,8 @@ MALLOC_TUNING = ":".join(
     f"glibc.malloc.{setting}"
     for setting in ("hugetlb=1", f"mmap_threshold={32 << 20}", f"trim_threshold={256 << 20}")
 )
+# Threads that spin while they wait are many times slower on cores that are shared.
+TUNING = {"GLIBC_TUNABLES": MALLOC_TUNING, "OMP_WAIT_POLICY": "passive"}
 
 _LAUNCH = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
@@ -70,14 +73,17 @@ class Supervisor:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             start_new_session=True,
-            # Threads that spin while they wait are many times slower on cores that are shared.
-            env={"GLIBC_TUNABLES": MALLOC_TUNING, "OMP_WAIT_POLICY": "passive", **worker_environment()},
+            env=TUNING | worker_environment(),
         )
         atexit.register(self.close)
 
     @property
     def gone(self) -> bool:
         return self._process.poll() is not None
+
+    @property
+    def is_closed(self) -> bool:
+        return self._socket.fileno() < 0
 
     def ask(self, action: str, pid: int = 0, descriptors: Sequence[int] = ()) -> Any:
         self._asked = True
@@ -92,21 +98,50 @@ class Supervisor:
 
     def close(self) -> None:
         """Ends every worker."""
-        if self._socket.fileno() >= 0:
+        if not self.is_closed:
             self._socket.close()
             self._await_end()
 
     def _await_end(self) -> None:
-        supervisor.cache_clear()
         if not self._asked:
             self._process.kill()
         self._process.wait()
 
 
-@cache
-def supervisor() -> Supervisor:
+class ForkedSupervisor(Supervisor):
+    """A copy of this process, which saves an import of torch.
+
+    This process must have started as a supervisor does, and have done nothing with torch but import it.
+    """
+
+    def _start(self, theirs: socket.socket) -> None:
+        from kconform.worker.supervisor import become_supervisor
+
+        if (pid := os.fork()) == 0:
+            self._socket.close()
+            become_supervisor(theirs.detach())
+        self._copy = psutil.Process(pid)
+        atexit.register(self.close)
+
+    @property
+    def gone(self) -> bool:
+        return not self._copy.is_running() or self._copy.status() == psutil.STATUS_ZOMBIE
+
+    def _await_end(self) -> None:
+        if not self._asked:
+            self._copy.kill()
+        self._copy.wait()
+
+
+_current: Supervisor | None = None
+
+
+def supervisor(kind: type[Supervisor] = Supervisor) -> Supervisor:
     """Call it early: it starts in the background, and takes a second or two."""
-    return Supervisor()
+    global _current
+    if _current is None or _current.is_closed:
+        _current = kind()
+    return _current
 
 
 @dataclass(eq=False)

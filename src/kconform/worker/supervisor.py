@@ -21,7 +21,24 @@ from typing import NoReturn
 
 import psutil
 
+from kconform.worker.hosts.torchrun import worker_environment
 from kconform.worker.lifetime import adopt_orphans, die_with_parent
+
+
+def become_supervisor(descriptor: int) -> NoReturn:
+    """In a copy of the command: first drop what a new process would not have."""
+    try:
+        os.setsid()
+        with open(os.devnull, "r+b") as nothing:
+            os.dup2(nothing.fileno(), 0)
+            os.dup2(nothing.fileno(), 1)
+        for name in os.environ.keys() - worker_environment().keys():
+            del os.environ[name]
+        # Some libraries parse the command line as they are imported.
+        del sys.argv[1:]
+        main(descriptor)
+    finally:
+        os._exit(1)
 
 
 def main(descriptor: int) -> NoReturn:
