@@ -5,6 +5,7 @@ import shutil
 import pytest
 import torch
 
+from kconform.contract.case import Tolerance
 from kconform.errors import InputError
 from kconform.suite.discovery import Suites
 from kconform.verdict.cache import ReferenceCache
@@ -24,7 +25,7 @@ def computations(monkeypatch):
 
 
 def entries(folder):
-    return [path for path in folder.rglob("*") if path.is_file()]
+    return list(folder.rglob("*.reference"))
 
 
 def test_a_warm_cache_gives_the_same_result_without_the_reference(tmp_path, computations):
@@ -34,6 +35,25 @@ def test_a_warm_cache_gives_the_same_result_without_the_reference(tmp_path, comp
     assert check(SLIGHTLY_WRONG, cache=ReferenceCache(SUITES, tmp_path)) == uncached
     check(rms_norm, make_case(layouts={"x": "padded"}), ReferenceCache(SUITES, tmp_path))
     assert not computations
+
+
+def test_the_same_bits_need_no_reference_even_where_it_was_too_large_to_keep(tmp_path, computations):
+    case = make_case(shapes={"batch": 4, "seq": 64, "hidden": 1024})
+    first = check(rms_norm, case, ReferenceCache(SUITES, tmp_path))
+    assert sum(path.stat().st_size for path in entries(tmp_path)) < 1 << 20
+    computations.clear()
+    assert check(rms_norm, case, ReferenceCache(SUITES, tmp_path)) == first
+    assert not computations
+
+
+def test_a_past_verdict_is_not_given_to_other_bits_or_on_other_terms(tmp_path):
+    def one_element_off(y):
+        return y + (torch.arange(y.numel()).view(y.shape) == 77) * 1e-3
+
+    assert check(rms_norm, cache=ReferenceCache(SUITES, tmp_path))["status"] == "passed"
+    wrong, lenient = then(one_element_off), make_case(tolerance=Tolerance(0.1, 0.1))
+    assert check(wrong, lenient, ReferenceCache(SUITES, tmp_path))["status"] == "passed"
+    assert check(wrong, cache=ReferenceCache(SUITES, tmp_path))["status"] == "failed"
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ class MemoryNeeds:
             return "too large for the device: a far operand needs over half of its free memory"
         if self._on_host < _NEVER_TOO_LARGE:
             return None
-        if self._on_host > (available := _host_memory()):
+        if self._on_host > (available := host_memory()):
             needed = _gib(self._on_host)
             return f"too large for the host: it needs about {needed} of memory, and {_gib(available)} is free"
         if (memory := self._device.memory()) and self._on_device // 2 > memory[1]:
@@ -142,7 +142,7 @@ class MemoryNeeds:
         is_small = self._on_host < _NEVER_TOO_LARGE
         if is_small and not self._far_itemsize:
             return None
-        available = _host_memory()
+        available = host_memory()
         if not is_small and self._on_host * _LARGE_SHARE >= available:
             return available
         return min(available, _BESIDE_FAR) if self._far_itemsize else None
@@ -171,7 +171,7 @@ def _gib(size: int) -> str:
     return f"{size / (1 << 30):,.1f} GiB"
 
 
-def _host_memory() -> int:
+def host_memory() -> int:
     available: int = psutil.virtual_memory().available
     # In a container, the limit that counts is its control group's.
     for name in ("memory.max", "memory/memory.limit_in_bytes"):

@@ -61,8 +61,8 @@ def start_run(config: pytest.Config, invocation: Invocation) -> None:
         options=replace(request.options, device=device, first_host=first_host),
     )
 
-    idle_core = usable_cores() > 1 and not in_xdist_worker
-    runs = {name: BackendRun(request, name, idle_core) for name in request.backends}
+    cores = usable_cores() // getattr(config, "workerinput", {}).get("workercount", 1)
+    runs = {name: BackendRun(request, name, cores) for name in request.backends}
     recorder = Recorder(request, runs, cases, selected) if runs_cases and not in_xdist_worker else None
     done = recorder.done if recorder else {name: set(ids) for name, ids in shared.get("done", {}).items()}
     collection = Collection(config, invocation, cases, runs, done)

@@ -20,6 +20,7 @@ from kconform.run.lookahead import Lookahead
 from kconform.run.request import Request
 from kconform.run.runner import BackendRunner
 from kconform.suite.expectations import KnownFailure, apply_known_failures, expectation_files
+from kconform.worker.channel import Message
 from kconform.worker.process import ask_once
 
 # A scout only has to show that the backend is alive.
@@ -52,14 +53,15 @@ def result_line(backend: str, case: Case, outcome: Outcome) -> Result:
 class BackendRun:
     """The backend starts when it is first needed."""
 
-    def __init__(self, request: Request, backend: str, idle_core: bool = False) -> None:
+    def __init__(self, request: Request, backend: str, cores: int = 1) -> None:
+        """With more `cores` than one, the references of planned cases are computed ahead of their turn."""
         self.request = request
         self.backend = backend
         self.known_failures = KnownFailures(request.suites, backend)
         self.rerun_command = request.rerun_command(backend)
         several = request.label and len(request.backends) > 1
         self.label = f"{request.label}-{backend}" if several else request.label or backend
-        self._looks_ahead = idle_core and request.options.cache
+        self._cores = cores
         self._scout: BackendRunner | None = None
         self.plan(())
 
@@ -71,8 +73,8 @@ class BackendRun:
     def run(self, case: Case) -> Result:
         if case.op in self._breaker.reasons and case.op in self._owners:
             return result_line(self.backend, case, outcome("not_run", self._breaker.reasons[case.op]))
-        if self._looks_ahead:
-            self._lookahead.reached(case)
+        if self._cores > 1 and self.runner.lookahead is None:
+            self.runner.lookahead = self._lookahead()
 
         def is_known(seen: Outcome) -> bool:
             return self.with_known_failures(case, seen)["status"] == "xfailed"
@@ -86,7 +88,7 @@ class BackendRun:
         return result
 
     def close(self) -> None:
-        for part in (vars(self).get("runner"), vars(self).get("_lookahead"), self._scout):
+        for part in (vars(self).get("runner"), self._scout):
             if part:
                 part.close()
 
@@ -127,16 +129,21 @@ class BackendRun:
             self._scout = BackendRunner(self.request.suites, self.backend, options)
         return self.with_known_failures(case, self._scout.run(case))
 
-    @cached_property
     def _lookahead(self) -> Lookahead:
         kernels, refused = self.runner.info.get("kernels", {}), self.runner.info.get("refused_dtypes", {})
         taken = {(op, dtype) for op in kernels for dtype in kernels[op]["dtypes"] if dtype not in refused}
-        cases = [case for case in self._planned if (case.op, case.dtype) in taken]
+        suites = self.request.suites
+        cases = [
+            case
+            for case in self._planned
+            if (case.op, case.dtype) in taken and not suites.op(case.op).group_size(case.shapes)
+        ]
 
-        def may_fail(case: Case) -> bool:
-            return any(entry.matches(case) for entry in self.entries[case.op])
+        def hints(case: Case) -> Message:
+            may_fail = any(entry.matches(case) for entry in self.entries[case.op])
+            return {"may_fail": may_fail, "reduced": kernels[case.op]["reduced"]}
 
-        return Lookahead(self.request.suites, cases, self.request.options.seed, may_fail)
+        return Lookahead(suites, self.request.options, cases, self._cores, hints)
 
     def trouble_on_other_devices(self) -> str | None:
         """A worker on a missing device would take most of the cases, and run none."""

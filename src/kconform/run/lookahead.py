@@ -1,109 +1,120 @@
-"""Filling the reference cache for the cases to come, on a core that the run leaves idle.
+"""Spreading the references of the cases to come over the host's cores, ahead of the device.
 
-It runs no kernel and decides nothing: whatever it has not reached, the backend's own oracle computes.
+The cases are cut into batches. While one preparer answers the worker, each of the others computes a later
+batch. A preparer runs no kernel, and computes what it has not reached when it is asked for it.
 """
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import replace
+import socket
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
+from kconform.checks.capability import host_bytes, host_memory
 from kconform.contract.case import Case
-from kconform.flags import DEFAULT_TIMEOUT
+from kconform.contract.inputs import footprint
+from kconform.run.request import RunnerOptions
 from kconform.suite.discovery import Suites
-from kconform.verdict.cache import ReferenceCache
-from kconform.verdict.compare import FINAL
-from kconform.verdict.oracle import RecentOracles
 from kconform.worker.channel import Message
-from kconform.worker.process import Worker, WorkerLost
+from kconform.worker.preparer import Preparer
+from kconform.worker.process import Worker
 
-# Cases in a batch. Each starts as far ahead of the run, so that the two do not compute the same.
-_BATCH = 100
-# Further ahead, a small cache would evict entries before their turn.
-_MOST_AHEAD = 3000
-_LEAST_CASES = 5 * _BATCH
-# Larger references use every core anyway, and two at once would double the memory.
-_MOST_ELEMENTS = 1 << 21
-# Among this many elements, some are usually too near their limits for the first noisy run to pass them.
-_MANY_ELEMENTS = 1 << 17
-# Below this, a failure's noisy runs are too quick to be worth making for one that may not come.
-_FEW_ELEMENTS = 1 << 13
+_BATCH_CASES, _BATCH_ELEMENTS = 48, 1 << 22
+_MOST_PREPARERS = 32
+# With fewer, the run itself keeps the cores busy.
+_SPARE_CORES = 4
+# The preparers together take at most one part in this many of the free memory.
+_MEMORY_SHARE = 4
+
+
+@dataclass
+class _Batch:
+    cases: list[Case] = field(default_factory=list)
+    elements: int = 0
 
 
 class Lookahead:
-    """The parent's side. `cases` are those that the backend will be asked for, in order."""
-
     def __init__(
-        self, suites: Suites, cases: Sequence[Case], seed: int | None, may_fail: Callable[[Case], bool]
+        self,
+        suites: Suites,
+        options: RunnerOptions,
+        cases: Sequence[Case],
+        cores: int,
+        hints: Callable[[Case], Message],
     ) -> None:
-        self._seed, self._may_fail = seed, may_fail
-        self._suites = [str(root) for root in suites.private]
-        self._cases = cases if len(cases) >= _LEAST_CASES else ()
-        self._positions = {case.id: position for position, case in enumerate(self._cases)}
-        self._handed_out = 0
-        self._worker: Worker | None = None
-        self._busy = False
+        """`cases` will be run in this order. `hints` gives a case's "may_fail" and its kernel's "reduced"."""
+        self._suites, self._options, self._hints = suites, options, hints
+        self._start = {
+            "do": "start",
+            "server": f"{Preparer.__module__}:{Preparer.__name__}",
+            "suites": [str(root) for root in suites.private],
+            "cache": options.cache,
+            "spare_cores": cores >= _SPARE_CORES,
+        }
+        self._count = min(cores, _MOST_PREPARERS)
+        self._room = host_memory() // _MEMORY_SHARE
+        self._uncut = self._cut(cases)
+        self._ids = {case.id for case in cases}
+        self._batches: list[_Batch] = []
+        self._batch_of: dict[str, int] = {}
+        self._preparers: dict[int, Worker] = {}
+        self._handed_out: set[int] = set()
+        self._connected: tuple[Worker, int] | None = None
 
-    def reached(self, case: Case) -> None:
-        """The run is about to start this case. Never waits."""
-        if (position := self._positions.get(case.id)) is None:
+    def connect(self, worker: Worker, case: Case) -> None:
+        """Gives the worker a socket to the preparer that has this case, unless it has one. Never waits."""
+        while case.id in self._ids and case.id not in self._batch_of:
+            self._batch(len(self._batches))
+        index = self._batch_of.get(case.id)
+        if index is None or self._connected == (worker, index) or not self._batch(1):
             return
-        if self._worker and self._busy:
-            if not self._worker.connection.poll():
-                return
-            try:
-                self._worker.poll(0)
-            except WorkerLost:
-                # If a reference did that, it does so again in its turn, and is reported then.
-                self.close()
-                return
-            self._busy = False
-        start = max(self._handed_out, position + _BATCH)
-        if start >= len(self._cases):
-            self.close()
-        elif start - position < _MOST_AHEAD:
-            batch = [
-                (replace(each, run_seed=self._seed).to_wire(), self._may_fail(each))
-                for each in self._cases[start : start + _BATCH]
-            ]
-            request = {"do": "prepare", "suites": self._suites, "cases": batch}
-            if self._worker is None:
-                self._worker = Worker(DEFAULT_TIMEOUT)
-                request["server"] = f"{__name__}:{Preparer.__name__}"
-            self._worker.submit(request)
-            self._busy, self._handed_out = True, start + _BATCH
+        self._connected = worker, index
+        workers_end, preparers_end = socket.socketpair()
+        worker.attach(workers_end)
+        self._preparer(index).attach(preparers_end)
+        self._preparer(index).submit({"do": "answer"})
+        elements = self._batches[index].elements
+        for later in range(index + 1, index + self._count):
+            if batch := self._batch(later):
+                elements += batch.elements
+                self._hand_out(later, batch.cases if host_bytes(elements, True) <= self._room else [])
 
     def close(self) -> None:
-        self._positions = {}
-        if self._worker:
-            self._worker.close()
+        self._ids, self._batch_of = set(), {}
+        while self._preparers:
+            self._preparers.popitem()[1].close()
 
-
-class Preparer:
-    """The worker's side."""
-
-    def __init__(self, connection: object, phase_file: int) -> None:
-        os.nice(19)
-        self._suites: Suites | None = None
-
-    def prepare(self, request: Message) -> Message:
-        if self._suites is None:
-            self._suites = Suites(request["suites"])
-            self._oracles = RecentOracles(ReferenceCache(self._suites))
-        for wire, may_fail in request["cases"]:
-            # A case that cannot be computed is reported in its turn.
-            with suppress(Exception):
-                self._compute(self._suites, Case.from_wire(wire), may_fail)
-        return {}
-
-    def _compute(self, suites: Suites, case: Case, may_fail: bool) -> None:
-        if (op := suites.op(case.op)).group_size(case.shapes):
+    def _hand_out(self, index: int, cases: Sequence[Case]) -> None:
+        """Even with no cases, the preparer drops the batch that it had."""
+        if index in self._handed_out:
             return
-        oracle = self._oracles.get(op, case)
-        if oracle.footprint <= _MOST_ELEMENTS and oracle.truth and not case.tolerance:
-            fails = may_fail and oracle.footprint >= _FEW_ELEMENTS
-            last = FINAL if fails else 2 if oracle.footprint >= _MANY_ELEMENTS else 1
-            for stage in range(1, last + 1):
-                oracle.spreads(stage)
+        distinct = {each.inputs_key: replace(each, run_seed=self._options.seed) for each in cases}
+        batch = [{"case": each.to_wire(), **self._hints(each)} for each in distinct.values()]
+        self._preparer(index).submit({"do": "prepare", "cases": batch})
+        if batch:
+            self._handed_out.add(index)
+
+    def _preparer(self, index: int) -> Worker:
+        if (lane := index % self._count) not in self._preparers:
+            self._preparers[lane] = Worker(self._options.timeout)
+            self._preparers[lane].submit(self._start)
+        return self._preparers[lane]
+
+    def _batch(self, index: int) -> _Batch | None:
+        while len(self._batches) <= index and (batch := next(self._uncut, None)):
+            self._batch_of.update((case.id, len(self._batches)) for case in batch.cases)
+            self._batches.append(batch)
+        return self._batches[index] if index < len(self._batches) else None
+
+    def _cut(self, cases: Sequence[Case]) -> Iterator[_Batch]:
+        batch, inputs = _Batch(), set[str]()
+        for case in cases:
+            if (key := case.inputs_key) not in inputs:
+                elements = footprint(self._suites.op(case.op), case.settings())
+                if inputs and (len(inputs) == _BATCH_CASES or batch.elements + elements > _BATCH_ELEMENTS):
+                    yield batch
+                    batch, inputs = _Batch(), set()
+                inputs.add(key)
+                batch.elements += elements
+            batch.cases.append(case)
+        yield batch

@@ -11,10 +11,11 @@ from functools import partial
 from kconform.contract.case import Case
 from kconform.results.records import Outcome, outcome
 from kconform.run.groups import Groups
+from kconform.run.lookahead import Lookahead
 from kconform.run.request import AnyWorker, RunnerOptions
 from kconform.suite.discovery import Suites
 from kconform.worker.channel import KERNEL_PHASES, Message
-from kconform.worker.process import WorkerLost
+from kconform.worker.process import Worker, WorkerLost
 from kconform.worker.ranks.blame import GroupLost
 from kconform.worker.ranks.group import Group
 from kconform.worker.ranks.placement import Placement
@@ -61,6 +62,7 @@ class BackendRunner:
         self._failures: Counter[str] = Counter()
         self._seconds_starting = 0.0
         self._stopped: str | None = None
+        self.lookahead: Lookahead | None = None
         self.info = self._start()
 
     def run(self, case: Case, is_known: Callable[[Outcome], bool] = lambda result: False) -> Outcome:
@@ -88,6 +90,8 @@ class BackendRunner:
     def close(self) -> None:
         self._retire()
         self._groups.close()
+        if self.lookahead:
+            self.lookahead.close()
 
     def _retire(self) -> None:
         if self._worker:
@@ -121,6 +125,8 @@ class BackendRunner:
         if self._worker is None:
             return outcome("not_run", self._stopped or ""), []
         self._worker.timeout = timeout
+        if self.lookahead and isinstance(self._worker, Worker):
+            self.lookahead.connect(self._worker, case)
         seeded = replace(case, run_seed=self._options.seed)
         try:
             reply = self._worker.request({"do": "run", "case": seeded.to_wire(), **more})

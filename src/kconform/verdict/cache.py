@@ -1,4 +1,4 @@
-"""The reference cache: expected values and limits on disk, shared by runs, backends and layouts.
+"""The reference cache: verdicts, expected values and limits on disk, shared by runs, backends and layouts.
 
 An entry is a line of JSON, raw tensors and a checksum. It appears whole or not at all, and nothing
 that goes wrong here may fail a run: the cost is only that the reference is computed again.
@@ -29,12 +29,18 @@ from kconform.raw import raw_bytes
 
 DEFAULT_GIB = 8.0
 _SUFFIX = ".reference"
+# It grows by a byte for each block that any process stores, so none has to list the folder to know its size.
+_TALLY = "tally"
+_BLOCK = 4096
 _DIGEST_BYTES = 32
 _LONGEST_HEADER = 1 << 20
 # Results matter more than the cache, and may be on the same disk.
 _DISK_RESERVE = 1 << 30
 _KEPT_AFTER_EVICTION = 0.8
 _ABANDONED_DRAFT_SECONDS = 3600
+_ALWAYS_KEPT = 12 << 10
+# Bytes of the disk that a second of work is worth; more, if the work is long enough to wait for.
+_SLOW_RATE, _DISK_RATE, _LONG_WAIT = 2 << 20, 64 << 20, 0.5
 
 Entry = tuple[dict[str, Any], dict[str, torch.Tensor]]
 
@@ -71,7 +77,6 @@ class ReferenceCache:
         # The libraries decide the order of the sums, and so the last bits.
         libraries = (torch.__version__, np.__version__, torch.backends.cpu.get_cpu_capability())
         self._context = repr((suites.references_hash(), engine_hash(), libraries))
-        self._room = 0
 
     def load(self, key: str) -> Entry | None:
         path = self._path(key)
@@ -85,17 +90,13 @@ class ReferenceCache:
         return entry
 
     def store(self, key: str, facts: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> None:
-        # Even an empty entry takes a block of the disk.
-        size = sum(tensor.nbytes for tensor in tensors.values()) + 4096
-        if size > self._limit / 2:
+        blocks = _blocks(sum(tensor.nbytes for tensor in tensors.values()) + len(json.dumps(facts)))
+        if blocks * _BLOCK > self._limit / 2:
             return
         path = self._path(key)
         with suppress(OSError):
-            if size > self._room:
-                self._make_room(size)
-            if size > self._room:
+            if not self._make_room(blocks):
                 return
-            self._room -= size
             # Not tempfile, whose files only their owner may read: a team can share the folder.
             draft = self._folder / f".{uuid.uuid4().hex}{_SUFFIX}"
             descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
@@ -110,27 +111,44 @@ class ReferenceCache:
     def _path(self, key: str) -> Path:
         return self._folder / (hashlib.sha256((self._context + key).encode()).hexdigest()[:40] + _SUFFIX)
 
-    def _make_room(self, size: int) -> None:
-        """Evicts the least recently used entries, and takes a small share: other runs write too."""
-        self._room = 0
-        self._folder.mkdir(parents=True, exist_ok=True)
+    def _make_room(self, blocks: int) -> bool:
+        os.makedirs(self._folder, exist_ok=True)
+        if shutil.disk_usage(self._folder).free < _DISK_RESERVE + blocks * _BLOCK:
+            return False
+        with open(self._folder / _TALLY, "ab", buffering=0) as tally:
+            is_new = tally.tell() == 0
+            tally.write(bytes(blocks))
+            if is_new or tally.tell() * _BLOCK > self._limit:
+                tally.truncate(self._evict(blocks))
+        return True
+
+    def _evict(self, wanted: int) -> int:
+        """Removes the least recently used entries if need be. Gives the blocks in use, with those wanted."""
         entries = []
         for each in os.scandir(self._folder):
             with suppress(OSError):
                 stat = each.stat()
                 if each.name.endswith(_SUFFIX) and not each.name.startswith("."):
-                    entries.append((stat.st_mtime, stat.st_size, each.path))
+                    entries.append((stat.st_mtime, _blocks(stat.st_size), each.path))
                 elif each.name.endswith(_SUFFIX) and time.time() - stat.st_mtime > _ABANDONED_DRAFT_SECONDS:
                     os.unlink(each.path)
-        share = max(size, self._limit // 32)
-        used = sum(entry_size for _, entry_size, _ in entries)
-        for _, entry_size, path in sorted(entries) if used + share > self._limit else ():
-            if used + share <= self._limit * _KEPT_AFTER_EVICTION:
+        used = wanted + sum(blocks for _, blocks, _ in entries)
+        for _, blocks, path in sorted(entries):
+            if used * _BLOCK <= self._limit * _KEPT_AFTER_EVICTION:
                 break
             with suppress(FileNotFoundError):
                 os.unlink(path)
-            used -= entry_size
-        self._room = min(share, shutil.disk_usage(self._folder).free - _DISK_RESERVE)
+            used -= blocks
+        return used
+
+
+def _blocks(size: int) -> int:
+    return size // _BLOCK + 1
+
+
+def is_worth_keeping(size: int, seconds: float) -> bool:
+    """Whether tensors of that many bytes, which took that much processor time, earn their room."""
+    return size <= _ALWAYS_KEPT + seconds * (_SLOW_RATE if seconds < _LONG_WAIT else _DISK_RATE)
 
 
 def _write(file: BinaryIO, name: str, facts: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Protocol
@@ -13,12 +14,13 @@ from kconform.contract.case import Case, Tolerance
 from kconform.contract.inputs import CaseInputs, hash_tensors
 from kconform.contract.op import CHOSEN, Arguments, Op
 from kconform.verdict.blocks import row_width
-from kconform.verdict.cache import Entry, ReferenceCache
+from kconform.verdict.cache import Entry, ReferenceCache, is_worth_keeping
 from kconform.verdict.compare import FINAL, Limits, Spread
 from kconform.verdict.estimation import Estimator
-from kconform.verdict.interface import Assessment, Expectation, Oracle, Tensors
+from kconform.verdict.interface import Assessment, Expectation, Oracle, Signature, Tensors
 from kconform.verdict.interface import CaseError as CaseError
 from kconform.verdict.op_functions import ask, assess_call, judged_masks
+from kconform.verdict.past_verdicts import PastVerdicts, hash_results
 from kconform.verdict.spread import own_rounding
 from kconform.verdict.truth import Truth, compute_truth, is_exact, upstream_for
 
@@ -45,23 +47,21 @@ class LocalOracle:
         self._cache = cache
         self._choice: Tensors = {}
         self._reduced: tuple[str, ...] = ()
+        self._unreduced: LocalOracle | None = None
         self._spreads: dict[tuple[int, tuple[str, ...]], dict[str, Spread]] = {}
 
     def allowing(self, reduced: tuple[str, ...]) -> LocalOracle:
         if reduced == self._reduced:
             return self
         oracle = copy.copy(self)
-        # The truth is the same for both, so it is computed once.
-        vars(oracle).update(_reduced=reduced, truth=self.truth, upstream=self.upstream)
+        oracle._reduced, oracle._unreduced = reduced, self
         return oracle
 
     def arguments(self, other: Case | None = None) -> Arguments:
         return CaseInputs(self.inputs.op, other).arguments if other else self.inputs.arguments | self._choice
 
     def expectation(self) -> Expectation:
-        return Expectation(
-            self.truth.signatures, self.upstream, self.inputs.differentiated, self._inputs_hash
-        )
+        return Expectation(self._signatures, self.upstream, self.inputs.differentiated, self._inputs_hash)
 
     def judged(self) -> Tensors:
         return dict(judged_masks(self.inputs.op, self.arguments(), gradients=True))
@@ -73,16 +73,34 @@ class LocalOracle:
         tolerance: Tolerance | None = None,
         figures: bool = True,
     ) -> Assessment:
-        return assess_call(
-            self.inputs.op,
-            self.arguments(),
-            self.following,
-            results,
-            draws,
-            tolerance,
-            figures,
-            self._reduced,
-        )
+        call = (results, draws, tolerance, figures, self._reduced)
+        judge = partial(assess_call, self.inputs.op, self.arguments(), self.following, *call)
+        if (past := self._past) is None:
+            return judge()
+        results_hash = hash_results([results, *draws], (tolerance, figures, self._reduced))
+        if (assessment := past.find(results_hash)) is None:
+            past.add(results_hash, assessment := judge(), self._signatures)
+        return assessment
+
+    @property
+    def was_judged(self) -> bool:
+        """Whether the cache held a verdict on some kernel's results for these inputs."""
+        return bool(self._past and self._past.signatures is not None)
+
+    @property
+    def has_truth(self) -> bool:
+        return "truth" in vars(self)
+
+    @cached_property
+    def _past(self) -> PastVerdicts | None:
+        if self._unreduced:
+            return self._unreduced._past
+        return PastVerdicts(self._cache, self._key("verdicts")) if self._cache else None
+
+    @property
+    def _signatures(self) -> dict[str, Signature]:
+        known = self._past and self._past.signatures
+        return self.truth.signatures if known is None else known
 
     def following(self, results: Tensors) -> LocalOracle:
         """The oracle for what follows from the choice that a kernel made, where its op leaves it one."""
@@ -99,15 +117,18 @@ class LocalOracle:
 
     @cached_property
     def truth(self) -> Truth:
+        if self._unreduced:
+            return self._unreduced.truth
         if entry := self._load("truth"):
             return Truth.from_facts(*entry)
+        started = time.process_time()
         truth, vars(self)["upstream"] = compute_truth(self.inputs, self.arguments())
-        self._store("truth", (truth.facts(), truth.expected))
+        self._store("truth", (truth.facts(), truth.expected), started)
         return truth
 
     @cached_property
     def upstream(self) -> Tensors:
-        return upstream_for(self.inputs, self.truth.signatures)
+        return self._unreduced.upstream if self._unreduced else upstream_for(self.inputs, self._signatures)
 
     @property
     def expected(self) -> Tensors:
@@ -135,9 +156,10 @@ class LocalOracle:
             if entry := self._load(part):
                 spreads = {name: Spread(limit, *entry[0][name]) for name, limit in entry[1].items()}
             else:
+                started = time.process_time()
                 spreads = self._estimate(stage)
                 facts = {name: (each.rms_scatter, each.unmodelled) for name, each in spreads.items()}
-                self._store(part, (facts, {name: each.limit for name, each in spreads.items()}))
+                self._store(part, (facts, {name: each.limit for name, each in spreads.items()}), started)
             self._spreads[key] = spreads
         return self._spreads.get(key, {})
 
@@ -164,8 +186,9 @@ class LocalOracle:
     def _load(self, part: str) -> Entry | None:
         return self._cache.load(self._key(part)) if self._cache else None
 
-    def _store(self, part: str, entry: Entry) -> None:
-        if self._cache:
+    def _store(self, part: str, entry: Entry, started: float) -> None:
+        size = sum(each.nbytes for each in entry[1].values())
+        if self._cache and is_worth_keeping(size, time.process_time() - started):
             self._cache.store(self._key(part), *entry)
 
     def _key(self, part: str) -> str:

@@ -27,19 +27,25 @@ class Truth:
 
     def facts(self) -> dict[str, Any]:
         """All but the tensors, as JSON."""
-        signatures = {
-            name: [each.shape, str(each.dtype).removeprefix("torch."), each.differentiable, each.any_integer]
-            for name, each in self.signatures.items()
-        }
-        return {"signatures": signatures, "judged_shares": self.judged_shares}
+        return {"signatures": signatures_as_json(self.signatures), "judged_shares": self.judged_shares}
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any], expected: Tensors) -> Truth:
-        signatures = {
-            name: Signature(tuple(shape), getattr(torch, dtype), *flags)
-            for name, (shape, dtype, *flags) in facts["signatures"].items()
-        }
-        return cls(signatures, expected, facts["judged_shares"])
+        return cls(signatures_from_json(facts["signatures"]), expected, facts["judged_shares"])
+
+
+def signatures_as_json(signatures: dict[str, Signature]) -> dict[str, Any]:
+    return {
+        name: [each.shape, str(each.dtype).removeprefix("torch."), each.differentiable, each.any_integer]
+        for name, each in signatures.items()
+    }
+
+
+def signatures_from_json(listed: dict[str, Any]) -> dict[str, Signature]:
+    return {
+        name: Signature(tuple(shape), getattr(torch, dtype), *flags)
+        for name, (shape, dtype, *flags) in listed.items()
+    }
 
 
 def compute_truth(inputs: CaseInputs, arguments: Arguments) -> tuple[Truth, Tensors]:

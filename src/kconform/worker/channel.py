@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import socket
 import struct
 import time
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any
 
 Message = dict[str, Any]
@@ -16,12 +18,18 @@ KERNEL_PHASES = ("forward", "backward")
 _NOTE = struct.Struct("Bd")
 
 
-def send(connection: Connection, message: Message) -> None:
-    connection.send_bytes(json.dumps(message, default=str).encode())
+def send(connection: Connection, message: Message, attached: socket.socket | None = None) -> None:
+    """An attached socket arrives as the message's "descriptor"."""
+    marked = message | {"descriptor": None} if attached else message
+    connection.send_bytes(json.dumps(marked, default=str).encode())
+    if attached:
+        send_handle(connection, attached.fileno(), 0)
 
 
 def receive(connection: Connection) -> Message:
     message: Message = json.loads(connection.recv_bytes())
+    if "descriptor" in message:
+        message["descriptor"] = recv_handle(connection)
     return message
 
 

@@ -6,11 +6,8 @@ so that reaches neither the inputs, the expected values, the limits, the verdict
 
 from __future__ import annotations
 
-import io
 import os
-import pickle
 import socket
-import struct
 import traceback
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -24,14 +21,15 @@ from kconform.contract.case import Case, Tolerance
 from kconform.contract.inputs import CaseInputs
 from kconform.contract.op import Arguments
 from kconform.contract.share import share_of
-from kconform.raw import raw_bytes
 from kconform.suite.discovery import Suites
 from kconform.verdict.cache import ReferenceCache
 from kconform.verdict.interface import Assessment, CaseError, Expectation, Tensors
 from kconform.verdict.oracle import LocalOracle, RecentOracles
 from kconform.worker.lifetime import die_with_parent
+from kconform.worker.tensor_channel import receive_tensors, send_tensors
 
-_LENGTH = struct.Struct("Q")
+# Smaller references gain little from threads, and many processes compute them side by side.
+THREADED_ELEMENTS = 1 << 20
 
 
 class OracleProcess:
@@ -44,6 +42,7 @@ class OracleProcess:
         """
         self._suites = suites
         self.lost = False
+        self._prepared: socket.socket | None = None
         self._socket, theirs = socket.socketpair()
         if host:
             socket.send_fds(host, [bytes([cache])], [theirs.fileno()])
@@ -59,18 +58,24 @@ class OracleProcess:
         inputs = CaseInputs(*share_of(self._suites.op(case.op), case, rank))
         return RemoteOracle(inputs, lambda *question: self._ask(case, rank, *question))
 
+    def prefer(self, prepared: socket.socket) -> None:
+        """From now on, asks an oracle that has prepared the coming cases, for as long as that one answers."""
+        if self._prepared:
+            self._prepared.close()
+        self._prepared = prepared
+
     def _ask(self, *question: object) -> Any:
         # Until the answer is in: an exception in between leaves the two out of step.
         self.lost = True
-        try:
-            _send(self._socket, question)
-            answer = _receive(self._socket)
-        except (EOFError, OSError):
-            raise CaseError("outside the kernel, the process that computes the reference died") from None
-        self.lost = False
-        if isinstance(answer, CaseError):
-            raise answer
-        return answer
+        for peer in filter(None, (self._prepared, self._socket)):
+            with suppress(EOFError, OSError):
+                send_tensors(peer, question)
+                answer = receive_tensors(peer)
+                self.lost = False
+                if isinstance(answer, CaseError):
+                    raise answer
+                return answer
+        raise CaseError("outside the kernel, the process that computes the reference died")
 
 
 class RemoteOracle:
@@ -133,72 +138,49 @@ def fork_oracles(requests: socket.socket, suites: Suites) -> NoReturn:
 def _serve(worker: socket.socket, suites: Suites, cache: bool) -> NoReturn:
     try:
         die_with_parent()
-        oracles = RecentOracles(ReferenceCache(suites) if cache else None)
-        with suppress(EOFError, ConnectionError):
-            while True:
-                _send(worker, _answer(suites, oracles, *_receive(worker)))
+        oracles = Oracles(suites, cache)
+        while oracles.answer(worker):
+            pass
     except BaseException:
         traceback.print_exc()
     os._exit(0)
 
 
-def _answer(
-    suites: Suites,
-    oracles: RecentOracles,
-    case: Case,
-    rank: int,
-    function: Callable[..., Any],
-    *arguments: Any,
-) -> Any:
-    try:
-        return function(oracles.get(*share_of(suites.op(case.op), case, rank)), *arguments)
-    except CaseError as error:
-        return CaseError(str(error))
-    except Exception:
-        return CaseError("kconform or the reference raised:\n" + traceback.format_exc(limit=-6))
+class Oracles:
+    """The oracle's side."""
 
+    def __init__(self, suites: Suites, cache: bool) -> None:
+        self.suites = suites
+        self._cache = ReferenceCache(suites) if cache else None
+        self._threads = torch.get_num_threads()
+        self.forget()
 
-class _Pickler(pickle.Pickler):
-    """Tensors go beside the pickle, as bare memory, so that nothing of a kernel's travels with them."""
+    def forget(self) -> None:
+        self.held: dict[str, LocalOracle] = {}
+        """By their inputs' key: those to keep beside the recent ones."""
+        self._recent = RecentOracles(self._cache)
 
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
-        self.tensors: list[torch.Tensor] = []
+    def get(self, case: Case, rank: int = 0) -> LocalOracle:
+        op, case = share_of(self.suites.op(case.op), case, rank)
+        oracle = self.held.get(case.inputs_key) or self._recent.get(op, case)
+        # By the case alone, so that the last bits do not depend on which process gets to it.
+        threads = self._threads if oracle.footprint > THREADED_ELEMENTS else 1
+        if threads != torch.get_num_threads():
+            torch.set_num_threads(threads)
+        return oracle
 
-    def persistent_id(self, value: object) -> object:
-        if not isinstance(value, torch.Tensor):
-            return None
-        self.tensors.append(value)
-        return tuple(value.shape), value.dtype
+    def answer(self, worker: socket.socket) -> bool:
+        """One question. False if the worker has gone."""
+        try:
+            send_tensors(worker, self._answer(*receive_tensors(worker)))
+        except (EOFError, ConnectionError):
+            return False
+        return True
 
-
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytearray, peer: socket.socket) -> None:
-        super().__init__(io.BytesIO(data))
-        self._peer = peer
-
-    def persistent_load(self, description: Any) -> torch.Tensor:
-        tensor = torch.empty(description[0], dtype=description[1])
-        _fill(self._peer, raw_bytes(tensor))
-        return tensor
-
-
-def _send(peer: socket.socket, message: object) -> None:
-    pickler = _Pickler(data := io.BytesIO())
-    pickler.dump(message)
-    peer.sendall(_LENGTH.pack(data.tell()) + data.getvalue())
-    for tensor in pickler.tensors:
-        peer.sendall(raw_bytes(tensor))
-
-
-def _receive(peer: socket.socket) -> Any:
-    _fill(peer, memoryview(length := bytearray(_LENGTH.size)))
-    _fill(peer, memoryview(data := bytearray(*_LENGTH.unpack(length))))
-    return _Unpickler(data, peer).load()
-
-
-def _fill(peer: socket.socket, memory: memoryview) -> None:
-    while len(memory):
-        if not (received := peer.recv_into(memory, 0, socket.MSG_WAITALL)):
-            raise EOFError
-        memory = memory[received:]
+    def _answer(self, case: Case, rank: int, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(self.get(case, rank), *arguments)
+        except CaseError as error:
+            return CaseError(str(error))
+        except Exception:
+            return CaseError("kconform or the reference raised:\n" + traceback.format_exc(limit=-6))

@@ -15,7 +15,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
@@ -170,6 +170,11 @@ class Worker:
             descriptors = [theirs.fileno(), self._log.fileno(), self._phase.fileno()]
             self._pid: int = self._supervisor.ask("fork", descriptors=descriptors)
         self.connection = Connection(ours.detach())
+        self._attached: socket.socket | None = None
+
+    def attach(self, attached: socket.socket) -> None:
+        """It goes with the next message, and is then closed here."""
+        self._attached = attached
 
     def request(self, message: Message) -> Message:
         """Raises WorkerLost, and then the worker is closed."""
@@ -181,8 +186,9 @@ class Worker:
     def submit(self, message: Message) -> None:
         os.ftruncate(self._log.fileno(), 0)
         write_phase(self._phase.fileno(), "preparing" if message["do"] == "run" else "starting")
-        with suppress(OSError):
-            send(self.connection, message)
+        attached, self._attached = self._attached, None
+        with suppress(OSError), attached or nullcontext():
+            send(self.connection, message, attached)
 
     def poll(self, seconds: float) -> Message | None:
         """The reply, or None while the worker is alive and within its time."""

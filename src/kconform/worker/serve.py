@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import pkgutil
+import socket
 import time
 import traceback
 from collections.abc import Iterator
@@ -80,6 +81,7 @@ class Server:
                 "backend": kernel.backend,
                 "dtypes": kernel.dtypes,
                 "backward": kernel.backward,
+                "reduced": kernel.reduced,
                 "takes": self._taken(kernel),
             }
             for op, kernel in self._backend.kernels.items()
@@ -117,6 +119,8 @@ class Server:
 
     def run(self, request: Message) -> Message:
         write_phase(self._phase_file, "preparing")
+        if "descriptor" in request:
+            self._oracles.prefer(socket.socket(fileno=request["descriptor"]))
         started, broken = time.perf_counter(), False
         try:
             result = self._check(case := Case.from_wire(request["case"]))
