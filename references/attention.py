@@ -6,6 +6,7 @@ from torch import Tensor
 from kconform.contract import Arguments, Batch, CaseSettings, Data, Flag, Normal, Op, Rows
 
 from . import _attention_inputs as shared
+from . import _work
 from ._attention import Result, Window, attend
 from .rounding import attention as rounding
 from .rounding.substitution import with_steps
@@ -94,3 +95,4 @@ def attention(
 
 
 op.rounding(with_steps(attention, attend=rounding.attend))
+op.work(_work.attention)

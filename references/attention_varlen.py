@@ -21,6 +21,7 @@ from kconform.contract import (
 )
 
 from . import _attention_inputs as shared
+from . import _work
 from ._attention import Result, Window, attend, rearranged
 from .rounding import attention as rounding
 from .rounding.substitution import with_steps
@@ -134,3 +135,4 @@ def attention_varlen(
 
 
 op.rounding(with_steps(attention_varlen, attend=rounding.attend))
+op.work(_work.attention_varlen)

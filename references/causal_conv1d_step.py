@@ -8,6 +8,7 @@ from torch import Tensor
 from kconform.contract import Arguments, Batch, CaseSettings, Data, Op
 
 from . import _sequences as sequences
+from . import _work
 from ._convolution import PARAMS, SHAPES, filter_arguments, filtered, with_bits
 
 op = Op(
@@ -50,3 +51,6 @@ def real_rows(slots: Tensor, **arguments: object) -> dict[str, Tensor]:
 @op.comparable
 def exact_states(outputs: Mapping[str, Tensor], **arguments: object) -> dict[str, Tensor]:
     return with_bits(outputs, "states")
+
+
+op.work(_work.state_step)

@@ -7,6 +7,7 @@ from kconform.contract import Arguments, Batch, CaseSettings, Op
 
 from . import _delta_rule_inputs as shared
 from . import _sequences as sequences
+from . import _work
 from ._delta_rule import advance, as_matrices, for_each_value_head
 from .rounding import delta_rule as rounding
 
@@ -77,3 +78,4 @@ def gated_delta_rule(
 
 op.rounding(rounding.in_chunks)
 op.cancellation(rounding.terms_of_decay_gradient)
+op.work(_work.gated_delta_rule)

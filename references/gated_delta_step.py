@@ -7,6 +7,7 @@ from kconform.contract import Arguments, Batch, CaseSettings, Op
 
 from . import _delta_rule_inputs as shared
 from . import _sequences as sequences
+from . import _work
 from ._delta_rule import advance, as_matrices, for_each_value_head
 
 op = Op(
@@ -62,3 +63,6 @@ def gated_delta_step(
 @op.judged
 def real_rows(slots: Tensor, **arguments: object) -> dict[str, Tensor]:
     return sequences.real_rows(slots, y_rank=3)
+
+
+op.work(_work.state_step)

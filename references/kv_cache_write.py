@@ -21,6 +21,7 @@ from kconform.contract import (
 )
 
 from . import _fp8_cache as fp8
+from . import _work
 
 op = Op(
     "kv_cache_write",
@@ -96,3 +97,6 @@ def kv_cache_write(
     kept = slots != -1
     where = (slots[kept] // k_cache.shape[1], slots[kept] % k_cache.shape[1])
     return k_cache.index_put(where, k[kept]), v_cache.index_put(where, v[kept])
+
+
+op.work(_work.kv_cache_write)

@@ -7,6 +7,7 @@ from kconform.contract import Arguments, CaseSettings, Choice, Flag, Op, Rows, S
 from . import _landmarks as landmarks
 from . import _latent_attention as latent
 from . import _pages as paging
+from . import _work
 from ._attention import Result
 from ._attention_inputs import lse_dtype, ragged_lengths
 from ._latent_attention import attend_rows
@@ -93,3 +94,4 @@ def mla_decode(
 
 
 op.rounding(with_steps(mla_decode, attend_rows=rounding.attend_rows))
+op.work(_work.mla_decode)

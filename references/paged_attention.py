@@ -10,6 +10,7 @@ from kconform.contract import Arguments, Batch, Built, CaseSettings, Data, Op, O
 
 from . import _attention_inputs as shared
 from . import _fp8_cache as fp8
+from . import _work
 from ._attention import Result, Window, attend, from_pages, rearranged
 from .rounding import attention as rounding
 from .rounding.substitution import with_steps
@@ -104,3 +105,4 @@ def paged_attention(
 
 
 op.rounding(rounding.scaled_last(with_steps(paged_attention, attend=rounding.attend)))
+op.work(_work.paged_attention)

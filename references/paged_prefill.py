@@ -12,6 +12,7 @@ from . import _attention_inputs as shared
 from . import _fp8_cache as fp8
 from . import _landmarks as landmarks
 from . import _pages as paging
+from . import _work
 from ._attention import Result, Window, attend, from_pages, rearranged
 from ._prefill_lengths import LENGTHS, counts_and_contexts, query_total
 from ._sequences import side_by_side
@@ -139,3 +140,4 @@ def paged_prefill(
 
 
 op.rounding(rounding.scaled_last(with_steps(paged_prefill, attend=rounding.attend)))
+op.work(_work.paged_attention)

@@ -18,6 +18,7 @@ from kconform.contract import (
 )
 
 from . import _attention_inputs as shared
+from . import _work
 from ._attention import attend
 from .rounding import attention as rounding
 from .rounding.substitution import with_steps
@@ -89,3 +90,4 @@ def self_attention(
 
 
 op.rounding(with_steps(self_attention, attend=rounding.attend))
+op.work(_work.self_attention)

@@ -7,6 +7,7 @@ from kconform.contract import Arguments, Built, CaseSettings, Choice, Flag, Op, 
 
 from . import _landmarks as landmarks
 from . import _latent_attention as latent
+from . import _work
 from ._attention import Result
 from ._latent_attention import attend_rows
 from ._pages import nan_outside
@@ -116,3 +117,4 @@ def sparse_attention(q: Tensor, kv: Tensor, indices: Tensor, scale: float, v_dim
 
 
 op.rounding(with_steps(sparse_attention, attend_rows=rounding.attend_rows))
+op.work(_work.sparse_attention)

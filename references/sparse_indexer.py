@@ -9,6 +9,7 @@ from torch import Tensor
 
 from kconform.contract import Arguments, Built, CaseSettings, Choice, Data, Flag, Op, Rows, Size, Stream
 
+from . import _work
 from .rounding.indexer import score_slack
 
 op = Op(
@@ -124,3 +125,6 @@ def _first(wrong_rows: Tensor) -> tuple[int, str]:
     """The first wrong row, and the start of a message about it."""
     row = int(wrong_rows.nonzero()[0])
     return row, f"ids: {int(wrong_rows.sum())} of {len(wrong_rows)} rows are wrong. Row {row}"
+
+
+op.work(_work.sparse_indexer)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from kconform.contract import Arguments, Batch, CaseSettings, Op
 
-from . import _sequences, _state_space_inputs
+from . import _sequences, _state_space_inputs, _work
 from ._state_space import advance, for_each_head, step_sizes, with_skip
 from ._state_space_chunks import chunk_length, in_chunks
 from .rounding import state_space as rounding
@@ -87,3 +87,6 @@ def scan(
 op.rounding(
     rounding.steps_applied_last(with_steps(ssm_scan, step_sizes=rounding.step_sizes, scan=rounding.scan))
 )
+
+
+op.work(_work.ssm_scan)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from kconform.contract import Arguments, Batch, CaseSettings, Op
 
-from . import _sequences, _state_space_inputs
+from . import _sequences, _state_space_inputs, _work
 from ._state_space import advance, for_each_head, step_sizes, with_skip
 from .rounding import state_space as rounding
 from .rounding.substitution import with_steps
@@ -64,3 +64,4 @@ def real_rows(slots: Tensor, **arguments: object) -> dict[str, Tensor]:
 
 
 op.rounding(with_steps(ssm_step, step_sizes=rounding.step_sizes))
+op.work(_work.state_step)

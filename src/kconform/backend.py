@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar
@@ -81,6 +81,8 @@ class CallNotes:
     conversions: int = 0
     """How many `conversion` blocks are open."""
     on_assume: Callable[[str], None] = lambda assumption: None
+    untimed: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Entered around each conversion."""
 
     def clear(self) -> None:
         self.functions.clear()
@@ -107,10 +109,11 @@ def assume(assumption: str) -> None:
 
 @contextmanager
 def conversion() -> Iterator[None]:
-    """Mark arithmetic that only converts between conventions, so that --no-fallback allows it."""
+    """Mark work that only converts conventions, which --no-fallback allows and `bench` does not time."""
     notes.conversions += 1
     try:
-        yield
+        with notes.untimed():
+            yield
     finally:
         notes.conversions -= 1
 

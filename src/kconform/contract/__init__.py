@@ -7,6 +7,7 @@ from kconform.contract.op import Arguments, Axes, CaseSettings, Op
 from kconform.contract.operands import Built, Data, Normal, Operand, Weight
 from kconform.contract.packing import e2m1_values, pack_4bit, packed_4bit, unpack_4bit
 from kconform.contract.statistics import implausible_counts
+from kconform.contract.work import Work
 from kconform.noise import estimating, gradient_error, in_float32, in_noisy_run, reduced_modes, rounding_error
 from kconform.stream import Stream
 
@@ -32,6 +33,7 @@ __all__ = [
     "Size",
     "Stream",
     "Weight",
+    "Work",
     "e2m1_values",
     "estimating",
     "gradient_error",

@@ -14,6 +14,7 @@ import torch
 from kconform.contract.batch import Batch
 from kconform.contract.distributions import Distribution, distribution
 from kconform.contract.fields import Param, Scalar, Size
+from kconform.contract.work import Work
 from kconform.dtypes import DTYPES, dtype_names
 from kconform.stream import Stream
 
@@ -134,6 +135,7 @@ class Op:
         self.gradient_masks: Callable[..., Mapping[str, torch.Tensor]] | None = None
         self.own_judge: OwnJudge | None = None
         self.read_choice: Callable[..., torch.Tensor] | None = None
+        self.stated_work: Callable[..., Work] = lambda **arguments: Work()
 
     def _among_outputs(self, what: str, names: Sequence[str]) -> tuple[str, ...]:
         if strangers := [name for name in names if name not in self.outputs]:
@@ -229,6 +231,11 @@ class Op:
         The reference gets that tensor as `chosen`, and so gives what follows from the kernel's choice.
         """
         self.read_choice = function
+        return function
+
+    def work(self, function: Function) -> Function:
+        """Register `function(**arguments)`, which gives the `Work` of a call, for `kconform bench`."""
+        self.stated_work = function
         return function
 
     @property
