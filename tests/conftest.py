@@ -1,5 +1,7 @@
 import importlib
+import os
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -7,12 +9,12 @@ import pytest
 from workspace import Workspace
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
-    """No test reads or fills the user's reference cache."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KCONFORM_CACHE", str(tmp_path_factory.mktemp("cache")))
-        yield
+def pytest_configure(config):
+    """No test reads or fills the user's reference cache. xdist's processes inherit this one."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="kconform-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["KCONFORM_CACHE"] = folder.name
 
 
 @pytest.fixture

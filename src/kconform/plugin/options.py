@@ -66,9 +66,10 @@ class Invocation:
         # This imports torch, which the options do not need.
         from kconform.suite.plan import load_cases
 
-        selected = load_cases(self.request.suites, self.request.selection)
+        suites, cache = self.request.suites, self.request.options.cache
+        selected = load_cases(suites, self.request.selection, cache)
         if self.beside_node_ids:
-            beside = load_cases(self.request.suites, self.beside_node_ids)
+            beside = load_cases(suites, self.beside_node_ids, cache)
             selected = list({case.id: case for case in (*selected, *beside)}.values())
         return selected
 

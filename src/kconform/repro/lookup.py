@@ -14,7 +14,7 @@ from kconform.dtypes import ALL_DTYPES
 from kconform.errors import InputError, quoted, unknown
 from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_entries
-from kconform.suite.plan import expand_entries
+from kconform.suite.plan import expand_entries, files_to_read
 from kconform.suite.selection import Selection
 from kconform.suite.single_case import case_of
 from kconform.text import slug
@@ -40,7 +40,7 @@ def find_case(suites: Suites, case_id: str, paths: Sequence[Path] = ()) -> Case:
         raise InputError(f"a case id starts with its op: {cause}; a private op needs --suite")
     entries = [
         entry
-        for file in Selection(paths).files(suites)
+        for file in files_to_read(suites, Selection(paths, ops=[op_name]))
         for entry in read_entries(file, suites)
         if case_id.startswith(f"{entry.op.name}-{slug(entry.name)}-")
     ]

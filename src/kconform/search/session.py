@@ -19,7 +19,7 @@ from kconform.search.backend_search import BackendSearch, Extent
 from kconform.search.causes import Cause, Causes
 from kconform.search.terminal import Terminal, say
 from kconform.suite.entry import Entry, read_entries
-from kconform.suite.plan import load_cases
+from kconform.suite.plan import files_to_read, load_cases
 from kconform.suite.selection import ops_meant
 from kconform.text import count, slug
 
@@ -27,10 +27,10 @@ from kconform.text import count, slug
 def entries_by_op(request: Request) -> dict[str, Sequence[Entry]]:
     """The ops to search, each with the entries that its cases start from. An op need have none."""
     suites, selection = request.suites, request.selection
-    entries = [entry for file in selection.files(suites) for entry in read_entries(file, suites)]
+    entries = [entry for file in files_to_read(suites, selection) for entry in read_entries(file, suites)]
     ops = ops_meant(suites, selection.ops) or list(suites.op_names())
     if selection.tags or selection.ids:
-        chosen = {(case.op, case.name) for case in load_cases(suites, selection)}
+        chosen = {(case.op, case.name) for case in load_cases(suites, selection, cache=False)}
         entries = [entry for entry in entries if (entry.op.name, entry.name) in chosen]
         ops = [op for op in ops if any(entry.op.name == op for entry in entries)]
     return {op: [entry for entry in entries if entry.op.name == op] for op in ops}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import importlib
 import os
 import sys
@@ -140,9 +141,9 @@ class Suites:
         """The modules and packages in a folder such as "backends", by name, less the helpers."""
         found = {}
         for root in self.roots:
-            for path in sorted((root / part).glob("[!_.]*")):
-                if path.suffix == ".py" or (path / "__init__.py").is_file():
-                    found[path.stem] = path
+            for name in sorted(glob.glob("[!_.]*", root_dir=(folder := root / part))):
+                if name.endswith(".py") or os.path.isfile(f"{folder}/{name}/__init__.py"):
+                    found[name.removesuffix(".py")] = folder / name
         if part == "backends":
             found |= {name: file.resolve() for name, file in self.backend_files.items()}
         return found

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from kconform.contract.case import Tolerance
+from kconform.contract.case import Case, Tolerance
 from kconform.contract.distributions import DISTRIBUTIONS, NAMED_DISTRIBUTIONS, NAN_ROWS, SPARSE
 from kconform.contract.fields import Scalar, read_choice, read_flag, read_integer
 from kconform.contract.layouts import LAYOUTS, ONLY_BY_NAME, UPSTREAM
@@ -66,6 +66,20 @@ class Entry:
     @property
     def is_spread(self) -> bool:
         return any(name in SPREAD_SWEEPS for name in self.sweeps)
+
+    def case(self, dtype: str, **own: Any) -> Case:
+        """One of its cases, given the fields in which they differ."""
+        return Case(
+            self.op.name,
+            self.name,
+            dtype,
+            copies=self.copies,
+            level=self.level,
+            tags=self.tags,
+            tolerance=self.tolerances.get(dtype),
+            place=self.place,
+            **own,
+        )
 
 
 def read_entries(path: Path, suites: Suites) -> Iterator[Entry]:

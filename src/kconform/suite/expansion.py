@@ -184,18 +184,7 @@ class _Grid:
         if cause := broken_constraint(op, sizes):
             raise InputError(f"{cause}; tie the sizes in a list, or use `exclude`", entry.shapes_place)
 
-        case = Case(
-            op.name,
-            entry.name,
-            shapes=sizes,
-            params=params,
-            copies=entry.copies,
-            level=entry.level,
-            tags=entry.tags,
-            tolerance=entry.tolerances.get(fields["dtype"]),
-            place=entry.place,
-            **fields,
-        )
+        case = entry.case(shapes=sizes, params=params, **fields)
         axes = case.settings()
         if cause := op.objection(axes):
             if entry.sweeps:

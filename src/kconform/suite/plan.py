@@ -16,15 +16,16 @@ from kconform.suite.discovery import Suites, failure_in
 from kconform.suite.entry import Entry, read_entries
 from kconform.suite.expansion import MAX_CASES, expand, least_cases, too_many_cases, try_largest
 from kconform.suite.selection import Selection, ops_meant
+from kconform.suite.stored_expansions import StoredExpansions
 
 _MANY_CASES = 1000
 QUIET_SECONDS = 10.0
 
 
-def load_cases(suites: Suites, selection: Selection) -> list[Case]:
+def load_cases(suites: Suites, selection: Selection, cache: bool = True) -> list[Case]:
     """The selected cases, in file order. Raises InputError for a bad file or an empty selection."""
-    entries = [entry for file in _files_to_read(suites, selection) for entry in read_entries(file, suites)]
-    cases = expand_entries(suites, _select_entries(suites, entries, selection))
+    entries = [entry for file in files_to_read(suites, selection) for entry in read_entries(file, suites)]
+    cases = expand_entries(suites, _select_entries(suites, entries, selection), cache)
     if not selection.ids:
         return cases
     wanted: set[str] = set()
@@ -40,7 +41,7 @@ def load_cases(suites: Suites, selection: Selection) -> list[Case]:
     return [case for case in cases if case.id in wanted]
 
 
-def _files_to_read(suites: Suites, selection: Selection) -> list[Path]:
+def files_to_read(suites: Suites, selection: Selection) -> list[Path]:
     """Reading every standard file takes seconds. One that never names a selected op has no cases of it."""
     names = [name.encode() for name in ops_meant(suites, selection.ops) if not selection.tags]
     return [
@@ -79,15 +80,17 @@ def _select_entries(suites: Suites, entries: list[Entry], selection: Selection) 
     return selected
 
 
-def expand_entries(suites: Suites, entries: Iterable[Entry]) -> list[Case]:
+def expand_entries(suites: Suites, entries: Iterable[Entry], cache: bool = False) -> list[Case]:
     entries = list(entries)
+    stored = StoredExpansions(entries if cache else ())
+    expanded = dict(stored.found)
     total = 0
     for entry in entries:
         with _blaming_the_op(suites, entry):
-            total += (count := least_cases(entry))
+            total += (count := len(expanded.get(entry, ())) or least_cases(entry))
             if total > MAX_CASES:
                 raise too_many_cases(entry)
-            if count > _MANY_CASES:
+            if count > _MANY_CASES and entry not in expanded:
                 try_largest(entry)
     cases: dict[str, Case] = {}
     quiet_since = time.monotonic()
@@ -99,12 +102,14 @@ def expand_entries(suites: Suites, entries: Iterable[Entry]) -> list[Case]:
             print(f"{entry.place}: made {len(cases) + made:,} of about {total:,} cases", file=sys.stderr)
 
     for entry in entries:
-        with _blaming_the_op(suites, entry):
-            expanded = expand(entry, MAX_CASES - len(cases), progress)
-        for case in expanded:
+        if entry not in expanded:
+            with _blaming_the_op(suites, entry):
+                expanded[entry] = expand(entry, MAX_CASES - len(cases), progress)
+        for case in expanded[entry]:
             if (first := cases.setdefault(case.id, case)) is not case:
                 cause = f"the case {case.id} is also made at {first.place}; give one entry another name"
                 raise InputError(cause, case.place)
+    stored.store(expanded)
     return list(cases.values())
 
 
