@@ -34,6 +34,7 @@ def watch_options(
         out = str(new_folder())
     rerun = [word for name in names for word in ("--backend", suites.backend_argument(name))]
     rerun += [word for suite in suites.given for word in ("--suite", str(suite))]
+    rerun += [word for each in devices for word in ("--device", each)]
     return Options(
         out,
         backend=next(iter(names), None),

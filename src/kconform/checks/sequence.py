@@ -208,10 +208,12 @@ class CallSequence:
         except Unsupported as error:
             first.declined = f"{opening}: {error}"
         else:
-            failed = self._oracle.assess(outputs, (), self._plan.tolerance, False).failed if outputs else ()
-            first.add(
-                Finding("values", f"{opening}, the others are wrong: {each['message']}") for each in failed
-            )
+            if outputs and (seen := self._oracle.assess(outputs, (), self._plan.tolerance, False)).failed:
+                wrong = f"{opening}, the others are wrong"
+                first.add(Finding("values", f"{wrong}: {each['message']}") for each in seen.failed)
+                # The figures must be those that the message speaks of.
+                figures = [*self._recorded.get("outputs", ()), *seen.recorded.get("outputs", ())]
+                self._recorded["outputs"] = list({each["name"]: each for each in figures}.values())
 
     def _check_promises(self, first: Round) -> None:
         promises = Promises(self._kernel, self._plan, self._oracle, self._site)

@@ -81,7 +81,7 @@ def _between_passes(old: Row, new: Row) -> Difference | None:
     before = {tensor.name: tensor.figures["diff2"] for tensor in old.tensors()}
     for name, shape, figures in new.tensors():
         factor = GROWTH + 8 / math.sqrt(max(math.prod(shape), 1))
-        if name in before and figures["diff2"] > factor * max(before[name], floor):
+        if name in before and figures["diff2"] > factor * max(floor, before[name]):
             detail = f"diff2 {figure(before[name])} → {figure(figures['diff2'])}"
             return Difference("grew", f"error of {name} grew", detail)
     return None

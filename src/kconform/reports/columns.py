@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kconform.exit_codes import NO_FINDINGS, NOT_VERIFIED
-from kconform.reports.gaps import absent_cases, cut_short, misfits
+from kconform.reports.gaps import cut_short, misfits
 from kconform.reports.results_file import ResultsFile, split
 from kconform.reports.rows import Row, pairs
 from kconform.reports.statuses import Badge
@@ -42,7 +41,7 @@ class Column:
     def replaced_references(self) -> dict[str, str]:
         return {op: file for source in self.sources for op, file in source.replaced_references.items()}
 
-    def tally(self, rows: Iterable[Row], require_all: bool) -> None:
+    def tally(self, rows: list[Row], require_all: bool) -> None:
         required = require_all or "require_all" in self.first.options
         scope = self.scope = Scope(required, sorted(self.replaced_references), bool(self.unavailable))
         scope.triples = max((source.triples for source in self.sources if source.triples), default=None)
@@ -50,21 +49,25 @@ class Column:
             scope.add(row.as_result())
             self.flags.update(row.flags.split())
         self.counts = scope.statuses.copy()
-        if absent := absent_cases(self.sources):
+        stopped, absent = cut_short(self.sources, {row.case for row in rows if row.status != "not_run"})
+        if absent:
             scope.statuses["not_run"] += absent
             scope.findings += absent
         if self.unavailable:
             self.gaps = [f"{self.name} could not start: {one_line(self.unavailable, 400)}"]
             return
         gaps = list(misfits(self.sources))
-        stopped = [
-            f"the run in {file.title} was cut short, after {file.finished:,} of {file.planned:,} cases."
-            for file in cut_short(self.sources)
-        ]
         if not_run := scope.statuses["not_run"]:
             stopped = stopped or [f"the run was cut short, with {count(not_run, 'case')} not run."]
         scope.results_missing = bool(gaps or (stopped and not not_run))
         self.gaps = [f"{self.name}: {gap}" for gap in gaps + stopped]
+
+    @property
+    def unseen_gap(self) -> str:
+        """Why the run is incomplete or verified nothing, where none of its results shows that."""
+        if self.counts["not_run"]:
+            return ""
+        return " ".join(self.gaps or (self.scope.sentences if self.scope.exit_code == NOT_VERIFIED else ()))
 
     @property
     def has_findings(self) -> bool:

@@ -16,7 +16,7 @@ from kconform.reports.failure_groups import by_kernel, contrast, kinds_of_findin
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import CaseSummary, Row
 from kconform.reports.rule_search import explain
-from kconform.reports.statuses import KERNEL_FAULTS, UNTRIED
+from kconform.reports.statuses import KERNEL_FAULTS, PASSING, UNTRIED
 from kconform.text import count, listed, one_line
 
 _FEWEST_FOR_A_RULE = 3
@@ -73,6 +73,9 @@ def _selections(rows: list[Row], cases: dict[str, CaseSummary]) -> Iterator[tupl
     ]
     for kind in kinds:
         passing, _ = contrast(rows, rows[kind[0]])
+        if any(rows[position].also_failed for position in kind):
+            # The entry lists those checks too, which any passing case may have made.
+            passing = as_set(row.status in PASSING for row in rows)
         for rule in explain(sum(1 << position for position in kind), passing, usable):
             covered = members(rule.failing, rows)
             if globbed and not rule.passing and len(covered) >= _FEWEST_FOR_A_RULE:

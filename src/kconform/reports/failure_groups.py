@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from kconform.reports.checks_made import skipped_option
 from kconform.reports.conditions import as_set, conditions, members
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
 from kconform.reports.rule_search import Rule, explain
-from kconform.reports.statuses import FAILING, KERNEL_FAULTS, PASSING, SEVERITY, UNTRIED
+from kconform.reports.statuses import KERNEL_FAULTS, PASSING, SEVERITY, UNTRIED
 from kconform.text import count, listed, one_line
 
 _MOST_EXCEPTIONS = 6
@@ -141,13 +142,14 @@ def gist(message: str) -> str:
 
 
 def contrast(rows: Sequence[Row], failure: Row) -> tuple[int, str]:
-    """The cases to contrast a failure with. One that was never run backward says nothing of gradients."""
+    """The cases to contrast a failure with. One that did not make the failed check says nothing of it."""
     passing = as_set(row.status in PASSING for row in rows)
     if failure.check == "gradients" and failure.has_gradients:
         backward = passing & as_set(row.has_gradients for row in rows)
         if backward != passing:
             return backward, "passing backward case"
-    return passing, "passing case"
+    checked = passing & as_set(not skipped_option(row, failure.check) for row in rows)
+    return (checked, "passing case" if checked == passing else "passing case with this check")
 
 
 def _sentence(rule: Rule, passing: int, noun: str, *, rest: bool) -> str:
@@ -172,48 +174,3 @@ def _group(merged: MergedRuns, rows: list[Row], shared: str) -> FailureGroup:
         )
 
     return FailureGroup(rows, shared, min(rows, key=size))
-
-
-class Triage:
-    """Whom a group should go to, judging by its status and by the other devices' results."""
-
-    def __init__(self, merged: MergedRuns) -> None:
-        self._devices = merged.devices
-        self._judged: defaultdict[str, list[Row]] = defaultdict(list)
-        for row in merged.rows:
-            if row.status not in UNTRIED and row.status != "error":
-                self._judged[row.case].append(row)
-
-    def elsewhere(self, group: FailureGroup) -> str:
-        passed, failed = self._outcomes(group)
-        parts = [
-            f"{verb} on {listed([self._share(group, *item) for item in sorted(counts.items())])}"
-            for verb, counts in (("pass", passed), ("fail", failed))
-            if counts
-        ]
-        return f"The same cases {', and '.join(parts)}." if parts else "No other device judged these cases."
-
-    def addressee(self, group: FailureGroup) -> str:
-        row = group.example
-        backend = self._devices[row.device].first.backend
-        if row.status == "error":
-            return "The suite's maintainers: the fault is the harness's or the case's, not the kernel's."
-        if row.status == "xpassed":
-            return f"Whoever keeps {backend}.expect.yaml: the entry no longer holds."
-        owner = (
-            f"The maintainers of {listed(group.functions, limit=3) or f'the {row.op} kernel of {backend}'}"
-        )
-        passed, failed = self._outcomes(group)
-        backends = {backend, *(self._devices[device].first.backend for device in failed)}
-        if not passed and len(backends) > 2 and row.status in FAILING:
-            return f"{owner}; but as no device passes these, have the case and its reference checked first."
-        return f"{owner}."
-
-    def _outcomes(self, group: FailureGroup) -> tuple[Counter[int], Counter[int]]:
-        others = [other for row in group.rows for other in self._judged[row.case] if other is not row]
-        passed = Counter(other.device for other in others if other.status in PASSING)
-        return passed, Counter(other.device for other in others) - passed
-
-    def _share(self, group: FailureGroup, device: int, cases: int) -> str:
-        name = self._devices[device].name
-        return name if cases == len(group.rows) else f"{name} ({cases:,})"

@@ -7,7 +7,6 @@ from html import escape
 from itertools import groupby
 from typing import TextIO
 
-from kconform.exit_codes import NOT_VERIFIED
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import Row
 from kconform.text import one_line
@@ -21,9 +20,7 @@ def write(merged: MergedRuns, file: TextIO) -> None:
         name = escape(device.name)
         totals = Counter(_element(merged, row) for row in rows)
         verdict, scope = device.scope.headline, " ".join(device.scope.sentences)
-        # Where no result shows that a run is incomplete or verified nothing, one extra test does.
-        unseen_gap = " ".join(device.gaps) or (scope if device.scope.exit_code == NOT_VERIFIED else "")
-        unseen_gap = "" if device.counts["not_run"] else unseen_gap
+        unseen_gap = device.unseen_gap
         file.write(
             f'<testsuite name="{name}" tests="{len(rows) + bool(unseen_gap)}" failures="{totals["failure"]}"'
             f' errors="{totals["error"] + bool(unseen_gap)}" skipped="{totals["skipped"]}"'
@@ -54,6 +51,8 @@ def _outcome(merged: MergedRuns, row: Row) -> str:
     if not (element := _element(merged, row)):
         return remarks and f"<system-out>{escape(remarks)}</system-out>"
     message = row.headline() + (f" (known failure: {row.reason})" if row.reason else "")
-    body = f"{row.headline()}\n{remarks}\nRerun: {merged.rerun_command(row)}" * (element != "skipped")
+    body = ""
+    if element != "skipped":
+        body = f"{row.headline()}\n{remarks}\nRerun: {merged.rerun_command(row)}\n{merged.rerun_needs(row)}"
     attributes = f'type="{row.status}" message="{escape(one_line(message, 500))}"'
     return f"<{element} {attributes}>{escape(body)}</{element}>"

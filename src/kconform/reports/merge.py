@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from sys import intern
 
@@ -12,9 +14,11 @@ import pandas as pd
 from kconform.errors import InputError, Place, quoted
 from kconform.reports.columns import Column, sort_into_columns
 from kconform.reports.failure_details import FailureDetails
+from kconform.reports.rerun_needs import rerun_needs
 from kconform.reports.results_file import ResultsFile
 from kconform.reports.rows import CaseSummary, Row, case_of, row_of
 from kconform.reports.statuses import SEVERITY
+from kconform.results.records import FINDINGS
 from kconform.results.scope import is_finding
 from kconform.results.store import read_results
 
@@ -35,8 +39,13 @@ class MergedRuns:
     def rerun_command(self, row: Row) -> str:
         return self.sources[row.source].rerun_command(row.case)
 
+    def rerun_needs(self, row: Row) -> str:
+        return rerun_needs(self.sources[row.source], row, self.cases[row.case])
+
     def is_finding(self, row: Row) -> bool:
-        return is_finding(row.as_result(), self.devices[row.device].scope.require_all)
+        if not self.devices[row.device].scope.require_all:
+            return row.status in FINDINGS
+        return is_finding(row.as_result(), require_all=True)
 
 
 def merge(files: Sequence[Path], require_all: bool = False) -> MergedRuns:
@@ -64,8 +73,9 @@ def merge(files: Sequence[Path], require_all: bool = False) -> MergedRuns:
     table = table.sort_values(["device", "op"], kind="stable")
     rows = [rows[key] for key in table.index.tolist()]
 
+    by_device = {number: list(own) for number, own in groupby(rows, attrgetter("device"))}
     for number, device in enumerate(devices):
-        device.tally((row for row in rows if row.device == number), require_all)
+        device.tally(by_device.get(number, []), require_all)
     return MergedRuns(devices, sources, cases, rows, table, details, clashes)
 
 

@@ -6,9 +6,10 @@ from typing import TextIO
 
 from kconform.reports import accuracy, coverage, page_data
 from kconform.reports.changes import KINDS, Changes
-from kconform.reports.failure_groups import Triage, find_groups
+from kconform.reports.failure_groups import find_groups
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rendering import templates
+from kconform.reports.triage import Triage
 from kconform.reports.warnings import run_warnings
 from kconform.reports.watched import Watched
 
@@ -27,7 +28,7 @@ def write(merged: MergedRuns, html: TextIO, summary: TextIO, changes: Changes | 
         "required": coverage.required(merged),
         "groups": groups,
         "triage": Triage(merged) if groups else None,
-        "histograms": accuracy.histograms(merged),
+        "accuracy": accuracy.by_op(merged),
         "bins": accuracy.BINS,
         "changes": changes,
         "KINDS": KINDS,

@@ -8,25 +8,38 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from html import escape
 from importlib import import_module
+from itertools import chain, groupby, islice, zip_longest
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
 import pytest
 
+from kconform.reports.columns import Column
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import FIGURES, Row, pairs
-from kconform.reports.statuses import FLAGS, SEVERITY
+from kconform.reports.statuses import FLAGS
 from kconform.reports.warnings import run_warnings
-from kconform.text import figure
+from kconform.text import figure, listed
 
-# pytest-html draws every row at once, so a huge report lists its gravest results and only counts the rest.
+# pytest-html draws every row at once, so a huge report lists its findings and a sample of the rest.
 ALL_ROWS_UP_TO = 20_000
 GRAVEST_ROWS = 5000
+_SAMPLED_ROWS = 600
 
 _PLUGINS = [import_module(name) for name in ("pytest_metadata.plugin", "pytest_html.plugin")]
 _COUNTED_AS = {"crashed": "failed", "timeout": "failed", "unsupported": "skipped", "not_run": "error"}
+_WORDS = {
+    "failed": "failed",
+    "error": "errors",
+    "xpassed": "unexpected passes",
+    "xfailed": "expected failures",
+    "skipped": "skipped",
+    "passed": "passed",
+}
 _NOT_FAILED = ("passed", "skipped", "xfailed")
 # Built-in plugins that print, write, or change the state of the process.
 _UNWANTED = (
@@ -62,10 +75,23 @@ class _Replay:
 
     def __init__(self, merged: MergedRuns) -> None:
         self._merged = merged
-        self._listed, self._unlisted = merged.rows, merged.rows[:0]
-        if len(merged.rows) > ALL_ROWS_UP_TO:
-            rows = sorted(merged.rows, key=lambda row: (not merged.is_finding(row), SEVERITY[row.status]))
-            self._listed, self._unlisted = rows[:GRAVEST_ROWS], rows[GRAVEST_ROWS:]
+        self._listed = merged.rows if len(merged.rows) <= ALL_ROWS_UP_TO else self._sample()
+        self._all_kinds = Counter(map(self._kind, merged.rows))
+        self._listed_kinds = Counter(map(self._kind, self._listed))
+
+    def _sample(self) -> list[Row]:
+        """Findings first. No kind of result, device or op crowds out another."""
+        queues: dict[bool, defaultdict[str, list[Row]]] = {True: defaultdict(list), False: defaultdict(list)}
+        for row in self._merged.rows:
+            queues[self._merged.is_finding(row)][self._kind(row)].append(row)
+        chosen: list[Row] = []
+        for is_finding, most in ((True, GRAVEST_ROWS), (False, _SAMPLED_ROWS)):
+            kinds = [
+                _by_turns(list(rows) for _, rows in groupby(kind, lambda row: (row.device, row.op)))
+                for kind in queues[is_finding].values()
+            ]
+            chosen += islice(_by_turns(kinds), min(most, GRAVEST_ROWS - len(chosen)))
+        return sorted(chosen, key=lambda row: (row.device, row.op))
 
     def pytest_metadata(self, metadata: dict[str, str]) -> None:
         metadata.clear()
@@ -76,16 +102,22 @@ class _Replay:
 
     def pytest_html_report_title(self, report: Any) -> None:
         report.title = "kconform results"
-        for row in self._unlisted:
-            report.outcomes = self._kind(row)  # Assigning adds one to that count.
+        for kind, number in (self._all_kinds - self._listed_kinds).items():
+            report.outcomes[kind]["value"] += number
 
     def pytest_html_results_summary(self, prefix: list[str]) -> None:
         lines = [
             " ".join([f"{d.name}: {d.scope.headline}.", *d.scope.sentences]) for d in self._merged.devices
         ]
         lines += run_warnings(self._merged)
-        if self._unlisted:
-            lines.append(f"All results are counted, but only the gravest {GRAVEST_ROWS:,} are listed.")
+        if self._listed_kinds != self._all_kinds:
+            shares = [
+                f"{self._listed_kinds[kind]:,} of {n:,} {_WORDS[kind]}" for kind, n in self._all_kinds.items()
+            ]
+            lines.append(
+                f"Every result is counted below, but the list holds only {listed(shares)}."
+                " index.html and results.csv list them all."
+            )
         prefix += [f"<p>{escape(line)}</p>" for line in lines]
         prefix.append('<p>The full report is <a href="index.html">index.html</a>.</p>')
 
@@ -96,7 +128,10 @@ class _Replay:
         if report.when == "teardown":
             cells.clear()
             return
-        row: Row = report.row
+        if (row := report.row) is None:
+            cells[1] = f'<td class="col-testId">{report.nodeid}</td>'
+            cells[3:] = ["<td>incomplete</td>", *["<td></td>"] * len(FIGURES)]
+            return
         cells[1] = f'<td class="col-testId">{escape(self._test_id(row))}</td>'
         status = f"{row.status} ({row.check})" if row.check else row.status
         cells[3:] = [
@@ -109,8 +144,8 @@ class _Replay:
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         log = session.config.hook.pytest_runtest_logreport
-        for row in self._listed:
-            report = self._report(row)
+        gaps = [_gap_report(device) for device in self._merged.devices if device.unseen_gap]
+        for report in chain(gaps, map(self._report, self._listed)):
             log(report=report)
             log(report=pytest.TestReport(report.nodeid, report.location, {}, "passed", None, "teardown"))
         # The page would give the time that this replay took as that of the tests.
@@ -134,7 +169,7 @@ class _Replay:
         lines = [row.headline(), *map(": ".join, row.remarks()), row.metrics_text()]
         lines += [FLAGS[flag] for flag in row.flags.split()]
         if outcome == "failed":
-            lines.append(f"Rerun: {self._merged.rerun_command(row)}")
+            lines += [f"Rerun: {self._merged.rerun_command(row)}", self._merged.rerun_needs(row)]
         name = escape(self._test_id(row))
         report = pytest.TestReport(
             name,
@@ -150,3 +185,14 @@ class _Replay:
         if kind in ("xfailed", "xpassed"):
             report.wasxfail = row.reason
         return report
+
+
+def _gap_report(device: Column) -> pytest.TestReport:
+    """The page must not be all green where results are missing."""
+    name = escape(f"{device.name}::run is complete")
+    sections = [(device.name, device.unseen_gap)]
+    return pytest.TestReport(name, (name, None, name), {}, "failed", None, "setup", sections, row=None)
+
+
+def _by_turns(queues: Iterable[Iterable[Row]]) -> Iterator[Row]:
+    return filter(None, chain.from_iterable(zip_longest(*queues)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from sys import intern
@@ -23,7 +24,9 @@ FIGURES = {
     "mare": "MARE",
     "mere": "MERE",
     "rmse": "RMSE",
+    "rmse_all": "RMSE of all",
 }
+_MULTIPLE = re.compile(r"(\d+(?:\.\d+)?(?:e[+-]\d+)?) times the limit")
 _EXTRAS = ("after", "copies", "seed", "tolerance")
 _TEXTS = (
     "op",
@@ -37,6 +40,9 @@ _TEXTS = (
     "inputs_hash",
     "backward_declined",
     "fallback_check",
+    "phase",
+    "device",
+    "saved",
 )
 
 pack = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
@@ -76,6 +82,10 @@ class Row(NamedTuple):
     inputs_hash: str
     backward_declined: str
     fallback_check: str
+    phase: str
+    ran_on: str
+    """Such as cuda:3, where the run had several devices."""
+    saved: str
     also_failed: tuple[tuple[str, str], ...]
     """Each further check that failed, with its message."""
     warnings: tuple[str, ...]
@@ -93,6 +103,7 @@ class Row(NamedTuple):
     mare: float
     mere: float
     rmse: float
+    rmse_all: float
     packed_tensors: str
     """JSON, which takes a fifth of the memory of the objects: [[name, shape, *figures], ...]."""
 
@@ -122,7 +133,22 @@ class Row(NamedTuple):
             *(("Promise", f"{name}: {said.replace('_', ' ')}") for name, said in self.promises),
             *((f"Why {name} does not apply", note) for name, note in self.promise_notes),
             *(("Warning", warning) for warning in self.warnings),
+            *([("Error / limit", note)] if self.check and (note := self._about_ratio()) else ()),
         ]
+
+    def _about_ratio(self) -> str:
+        """Where the case's figure and its message seem to disagree."""
+        said = _MULTIPLE.search(self.message)
+        if self.ratio <= 1 and (said or self.check in ("values", "gradients")):
+            return f"{figure(self.ratio)} does not measure this failure, which another test found."
+        if not (said and self.ratio > 1) or math.isclose(float(said[1]), self.ratio, rel_tol=0.01):
+            return ""
+        # Release 0.1 wrote such messages.
+        worst = next(each.name for each in self.tensors() if each.figures["ratio"] == self.ratio)
+        return (
+            f"{figure(self.ratio)} is the case's worst: that of {worst}, by one element or by its RMS error."
+            f" The message's {figure(float(said[1]))} is only for what it names."
+        )
 
     def headline(self) -> str:
         if self.status == "passed":
@@ -151,10 +177,7 @@ def case_of(result: Mapping[str, Any]) -> CaseSummary:
 
 
 def row_of(result: Mapping[str, Any], device: int, source: int) -> Row:
-    tensors = [
-        [_shared(output.get("name")), list(map(int, output.get("shape") or ())), *map(output.get, FIGURES)]
-        for output in result.get("outputs") or ()
-    ]
+    tensors = list(map(_tensor, result.get("outputs") or ()))
     try:
         packed = pack(tensors)
     except ValueError:  # A bare NaN or Infinity, as other JSON writers spell them.
@@ -178,6 +201,14 @@ def row_of(result: Mapping[str, Any], device: int, source: int) -> Row:
     return Row._make(
         (device, source, *texts, seconds if 0 < seconds < 1e9 else 0.0, *_worst(tensors), packed)
     )
+
+
+def _tensor(output: Mapping[str, Any]) -> list[Any]:
+    ratio, largest, *others = map(output.get, FIGURES)
+    if largest and 0 in others:
+        # A figure that left out every wrong element must not read as a perfect result.
+        others = [each or None for each in others]
+    return [_shared(output.get("name")), list(map(int, output.get("shape") or ())), ratio, largest, *others]
 
 
 @lru_cache(4096)
@@ -218,8 +249,12 @@ def _magnitude(value: float | str | None) -> float:
 
 
 def _worst(tensors: list[list[Any]]) -> list[float]:
-    columns = list(zip(*tensors, strict=True))[2:] or [()] * len(FIGURES)
+    columns = list(zip(*tensors, strict=True))[2:]
+    return list(map(_largest, columns)) if columns else [math.nan] * len(FIGURES)
+
+
+def _largest(column: tuple[Any, ...]) -> float:
     try:
-        return [max(column) + 0.0 for column in columns]
-    except (TypeError, ValueError):  # Some figure is absent, or is text such as "nan".
-        return [max((_magnitude(v) for v in column if v is not None), default=math.nan) for column in columns]
+        return float(max(column) + 0.0)
+    except TypeError:  # Some figure is absent, or is text such as "nan".
+        return max([_magnitude(each) for each in column if each is not None], default=math.nan)

@@ -10,11 +10,11 @@ from typing import TextIO
 
 from kconform.backend import PROMISES
 from kconform.reports.merge import MergedRuns
-from kconform.reports.rows import FIGURES, pairs
+from kconform.reports.rows import pairs
 from kconform.text import inert_cell
 
 _TEXTS = ("op", "case", "dtype", "status", "check", "message", "reason", "function", "flags", "inputs_hash")
-_NUMBERS = (*FIGURES, "seconds")
+_NUMBERS = ("ratio", "max_abs", "diff1", "diff2", "mare", "mere", "rmse", "seconds")
 _CASE = ("level", "shapes", "params", "values", "layouts")
 _REMARKS = ("also_failed", "warnings", "backward_declined", "fallback_check")
 
@@ -22,23 +22,29 @@ _REMARKS = ("also_failed", "warnings", "backward_declined", "fallback_check")
 def write(merged: MergedRuns, file: TextIO) -> None:
     # Quoted, so that a spreadsheet that splits on semicolons or tabs starts no cell inside a message.
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["label", "backend", *_TEXTS, *_NUMBERS, *_CASE, "finding", *_REMARKS, *PROMISES])
-    texts, numbers = attrgetter(*_TEXTS), attrgetter(*_NUMBERS)
+    # New columns go last, so that the others keep their places.
+    writer.writerow(
+        ["label", "backend", *_TEXTS, *_NUMBERS, *_CASE, "finding", *_REMARKS, *PROMISES, "rmse_all"]
+    )
+    texts, numbers = attrgetter(*_TEXTS), attrgetter(*_NUMBERS, "rmse_all")
     cell = lru_cache(4096)(inert_cell)
     described = {
         name: [cell(text) for text in (level, pairs(shapes), pairs(params), values, pairs(layouts))]
         for name, (shapes, params, values, layouts, level, *_) in merged.cases.items()
     }
+    names = [(cell(device.name), cell(device.first.backend)) for device in merged.devices]
     for row in merged.rows:
-        device = merged.devices[row.device]
-        also_failed = "\n".join(map(": ".join, row.also_failed))
+        also_failed, promises = "\n".join(map(": ".join, row.also_failed)), dict(row.promises)
+        *figures, rmse_all = ["" if math.isnan(number) else number for number in numbers(row)]
         writer.writerow(
             [
-                *map(cell, (device.name, device.first.backend, *texts(row))),
-                *["" if math.isnan(number) else number for number in numbers(row)],
+                *names[row.device],
+                *map(cell, texts(row)),
+                *figures,
                 *described[row.case],
                 int(merged.is_finding(row)),
                 *map(cell, (also_failed, "\n".join(row.warnings), row.backward_declined, row.fallback_check)),
-                *(cell(dict(row.promises).get(name, "")) for name in PROMISES),
+                *[cell(promises.get(name, "")) for name in PROMISES],
+                rmse_all,
             ]
         )

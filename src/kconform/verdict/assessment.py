@@ -57,7 +57,10 @@ def assess(
     if failed:
         # A wrong output explains wrong gradients, so together they are one finding.
         by_name = {each["name"]: each for each in recorded["outputs"]}
-        message = "\n".join(explain(each, by_name[each.name]) for each in failed[:_MOST_EXPLAINED])
+        worst, explained = max(failed, key=lambda each: each.comparison.ratio), failed[:_MOST_EXPLAINED]
+        if not any(each is worst for each in explained):
+            explained.append(worst)
+        message = "\n".join(explain(each, by_name[each.name], each is worst) for each in explained)
         in_gradients = failed[0].name.startswith(GRADIENT) and not objected
         assessment.failed.append({"check": "gradients" if in_gradients else "values", "message": message})
     if missing := [name for name, got in compared.items() if got is None and answers.expected[name].any()]:

@@ -38,23 +38,27 @@ def metrics(verdict: Verdict) -> Metrics:
     return figures
 
 
-def explain(verdict: Verdict, figures: Metrics) -> str:
-    """Why a tensor failed, in a sentence."""
+def explain(verdict: Verdict, figures: Metrics, is_worst: bool) -> str:
+    """Why a tensor failed, in a sentence. Only the worst gives a multiple of the limit: the case's figure."""
     comparison = verdict.comparison
     element = figures["worst"][0]
     where = f"at {element['index']} got {element['got']}, expected {element['expected']}"
+    multiple = f"{float(figures['ratio']):.3g} times the limit"
+    limit_of = f"{multiple} of" if is_worst else "with a limit of"
     if comparison.worst > 1:
         if not math.isfinite(float(element["got"]) - float(element["expected"])):
             beyond = ""
         elif float(element["limit"]) == 0:
             beyond = ", and it must be exact"
+        elif is_worst and comparison.ratio > comparison.worst:
+            beyond = f", with a limit of {element['limit']}; its RMS error is {multiple}"
         else:
-            beyond = f", {comparison.worst:.3g} times the limit of {element['limit']}"
+            beyond = f", {limit_of} {element['limit']}"
         count = f"{figures['bad']} of {math.prod(figures['shape'])} elements"
         return f"{verdict.name}: {count} beyond the limit; worst {where}{beyond}"
     if verdict.truncated:
         return f"{verdict.name}: rounded toward zero instead of to nearest; {where}"
     return (
         f"{verdict.name}: a small error throughout: its RMS is {comparison.rms:.3g} sigma of rounding noise, "
-        f"{comparison.ratio:.3g} times the limit of {comparison.rms_limit:.3g}; worst {where}"
+        f"{limit_of} {comparison.rms_limit:.3g}; worst {where}"
     )

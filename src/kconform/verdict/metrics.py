@@ -19,6 +19,7 @@ _SMALL_VALUE: dict[torch.dtype | None, float] = {torch.float16: 2.0**-11, torch.
 _SMALL_VALUE_WIDE = 2.0**-14
 # What Cambricon's diff1 and diff2 add to their denominators.
 _DIFF_EPSILON = 1e-9
+_LEAST_SQUARED = 1e-15
 
 
 def error_figures(got: Tensor, expected: Tensor, dtype: torch.dtype | None) -> Metrics:
@@ -37,11 +38,16 @@ def error_figures(got: Tensor, expected: Tensor, dtype: torch.dtype | None) -> M
         relative = counted_error / size.clamp_min(small)
         totals = (each.sum() for each in (error, size, relative, counted))
         squares = (each @ each for each in (error, size, counted_error))
-        return [float(each) for each in (largest, relative.max(), *totals, *squares)]
+        measures = [float(each) for each in (largest, relative.max(), *totals, *squares)]
+        # The squares of very small and very large errors do not fit in float32.
+        fits = not measures[0] or _LEAST_SQUARED < measures[0] < 1 / _LEAST_SQUARED
+        return [*measures, measures[6] if fits else float(error.double().square_().sum())]
 
     columns = list(zip(*for_blocks(measure, len(expected)), strict=True))
     largest, largest_relative = map(max, columns[:2])
-    errors, sizes, relatives, count, error_squares, size_squares, counted_squares = map(sum, columns[2:])
+    errors, sizes, relatives, count, error_squares, size_squares, counted_squares, all_squares = map(
+        sum, columns[2:]
+    )
     return {
         "max_abs": number(largest),
         "diff1": number(errors / (sizes + _DIFF_EPSILON)),
@@ -49,6 +55,7 @@ def error_figures(got: Tensor, expected: Tensor, dtype: torch.dtype | None) -> M
         "mare": number(largest_relative),
         "mere": number(relatives / max(count, 1)),
         "rmse": number(math.sqrt(counted_squares / max(count, 1))),
+        "rmse_all": number(math.sqrt(all_squares / len(expected))),
     }
 
 

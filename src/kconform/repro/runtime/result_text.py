@@ -7,7 +7,7 @@ from itertools import groupby
 
 from kconform.results.records import ErrorMap, Metrics, Outcome
 
-_FIGURES = ("ratio", "max_abs", "diff1", "diff2", "mare", "mere", "rmse")
+_FIGURES = ("ratio", "max_abs", "diff1", "diff2", "mare", "mere", "rmse", "rmse_all")
 _NOTES = {
     "composed": "The kernel is composed from smaller ones.",
     "weak": "The case is weak: an all-zero output would pass it.",
