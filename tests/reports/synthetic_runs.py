@@ -1,5 +1,6 @@
 """Writes made-up results files for the tests of reports."""
 
+import hashlib
 import io
 import itertools
 import json
@@ -91,6 +92,13 @@ def write_run(folder, results, label="acme", **header):
     records = [run, *(record | {"backend": run["backend"]} for record in results)]
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path
+
+
+def retired(results):
+    """The header's record of these cases, which are of one op."""
+    return {
+        results[0]["op"]: "".join(hashlib.sha256(one["case"].encode()).hexdigest()[:8] for one in results)
+    }
 
 
 def kconform(*arguments):

@@ -1,5 +1,5 @@
 import pytest
-from synthetic_runs import awkward_run, each, kconform, result, write_run
+from synthetic_runs import awkward_run, each, kconform, result, retired, write_run
 
 
 def diff(folder, old, new, *options):
@@ -124,3 +124,36 @@ def test_a_report_shows_the_changes_since_its_baseline(tmp_path):
         text = (tmp_path / name).read_text(encoding="utf-8")
         assert "Regression since the baseline: 1 new failure" in text
         assert "failed (values) → passed" in text
+
+
+def test_a_newly_run_case_that_fails_is_no_regression_and_exits_1(tmp_path):
+    code, printed = diff(tmp_path, each("passed"), each("passed", "failed"))
+    assert (code, printed.splitlines()[-1]) == (1, "1 newly run case that fails")
+    assert printed.startswith(f"Baseline: {tmp_path / 'old/run0.jsonl'} (1 result of acme; run 2026-01-02)")
+
+
+def test_a_promise_is_not_mended_by_no_longer_being_checked(tmp_path):
+    broken = each("failed", check="deterministic", promises={"deterministic": "broken"})
+    assert "Lost coverage: 1" in diff(tmp_path, broken, each("passed"))[1]
+    assert "Fixes: 1" in diff(tmp_path, broken, each("passed", promises={"deterministic": "kept"}))[1]
+
+
+def test_a_retired_case_is_not_lost(tmp_path):
+    kept, *gone = results = each("passed", "passed", "failed")
+    old, new = write_run(tmp_path, results), write_run(tmp_path, [kept], retired=retired(gone))
+    code, printed = kconform("diff", old, new, "--strict")
+    assert (code, "Retired: 2" in printed, "Lost" in printed) == (0, True, False)
+    assert f"To run it: kconform repro --backend acme --suite 'my suite' {gone[1]['case']}" in printed
+    assert "Retired: 2" in kconform("report", new, "--baseline", old, "--out", tmp_path)[1]
+    summary = (tmp_path / "summary.md").read_text(encoding="utf-8")
+    assert "**Retired: 2**" in summary and "1 retired case failed in the baseline" in summary
+
+    code, printed = kconform("diff", old, write_run(tmp_path, [kept], retired=retired(gone[1:])))
+    assert (code, "Retired: 1" in printed, "Lost coverage: 1" in printed) == (1, True, True)
+    code, printed = kconform("diff", old, write_run(tmp_path, [kept], retired={"norm": 5}))
+    assert (code, "malformed" in printed) == (2, True)
+
+
+def test_the_terminal_says_how_to_see_the_rest(tmp_path):
+    runs = each(*["passed"] * 8), each(*["failed"] * 8)
+    assert "and 3 more\nTo list every case, add: --html" in diff(tmp_path, *runs)[1]

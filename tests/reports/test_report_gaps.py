@@ -5,6 +5,8 @@ import json
 import pytest
 from synthetic_runs import each, kconform, write_run
 
+from kconform.results.store import selection_hash
+
 NORM, ROPE = (each(*["passed"] * 20, op=op) for op in ("norm", "rope"))
 
 
@@ -107,3 +109,46 @@ def test_joined_files_are_refused(tmp_path, skipped, cause):
         code, printed = kconform(*command, path)
         assert code == 2
         assert f"{path}:3: {cause}" in printed
+
+
+def killed(folder, results, after, **header):
+    path = write_run(folder, results, **header)
+    path.write_text("".join(path.read_text().splitlines(True)[: after + 1]))
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [(NORM[5:], {})],
+        [(NORM[5:9], {}), (NORM[9:], {})],
+        [(NORM[5:], {}), (ROPE, {})],
+        [(NORM + ROPE, {"selection": {}})],
+    ],
+)
+def test_other_runs_fill_in_a_killed_one(tmp_path, later):
+    killed(tmp_path, NORM, 5)
+    for results, header in later:
+        write_run(tmp_path, results, **header)
+    code, printed = report(tmp_path)
+    assert (code, "Warning" in printed) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("results", "header"),
+    [
+        (NORM[6:], {}),
+        (NORM[:5] + ROPE, {"selection": {"tags": ["some"]}}),
+        (NORM[:5] + ROPE, {"selection": {}, "level": "smoke"}),
+        (NORM[:5] + ROPE, {"selection": {}, "profile": {}}),
+    ],
+)
+def test_runs_that_may_lack_some_of_its_cases_do_not(tmp_path, results, header):
+    killed(tmp_path, NORM, 5)
+    write_run(tmp_path, results, **header)
+    assert_incomplete(tmp_path, "Finish it with --resume")
+
+
+def test_a_whole_run_fills_in_for_a_missing_shard(tmp_path):
+    killed(tmp_path, NORM[::2], 3, shard=[1, 2], whole_selection_hash=selection_hash(r["case"] for r in NORM))
+    write_run(tmp_path, NORM)
+    assert report(tmp_path)[0] == 0

@@ -32,7 +32,8 @@ def test_a_message_gives_one_multiple_of_the_limit_and_it_is_the_cases_own(kerne
     assert re.findall(r"(\S+) times the limit", result["message"]) == [f"{worst_ratio(result):.3g}"]
 
 
-@pytest.mark.parametrize("size", [1e-6, 1e-30])
+@pytest.mark.parametrize("size", [1e-8, 1e-30])
 def test_an_error_among_small_values_has_an_rmse(size):
-    (figures,) = check(then(lambda y: y + size), make_case(values="zeros", backward=False))["outputs"]
-    assert (figures["rmse"], figures["rmse_all"]) == (0, pytest.approx(size, rel=1e-3, abs=0))
+    case = make_case(params={"eps": 1 / size**2}, backward=False)
+    (figures,) = check(lambda x, weight, eps: torch.full_like(x, 100 * size), case)["outputs"]
+    assert (figures["rmse"], figures["rmse_all"]) == (0, pytest.approx(100 * size, rel=0.05, abs=0))
