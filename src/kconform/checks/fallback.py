@@ -52,6 +52,10 @@ def ops_on_host(printed: str) -> frozenset[str]:
     return frozenset(name.removesuffix("_") for name in names)
 
 
+def only_moves(aten_op: str) -> bool:
+    return bool(_MOVES.fullmatch(aten_op))
+
+
 def extent(kernel: Kernel) -> Literal["full", "device"]:
     """ATen's kernels are a device's own. A kernel that declares them is only kept from leaving the device."""
     named = [kernel.calls] if kernel.calls else notes.functions
@@ -88,7 +92,7 @@ class FallbackWatch(TorchDispatchMode):
             "c10d" in func.namespace and "reduce" in func.name()
         )
         if is_torch and not func.is_view and not notes.conversions:
-            self._note(func, _tensors(args, kwargs), _tensors(result))
+            self._note(func, tensors_in(args, kwargs), tensors_in(result))
         return result
 
     def _note(self, func: Any, given: list[torch.Tensor], made: list[torch.Tensor]) -> None:
@@ -100,7 +104,7 @@ class FallbackWatch(TorchDispatchMode):
         if not any(each.is_floating_point() and each.numel() for each in (*given, *made)):
             return
         # A comparison or a question about a tensor computes no result.
-        computes = not _MOVES.fullmatch(name) and (
+        computes = not only_moves(name) and (
             "c10d" in func.namespace or any(each.dtype != torch.bool for each in made)
         )
         leaves = any(each.is_cpu and each.numel() > 1 for each in made) and any(
@@ -113,7 +117,7 @@ class FallbackWatch(TorchDispatchMode):
             self._departure = f"the work left the device: {func.name()} took an operand to the CPU at {place}"
 
 
-def _tensors(*values: object) -> list[torch.Tensor]:
+def tensors_in(*values: object) -> list[torch.Tensor]:
     return [each for each in tree_leaves(values) if isinstance(each, torch.Tensor)]
 
 

@@ -18,6 +18,7 @@ from kconform.reports.rerun_needs import rerun_needs
 from kconform.reports.results_file import ResultsFile
 from kconform.reports.rows import CaseSummary, Row, case_of, row_of
 from kconform.reports.statuses import SEVERITY
+from kconform.reports.timings import Measurement, measurements_of
 from kconform.results.records import FINDINGS
 from kconform.results.scope import is_finding
 from kconform.results.store import read_results
@@ -35,6 +36,8 @@ class MergedRuns:
     details: FailureDetails
     clashes: dict[int, list[str]]
     """For each device, the cases that it ran more than once with different outcomes."""
+    timings: dict[tuple[int, str], list[Measurement]]
+    """By device and case: the forward, and then any backward."""
 
     def rerun_command(self, row: Row) -> str:
         return self.sources[row.source].rerun_command(row.case)
@@ -55,10 +58,11 @@ def merge(files: Sequence[Path], require_all: bool = False) -> MergedRuns:
     rows: list[Row] = []
     cases: dict[str, CaseSummary] = {}
     details = FailureDetails()
+    timed: dict[int, list[Measurement]] = {}
     for number, device in enumerate(devices):
         for source in device.sources:
             start = len(rows)
-            _read(source, number, len(sources), rows, cases, details)
+            _read(source, number, len(sources), rows, cases, details, timed)
             source.ops.update(row.op for row in rows[start:])
             source.finished = len({row.case for row in rows[start:] if row.status != "not_run"})
             sources.append(source)
@@ -76,7 +80,10 @@ def merge(files: Sequence[Path], require_all: bool = False) -> MergedRuns:
     by_device = {number: list(own) for number, own in groupby(rows, attrgetter("device"))}
     for number, device in enumerate(devices):
         device.tally(by_device.get(number, []), require_all)
-    return MergedRuns(devices, sources, cases, rows, table, details, clashes)
+    timings = {
+        (row.device, row.case): timed[key] for key, row in zip(table.index, rows, strict=True) if key in timed
+    }
+    return MergedRuns(devices, sources, cases, rows, table, details, clashes, timings)
 
 
 def _read(
@@ -86,6 +93,7 @@ def _read(
     rows: list[Row],
     cases: dict[str, CaseSummary],
     details: FailureDetails,
+    timed: dict[int, list[Measurement]],
 ) -> None:
     for result in read_results(file.path):
         file.cases[intern(result["case"])] += 1
@@ -93,6 +101,8 @@ def _read(
             row = row_of(result, device, source)
             if row.case not in cases:
                 cases[row.case] = case_of(result)
+            if result.get("timing"):
+                timed[len(rows)] = measurements_of(result["timing"])
             if row.status != "passed":
                 details.offer(len(rows), (device, row.op, row.status, row.check), result)
         except (TypeError, ValueError, AttributeError, KeyError, OverflowError) as error:

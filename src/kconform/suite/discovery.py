@@ -21,7 +21,7 @@ from kconform.suite.backend_file import declared_name, import_file, package_of
 if TYPE_CHECKING:
     from kconform.contract.op import Op
 
-_PARTS = ("cases", "references", "backends", "models", "profiles", "selfcheck")
+_PARTS = ("cases", "references", "backends", "models", "profiles", "selfcheck", "timing")
 _YAML = (".yaml", ".yml")
 
 
