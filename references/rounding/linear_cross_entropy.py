@@ -8,13 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform.contract import estimating, in_float32, rounding_error
+from kconform.contract import estimating, in_float32, nearly_constant, rounding_error
 
 # The backward may start from stored logits and a log-sum-exp of unrounded ones, as far as that is harmless.
 _RESTORABLE_LOGIT = 16.0
 # The weight's gradient may be stored after each chunk of rows, if there are no more chunks than this.
 _STORED_CHUNKS = 32
-_NEARLY_CONSTANT = 2.0**-12
 
 
 class _MeanLoss(torch.autograd.Function):
@@ -67,8 +66,7 @@ class _MeanLoss(torch.autograd.Function):
             counts = target.bincount(minlength=len(weight))[:, None]
             squares = torch.zeros_like(weight).index_add_(0, target, x.square())
             # A channel that is the same in every row rounds in the same way in every step.
-            is_level = x.amax(0) - x.amin(0) < _NEARLY_CONSTANT * x.abs().amax(0)
-            growth = (counts * is_level / 4).clamp_min(1)
+            growth = (0.25 * (counts * nearly_constant(x, 0, within=2.0**-13))).clamp_min(1)
             apart = rounding_error((squares * counts).sqrt() * growth * (share.abs() / len(x)))
         of_weight = of_weight + apart
         return of_x * magnified, of_weight * magnified, None, None

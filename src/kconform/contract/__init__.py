@@ -8,7 +8,15 @@ from kconform.contract.operands import Built, Data, Normal, Operand, Weight
 from kconform.contract.packing import e2m1_values, pack_4bit, packed_4bit, unpack_4bit
 from kconform.contract.statistics import implausible_counts
 from kconform.contract.work import Work
-from kconform.noise import estimating, gradient_error, in_float32, in_noisy_run, reduced_modes, rounding_error
+from kconform.noise import (
+    estimating,
+    gradient_error,
+    in_float32,
+    in_noisy_run,
+    nearly_constant,
+    reduced_modes,
+    rounding_error,
+)
 from kconform.stream import Stream
 
 __all__ = [
@@ -40,6 +48,7 @@ __all__ = [
     "implausible_counts",
     "in_float32",
     "in_noisy_run",
+    "nearly_constant",
     "pack_4bit",
     "packed_4bit",
     "reduced_modes",

@@ -10,6 +10,7 @@ from kconform.noise.marks import (
 )
 from kconform.noise.mode import Disturbance
 from kconform.noise.precision import PRECISIONS
+from kconform.noise.sums import nearly_constant
 
 __all__ = [
     "PRECISIONS",
@@ -18,6 +19,7 @@ __all__ = [
     "gradient_error",
     "in_float32",
     "in_noisy_run",
+    "nearly_constant",
     "reduced_modes",
     "rounding_error",
 ]

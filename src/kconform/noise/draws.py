@@ -78,8 +78,10 @@ class Noise:
     """The dtype to which stored values are really rounded."""
     reduced: frozenset[str] = frozenset()
     """The reduced modes that products use."""
-    earlier_binades: int | None = None
-    """Set in a final run, which looks at a running sum that is this many times halved."""
+    thorough: bool = False
+    """Whether rare errors that are dear to work out are added too. A failure must rest on such runs."""
+    earlier_binades: int = 0
+    """It looks at a running sum that is this many times halved."""
 
     def add(self, result: Tensor, spread: Tensor | float, unit: float = 1.0) -> None:
         """Adds an error of up to `spread * unit`."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -30,15 +31,16 @@ class Disturbance(TorchDispatchMode):
         snap: bool = False,
         reduced: frozenset[str] = frozenset(),
         in_step: bool = False,
-        earlier_binades: int | None = None,
+        thorough: bool = False,
+        earlier_binades: int = 0,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         storage = PRECISIONS[dtype]
         wide = min(FLOAT32, storage, key=lambda precision: precision.unit)
         self._draws = Draws(seed, in_step)
-        self._wide = Noise(self._draws, amplitude, wide, wide.unit, None, reduced, earlier_binades)
+        self._wide = Noise(self._draws, amplitude, wide, wide.unit, None, reduced, thorough, earlier_binades)
         grid = dtype if snap and storage is not wide else None
-        self._storage = Noise(self._draws, amplitude, storage, wide.unit, grid, reduced, earlier_binades)
+        self._storage = replace(self._wide, precision=storage, grid=grid)
         self._depth = 0
         self._wide_nodes: list[range] = []
         self._suspended = False

@@ -30,26 +30,22 @@ class Rule:
 
 ONE_ROUNDING = Rule()
 UNMODELLED = Rule(modelled=False)
-_FLUSHED_EXP = 2.0**-125
 
 
-def _library(units: Callable[[Tensor, Tensor], Tensor | float]) -> Rule:
-    """A device's library function. `units(x, y)` is its error in float32 unit roundoffs."""
+def _library(units: Callable[[Tensor, Tensor], Tensor | float], flushed: float = 0.0) -> Rule:
+    """A device's library function. `units(x, y)` is its error in float32 unit roundoffs.
+
+    It may give zero for a result below `flushed`, and a large factor may follow.
+    """
 
     def last(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
-        noise.add(result, units(args[0], result), noise.accumulator_unit)
+        error = units(args[0], result)
+        if flushed and noise.thorough:
+            error += result.where(result < flushed, 0) / noise.accumulator_unit
+        noise.add(result, error, noise.accumulator_unit)
         noise.round(result)
 
     return Rule(last)
-
-
-def _exp(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
-    units = result * (3 + args[0].abs().clamp_max(1e3))
-    if noise.earlier_binades is not None:
-        # A fast exp flushes these to zero, and a large factor may follow.
-        units.add_(result.where(result < _FLUSHED_EXP, 0), alpha=1 / noise.accumulator_unit)
-    noise.add(result, units, noise.accumulator_unit)
-    noise.round(result)
 
 
 def _power(noise: Noise, result: Tensor, op: Any, base: Any, exponent: Any) -> None:
@@ -81,7 +77,7 @@ _TABLE = {
     # Its decomposition counts pixels in floats, and noise would move them by whole pixels.
     "grid_sampler_2d": UNMODELLED,
     # Fast versions are good to a few units of 1 rather than of the result, and lose more as x grows.
-    "exp": Rule(_exp),
+    "exp": _library(lambda x, y: y * (3 + x.abs().clamp_max(1e3)), flushed=2.0**-125),
     "log": _library(lambda x, y: 4 + 3 * y.abs().clamp_max(1e3)),
     "erf erfc": _library(lambda x, y: 6.0),
     "tanh": _library(lambda x, y: 4.0),

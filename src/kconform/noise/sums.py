@@ -26,7 +26,11 @@ _FEW_ATOMICS = 12
 _EXACT_TERMS_WORK = 1 << 27
 # Up to this many, they are listed one by one where they may repeat.
 _LISTED_TERMS = 1 << 23
-_NEARLY_CONSTANT = 2.0**-6
+
+
+def nearly_constant(x: Tensor, axis: int, within: float = 2.0**-6) -> Tensor:
+    """Whether each line along `axis` scatters by less than that share of its mean. Such terms round alike."""
+    return x.std(axis, correction=0) < within * x.mean(axis).abs()
 
 
 def _summing_unit(noise: Noise, terms: int) -> float:
@@ -66,7 +70,7 @@ def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
     unit = math.hypot(_summing_unit(noise, terms), reduced.tf32(noise, result))
     if "fp8_sums" in noise.reduced:
         reduced.fp8_sums(noise, result, left, right)
-    can_show = noise.earlier_binades is not None and terms * noise.accumulator_unit > noise.precision.unit
+    can_show = noise.thorough and terms * noise.accumulator_unit > noise.precision.unit
     if can_show and _ABSORBING_LENGTH <= terms <= _LISTED_TERMS / result.numel():
         _add_like_terms(noise, result, left, right if right.dim() > 1 else right[:, None])
     if result.numel() * terms <= _EXACT_TERMS_WORK or right.dim() < 2:
@@ -80,7 +84,7 @@ def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
 
 def _add_like_terms(noise: Noise, result: Tensor, left: Tensor, right: Tensor) -> None:
     """Terms repeat only where a factor is nearly constant along the sum."""
-    if not any((each.std(-1) < _NEARLY_CONSTANT * each.mean(-1).abs()).any() for each in (left, right.mT)):
+    if not (nearly_constant(left, -1).any() or nearly_constant(right, -2).any()):
         return
     terms = left[..., None] * right[..., None, :, :]
     totals = terms.sum(-2, keepdim=True).hypot_(terms.norm(dim=-2, keepdim=True))

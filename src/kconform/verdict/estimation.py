@@ -74,10 +74,11 @@ class Estimator:
 
     def _run(self, run: NoisyRun, seed: int, dtype: torch.dtype) -> Tensors:
         inputs = self._inputs
-        in_step = seed > FINAL and seed % 3 == 0 and inputs.has_like_terms
-        binades = seed % _BINADES if seed > FINAL else None
+        thorough = seed > FINAL
+        in_step = thorough and seed % 3 == 0 and inputs.has_like_terms
+        binades = seed % _BINADES if thorough else 0
         disturbance = Disturbance(
-            inputs.float_dtype, seed, run.amplitude, run.snap, self._reduced, in_step, binades
+            inputs.float_dtype, seed, run.amplitude, run.snap, self._reduced, in_step, thorough, binades
         )
         evaluation = Evaluation(inputs.op, self._arguments, inputs.differentiated, dtype, disturbance)
         results = evaluation.results(self._upstream)
