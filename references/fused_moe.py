@@ -1,5 +1,8 @@
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -9,6 +12,7 @@ from . import _dispatch
 from ._activations import ACTIVATIONS, SWIGLU_PARAMS, activate_gated, sets_swiglu_params, swiglu_arguments
 from ._combine import add_up, copies, weighted
 from .rounding import activations, combine
+from .rounding.experts import weighted_projection
 from .rounding.substitution import with_steps
 
 op = Op(
@@ -77,6 +81,10 @@ def _project(slots: Tensor, ids: Tensor, weight: Tensor, bias: Tensor | None) ->
     return rows[order.argsort().view(ids.shape)]
 
 
+def _weighted_projection(inner: Tensor, weights: Tensor, *layers: Any) -> Tensor:
+    return weighted(_project(inner, *layers), weights)
+
+
 @op.reference
 def fused_moe(
     x: Tensor,
@@ -97,8 +105,9 @@ def fused_moe(
         slots = weighted(slots, weights)
     gate, up = _project(slots, ids, gate_up_weight, gate_up_bias).chunk(2, -1)
     inner = activate_gated(gate, up, activation, limit, alpha, offset)
-    results = _project(inner, ids, down_weight, down_bias)
-    return add_up(results if weights_on_input else weighted(results, weights))
+    if weights_on_input:
+        return add_up(_project(inner, ids, down_weight, down_bias))
+    return add_up(_weighted_projection(inner, weights, ids, down_weight, down_bias))
 
 
 op.rounding(
@@ -106,6 +115,7 @@ op.rounding(
         fused_moe,
         copies=combine.copies,
         weighted=combine.weighted,
+        _weighted_projection=partial(weighted_projection, _project),
         add_up=combine.add_up,
         activate_gated=activations.activate_gated,
     )

@@ -18,7 +18,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kconform.contract import estimating, in_float32, rounding_error
+from kconform.contract import estimating, in_float32, reduced_modes, rounding_error
 
 from .._delta_rule import for_each_value_head
 from .._sequences import side_by_side
@@ -29,6 +29,8 @@ BLOCK = 16
 """A chunk is a whole number of these, unless it is shorter than one."""
 # A fast exp's error, in float32 roundings.
 _EXP_ERROR = 3.0
+# Half of TF32's unit roundoff, in float32 roundings.
+_TF32_SHORTFALL = 2.0**12
 
 
 def in_chunks(
@@ -77,7 +79,7 @@ def in_chunks(
         keys, queries = (writing * to_end).mT, q * (from_start * scale)
 
     scores, overlaps = (_pairs_per_channel if sums.shape[-1] > 1 else _pairs)(q, reading, writing, sums)
-    fresh, erasing = (_inverse(overlaps) @ given).split([v.shape[-1], k.shape[-1]], -1)
+    fresh, erasing = _solved(overlaps, given).split([v.shape[-1], k.shape[-1]], -1)
 
     starts, written = [], []
     ends = from_start[..., -1, :, None], ones[..., -1, :, None]
@@ -101,6 +103,24 @@ def in_chunks(
             y = y + (q - q.detach()) @ rounding_error(torch.stack([*starts[1:], state]) * (4 * scale))
     y = y.view(chunks, batch, heads, size, -1).permute(1, 0, 3, 2, 4).flatten(0, 2)
     return y[real], state.view(shape)
+
+
+def _solved(overlaps: Tensor, given: Tensor) -> Tensor:
+    """Where a key repeats, each write should cancel the one before. Cut off to TF32, it always falls short.
+
+    The shortfalls add up over a kernel's chunk and reach the token beyond it, which may be any token.
+    """
+    if "tf32" not in reduced_modes():
+        return _inverse(overlaps) @ given
+    with in_float32(), estimating():
+        likeness = overlaps.detach().square()
+        like_keys = (likeness.sum(-1) + likeness.sum(-2))[..., None] * _TF32_SHORTFALL
+        of_given, of_gradient = rounding_error(like_keys), rounding_error(like_keys)
+        given = given + given.detach() * of_given
+    solved = _inverse(overlaps) @ given
+    if solved.requires_grad:
+        solved.register_hook(lambda gradient: gradient.addcmul(gradient, of_gradient))
+    return solved
 
 
 def _inverse(overlaps: Tensor) -> Tensor:

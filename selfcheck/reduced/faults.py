@@ -18,7 +18,7 @@ catalogue = Catalogue()
 in_float32 = partial(catalogue.fault, dtypes=["float32"])
 hopper = partial(hopper_scaled_linear, run=128)
 
-for op in ("attention", "ffn", "linear"):
+for op in ("attention", "ffn", "gated_delta_rule", "linear"):
     in_float32(op, "declares TF32, but its factors are bfloat16", when=is_short, reduced=["tf32"])(
         with_narrow_factors(CORRECT[op], partial(stored, dtype=torch.bfloat16))
     )

@@ -26,8 +26,8 @@ def declaring(modes: Collection[str]) -> Iterator[None]:
 
 
 def reduced_modes() -> Collection[str]:
-    """In an op's own judge: the reduced modes that the kernel declares."""
-    return _declared
+    """In an op's own judge or rounding model: the reduced modes that the kernel declares."""
+    return _declared if active is None else active.reduced
 
 
 @contextmanager

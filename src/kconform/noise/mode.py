@@ -44,6 +44,7 @@ class Disturbance(TorchDispatchMode):
         self._depth = 0
         self._wide_nodes: list[range] = []
         self._suspended = False
+        self.reduced = reduced
         self.estimating = False
         self.unmodelled: set[str] = set()
         """The ATen ops that this run met and that have neither a rule nor a decomposition."""

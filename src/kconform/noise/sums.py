@@ -20,6 +20,8 @@ from kconform.noise.precision import FLUSHED
 _SUM_GROWTH = 0.5
 # From this many terms on, roundings that all go one way can outgrow that.
 _ABSORBING_LENGTH = 64
+# A running sum of random terms seldom gets further from its end than this many times their norm.
+_RANDOM_WALK = 3
 # This many terms may be added to one address in the result's own dtype.
 _FEW_ATOMICS = 12
 # Past this many multiplications, the size of a product's terms is estimated from norms.
@@ -52,12 +54,31 @@ def _sum_spread(noise: Noise, result: Tensor, source: Tensor, axes: Any, average
     source, axes = source.to(result.dtype), axes or tuple(range(source.dim()))
     terms = source.numel() // result.numel()
     share = 1 / max(terms, 1) if averaged else 1.0
-    size = source.square().sum(axes).view(result.shape).sqrt_().mul_(share).hypot_(result)
-    spread = size.mul_(_summing_unit(noise, terms))
+    norms = source.square().sum(axes, keepdim=True).sqrt_()
+    spread = (norms.view(result.shape) * share).hypot_(result).mul_(_summing_unit(noise, terms))
     if terms >= _ABSORBING_LENGTH:
-        lost = _absorbed(noise, source, source.sum(axes, keepdim=True)).sum(axes)
+        totals = source.sum(axes, keepdim=True)
+        lost = _absorbed(noise, source, totals).sum(axes, keepdim=True)
+        if _can_absorb(noise, terms):
+            lost.hypot_(_lost_on_the_way(noise, source, axes, totals, norms))
         spread.hypot_(lost.view(result.shape).mul_(share))
     return spread
+
+
+def _can_absorb(noise: Noise, terms: int) -> bool:
+    """Whether this run looks for like terms, in a sum so long that their loss can show."""
+    return noise.thorough and terms * noise.accumulator_unit > noise.precision.unit
+
+
+def _lost_on_the_way(
+    noise: Noise, source: Tensor, axes: Sequence[int], totals: Tensor, norms: Tensor
+) -> Tensor:
+    """Runs of like terms take the running sum far out, even if they cancel in the end."""
+    lines = source.movedim(sorted(axis % source.dim() for axis in axes), tuple(range(-len(axes), 0)))
+    peaks = lines.flatten(-len(axes)).cumsum(-1).abs_().amax(-1).view(totals.shape)
+    if not (far_out := peaks > _RANDOM_WALK * norms + totals.abs()).any():
+        return torch.zeros_like(totals)
+    return _absorbed(noise, source, peaks).sum(tuple(axes), keepdim=True).mul_(far_out)
 
 
 def reduction(noise: Noise, result: Tensor, args: Sequence[Any], averaged: bool = False) -> None:
@@ -70,8 +91,7 @@ def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
     unit = math.hypot(_summing_unit(noise, terms), reduced.tf32(noise, result))
     if "fp8_sums" in noise.reduced:
         reduced.fp8_sums(noise, result, left, right)
-    can_show = noise.thorough and terms * noise.accumulator_unit > noise.precision.unit
-    if can_show and _ABSORBING_LENGTH <= terms <= _LISTED_TERMS / result.numel():
+    if _can_absorb(noise, terms) and _ABSORBING_LENGTH <= terms <= _LISTED_TERMS / result.numel():
         _add_like_terms(noise, result, left, right if right.dim() > 1 else right[:, None])
     if result.numel() * terms <= _EXACT_TERMS_WORK or right.dim() < 2:
         noise.add(result, (left.square() @ right.square()).addcmul_(result, result).sqrt_(), unit)

@@ -1,0 +1,43 @@
+"""Correct kernels on the inputs where their roundings add up, or are magnified."""
+
+import pytest
+
+from kconform.repro.lookup import case_from_id
+from kconform.suite.discovery import standard_root
+from verdict.one_case import SUITES, check
+
+# The catalogue, a part of its kernel's name, and the case.
+AWKWARD = {
+    "runs of like terms that cancel": (
+        "vision",
+        "sequential sums",
+        "group_norm-test-float32-batch:1-groups:16-per_group:8-width:166-axes:1-grad:expanded_all-seed:1",
+    ),
+    "an unweighted gradient that underflows": (
+        "fused_experts",
+        "the weight before the down product",
+        "fused_moe-test-float16-tokens:32769-hidden:2-inter:4-experts:2-k:2-activation:silu-weights:normalized"
+        "-dropped:last_slot-values:huge-seed:1",
+    ),
+    "weighted values that underflow": (
+        "fused_experts",
+        "the weight before the down product",
+        "fused_moe-test-float16-tokens:100-hidden:8-inter:8-experts:32-k:32-activation:silu-weights:normalized"
+        "-values:tiny",
+    ),
+    "a repeated key in TF32": (
+        "reduced",
+        "cuts its factors off",
+        "gated_delta_rule-test-float32-seq:64-heads:2-key_dim:2-value_dim:9-scale:0.37-decay:weak-strength:full"
+        "-repeated_keys-lengths:equal-initial_state-final_state_grad-values:tiny-seed:905151418",
+    ),
+}
+
+
+@pytest.mark.parametrize(("family", "name", "case_id"), AWKWARD.values(), ids=AWKWARD)
+def test_a_correct_kernel_passes(family, name, case_id):
+    op = SUITES.op(case_id.partition("-")[0])
+    catalogue = SUITES.import_module(standard_root() / "selfcheck" / family / "correct.py").catalogue
+    (kernel,) = (each.kernel for each in catalogue.kernels if each.kernel.op == op.name and name in each.name)
+    result = check(kernel.function, case_from_id(op, case_id), reduced=kernel.reduced)
+    assert result["status"] == "passed", result["message"]
