@@ -53,6 +53,12 @@ FLAGS = (
     RunFlag("--resume", None, "Finish the run that is in --out."),
     RunFlag("--no-cache", None, "Neither read nor write the reference cache."),
 )
+# Only `kconform run` and pytest take these.
+PROFILE_FLAGS = (
+    RunFlag("--profile", "NAME_OR_DIR", "Run this profile's cases, and write a certificate."),
+    RunFlag("--feature", "NAME", "With --profile, claim this feature too, or `all`; repeatable.", True),
+    RunFlag("--dtype", "DTYPE", "With --profile, the dtype of the claim. Default: the profile's first."),
+)
 
 
 def split_names(values: Iterable[str] | None) -> list[str]:

@@ -11,6 +11,7 @@ from kconform.checks.copies import Copies
 from kconform.checks.device import is_out_of_memory
 from kconform.checks.plan import CallPlan, Repeat, Site
 from kconform.checks.sequence import CallSequence
+from kconform.checks.stored import KeepingOracle
 from kconform.contract.case import Case
 from kconform.contract.distributions import NAN_ROWS
 from kconform.contract.inputs import CaseInputs
@@ -38,17 +39,19 @@ def check_kernel(
     if reason := refusal(kernel, inputs.op, case, inputs.described):
         return outcome("unsupported", reason)
     plan = dataclasses.replace(
-        plan_calls(kernel, inputs, case, site.promises), figures=figures, repeat=repeat
+        plan_calls(kernel, inputs, case, (*site.promises, *case.promises)), figures=figures, repeat=repeat
     )
     far = next((name for name, layout in case.layouts.items() if layout == FAR), None)
     memory = MemoryNeeds(inputs, plan.copies, case.backward, site.device, far)
     if reason := memory.refusal():
         return outcome("unsupported", reason)
+    keeper = KeepingOracle(oracle)
     try:
         memory.make_room()
         with memory.limited():
             site = dataclasses.replace(site, too_large=memory.excuse)
-            result = CallSequence(kernel, plan, oracle.allowing(kernel.reduced), site).run()
+            judge = (keeper if case.stored_bytes else oracle).allowing(kernel.reduced)
+            result = CallSequence(kernel, plan, judge, site).run()
     except Unsupported as error:
         return outcome("unsupported", str(error))
     except CaseError as error:
@@ -69,6 +72,8 @@ def check_kernel(
             result["reduced"] = list(kernel.reduced)
         if case.backward and not kernel.backward:
             result["forward_only"] = True
+        if data := keeper.stored_data(case):
+            result["stored_data"] = data
     return result
 
 

@@ -27,6 +27,7 @@ _COMMANDS = (
     "repro",
     "from-model",
     "profile",
+    "verify",
 )
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from kconform.flags import FLAGS
+from kconform.flags import FLAGS, PROFILE_FLAGS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -22,10 +22,10 @@ class WithPytestArguments(click.Command):
 
 
 def run_options(*names: str, helps: Mapping[str, str] | None = None) -> Callable[[Command], Command]:
-    """Adds those of `kconform run`'s options, such as "--suite"; without names, all of them."""
+    """Adds those of `kconform run`'s options, such as "--suite"; without names, all but a profile's."""
 
     def add(command: Command) -> Command:
-        for flag in reversed(FLAGS):
+        for flag in reversed((*FLAGS, *PROFILE_FLAGS) if names else FLAGS):
             if not names or flag.option in names:
                 kind: dict[str, Any] = {"metavar": flag.metavar} if flag.metavar else {"is_flag": True}
                 text = (helps or {}).get(flag.option, flag.help)

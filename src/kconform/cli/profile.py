@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import shlex
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from kconform.cli.options import run_options
+from kconform.cli.progress import occasional_progress
 from kconform.errors import InputError, Place
 from kconform.flags import split_names
 from kconform.suite.discovery import Suites
@@ -20,7 +20,7 @@ from kconform.suite.selection import Selection, level_for
 from kconform.text import count, listed
 
 _PATH = click.Path(path_type=Path)
-_QUIET_SECONDS = 10.0
+_HASHED = "hashed the inputs of"
 
 
 @click.group("profile")
@@ -63,7 +63,7 @@ def new(
         description=description or f"The cases of {listed([file.name for file in files])}.",
         level=selection.level,
         features=features,
-        progress=_progress(),
+        progress=occasional_progress(_HASHED),
     )
     _show(suites, out)
 
@@ -81,7 +81,7 @@ def pin(path: Path, suite: tuple[str, ...]) -> None:
         raise InputError(f"not a profile, which is a folder with a {PROFILE_FILE}", Place(path))
     from kconform.suite.profiles.authoring import pin_profile
 
-    pin_profile(suites, folder, _progress())
+    pin_profile(suites, folder, occasional_progress(_HASHED))
     _show(suites, folder)
 
 
@@ -90,18 +90,6 @@ def _checked(what: str, read: Callable[[str], str], text: str) -> str:
         return read(text)
     except ValueError as error:
         raise InputError(f"{what}: {error}") from None
-
-
-def _progress() -> Callable[[int, int], None]:
-    quiet_since = time.monotonic()
-
-    def progress(done: int, total: int) -> None:
-        nonlocal quiet_since
-        if (now := time.monotonic()) - quiet_since >= _QUIET_SECONDS:
-            quiet_since = now
-            click.echo(f"hashed the inputs of {done:,} of {total:,} cases", err=True)
-
-    return progress
 
 
 def _show(suites: Suites, folder: Path) -> None:

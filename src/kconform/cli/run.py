@@ -13,7 +13,7 @@ from kconform.cli.options import WithPytestArguments, run_options
 from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError, Place
 from kconform.exit_codes import BAD_INPUT, NO_FINDINGS, NOT_VERIFIED
-from kconform.flags import FLAGS
+from kconform.flags import FLAGS, PROFILE_FLAGS
 from kconform.reports import has_pytest_html
 from kconform.worker.hosts.torchrun import current_job
 
@@ -26,6 +26,7 @@ _BRIEF = ("-q", "--tb=no", "-rN")
 @click.command("run", cls=WithPytestArguments, options_metavar="[OPTIONS] [-- PYTEST_ARGS]")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @run_options()
+@run_options("--profile", "--feature", "--dtype")
 @click.option(
     "-k", "keyword", metavar="EXPRESSION", help="Only the cases whose id or tags match, as in pytest."
 )
@@ -49,7 +50,7 @@ def command(
         if not Path(path).exists() and not Path(path.partition("::")[0]).exists():
             raise InputError("no such file or folder", Place(Path(path)))
     arguments = [*_ISOLATION, *_PLUGINS, *_BRIEF, *map(_plain_path, paths)]
-    for flag in FLAGS:
+    for flag in (*FLAGS, *PROFILE_FLAGS):
         if (value := options[flag.name]) not in (None, False, ()):
             values = value if flag.repeats else [value]
             arguments += [f"{flag.option}={each}" if flag.metavar else flag.option for each in values]

@@ -10,7 +10,7 @@ from kconform.worker.hosts.torchrun import current_job
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
-    add_options(parser, timeout_is_taken=pluginmanager.has_plugin("timeout"))
+    add_options(parser, pluginmanager.has_plugin)
 
 
 @pytest.hookimpl(tryfirst=True)

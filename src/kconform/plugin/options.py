@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -15,6 +16,8 @@ from kconform.errors import InputError
 from kconform.flags import (
     DEFAULT_TIMEOUT,
     FLAGS,
+    LEVELS,
+    PROFILE_FLAGS,
     read_devices,
     read_promises,
     read_seconds,
@@ -22,6 +25,7 @@ from kconform.flags import (
     read_shard,
     split_names,
 )
+from kconform.plugin.profile_run import cases_among, read_claim
 from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites, is_case_file, is_suite
 from kconform.suite.selection import Selection, level_for
@@ -29,25 +33,29 @@ from kconform.text import listed
 
 if TYPE_CHECKING:
     from kconform.contract.case import Case
+    from kconform.signoff.claim import Claim
 
 # Where pytest keeps -k, -m, --deselect and --lf.
 _FILTERS = ("keyword", "markexpr", "deselect", "lf")
+_ALL_FLAGS = (*FLAGS, *PROFILE_FLAGS)
+# The plugins that have an option of the same name: pytest-profiling and pytest-bdd.
+_RIVALS = {"--profile": "pytest_profiling", "--feature": "pytest-bdd"}
 
 
-def add_options(parser: pytest.Parser, timeout_is_taken: bool) -> None:
+def add_options(parser: pytest.Parser, has_plugin: Callable[[str], bool]) -> None:
     group = parser.getgroup("kconform", "kernel conformance")
     group.addoption("--kconform-only", action="store_true", help=argparse.SUPPRESS)
-    for flag in FLAGS:
-        if flag.option == "--timeout" and timeout_is_taken:
+    for flag in _ALL_FLAGS:
+        if flag.option == "--timeout" and has_plugin("timeout"):
             continue
         destination = f"kconform_{flag.name}"
         if flag.metavar is None:
             group.addoption(flag.option, dest=destination, action="store_true", help=flag.help)
         else:
             action = "append" if flag.repeats else "store"
-            group.addoption(
-                flag.option, dest=destination, action=action, metavar=flag.metavar, help=flag.help
-            )
+            is_taken = flag.option in _RIVALS and has_plugin(_RIVALS[flag.option])
+            name = f"--kconform-{flag.name}" if is_taken else flag.option
+            group.addoption(name, dest=destination, action=action, metavar=flag.metavar, help=flag.help)
 
 
 @dataclass(frozen=True)
@@ -61,8 +69,11 @@ class Invocation:
     """What followed `::` in the arguments."""
     other_args: list[str]
     """Arguments that are ordinary tests."""
+    claim: Claim | None = None
 
     def selected_cases(self) -> list[Case]:
+        if self.claim:
+            return cases_among(self.claim, self.request.suites, self.request.selection)
         # This imports torch, which the options do not need.
         from kconform.suite.plan import load_cases
 
@@ -99,7 +110,9 @@ def read_invocation(config: pytest.Config) -> Invocation | None:
     backends = suites.backend_names(option.kconform_backend or in_ids)
     if option.kconform_resume and not option.kconform_out:
         raise InputError("--resume needs --out, the folder of the run to finish")
-    level, given_ids = option.kconform_level, option.kconform_case or []
+    claim = read_claim(option, suites, seed := read_seed(option.kconform_seed))
+    # A profile has chosen its own level already.
+    level, given_ids = option.kconform_level or (LEVELS[-1] if claim else None), option.kconform_case or []
     ids = [*given_ids, *(node_id.partition("[")[0] for node_id in node_ids)]
     selection = Selection(
         paths, level_for(level, ids), split_names(option.kconform_op), split_names(option.kconform_tag), ids
@@ -109,7 +122,7 @@ def read_invocation(config: pytest.Config) -> Invocation | None:
         devices=read_devices(option.kconform_device or ""),
         timeout=read_seconds("--timeout", _take_timeout(option), DEFAULT_TIMEOUT),
         cache=not option.kconform_no_cache,
-        seed=read_seed(option.kconform_seed),
+        seed=seed,
         no_fallback=option.kconform_no_fallback,
         promises=read_promises(option.kconform_promise),
     )
@@ -124,8 +137,9 @@ def read_invocation(config: pytest.Config) -> Invocation | None:
         resume=option.kconform_resume,
         require_all=option.kconform_require_all,
         filters=[f"{name} {value}" for name in _FILTERS if (value := getattr(option, name, None))],
+        profile=claim.profile.name if claim else None,
     )
-    return Invocation(request, beside if whole and node_ids else None, node_ids, other_args)
+    return Invocation(request, beside if whole and node_ids else None, node_ids, other_args, claim)
 
 
 def _arguments(config: pytest.Config) -> list[str]:
@@ -137,7 +151,7 @@ def _arguments(config: pytest.Config) -> list[str]:
 
 
 def _given_options(config: pytest.Config) -> list[str]:
-    return [flag.option for flag in FLAGS if getattr(config.option, f"kconform_{flag.name}", None)]
+    return [flag.option for flag in _ALL_FLAGS if getattr(config.option, f"kconform_{flag.name}", None)]
 
 
 def _refuse_idle_options(config: pytest.Config) -> None:

@@ -10,10 +10,11 @@ from typing import Any
 import pytest
 
 from kconform.errors import InputError
-from kconform.exit_codes import BAD_INPUT, NOT_VERIFIED
+from kconform.exit_codes import BAD_INPUT, FINDINGS_MADE, NOT_VERIFIED
 from kconform.plugin.collection import CaseItem, Collection, split_node_id
 from kconform.plugin.interrupts import Interrupts
 from kconform.plugin.options import Invocation
+from kconform.plugin.profile_run import certify_runs, claim_keys
 from kconform.plugin.terminal import Terminal
 from kconform.reports import write_folder_reports
 from kconform.results.records import Result, outcome
@@ -67,7 +68,7 @@ class Recording:
                 self._terminal.introduce(self._invocation.request, self._collection.cases.values())
             for header in filter(None, map(self._recorder.header, self._runs)):
                 with self._interrupts.deferred():
-                    self._recorder.open(header)
+                    self._recorder.open(header | claim_keys(self._invocation.claim))
                 self._terminal.announce(header, chosen_for_user=not self._invocation.request.backends)
         self._terminal.begin(total)
 
@@ -102,6 +103,10 @@ class Recording:
             self._collection.close()
             if self.exit_code is None:
                 self.exit_code = self._finish(session)
+        if self._invocation.claim and self.exit_code not in (None, BAD_INPUT):
+            own = [each.path for each in self._recorder.writers.values()]
+            if not certify_runs(self._invocation.claim, own, self._terminal) or self.exit_code:
+                self.exit_code = FINDINGS_MADE
         if self._terminal.totals:
             self._write_reports()
         if self.exit_code is not None and (self.exit_code or not self._invocation.other_args):
@@ -112,6 +117,9 @@ class Recording:
         if not writers:
             if session.exitstatus in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
                 return NOT_VERIFIED
+            if self._invocation.claim:
+                notes.append("The options leave none of the profile's cases, so the claim fails.")
+                return FINDINGS_MADE
             empty_shard = not self._collection.cases
             notes.append("This shard has no cases." if empty_shard else "No case matches the selection.")
             return NOT_VERIFIED if empty_shard else BAD_INPUT

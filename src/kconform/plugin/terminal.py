@@ -28,6 +28,8 @@ class Terminal:
         self._require_all = require_all
         self.totals: list[tuple[Run, Scope]] = []
         self.notes: list[str] = []
+        self.claims: list[tuple[str, str, list[str]]] = []
+        """With --profile: each verdict, its colour, and the lines under it."""
         self.report: Path | None = None
         self._config = config
         self._bar: Progress | None = None
@@ -40,6 +42,9 @@ class Terminal:
         selection = request.selection
         source = listed(list(map(str, selection.paths)), limit=3) or "the whole suite"
         ops = listed(sorted({case.op for case in cases}), limit=4)
+        if request.profile:
+            self._line(f"kconform: {count(len(cases), 'case')} of {ops}, from the profile {request.profile}")
+            return
         self._line(
             f"kconform: {count(len(cases), 'case')} of {ops}, from {source} at level {selection.level}"
         )
@@ -130,6 +135,10 @@ class Terminal:
             self._summarise(run, scope)
         for note in self.notes:
             self._line(note, yellow=True)
+        for verdict, colour, lines in self.claims:
+            self._line(verdict, bold=True, **{colour: True})
+            for line in lines:
+                self._line(f"  {line}")
         if self.report:
             self._line(f"Report: {self.report.absolute()}", bold=True)
 

@@ -129,6 +129,8 @@ class Outcome(TypedDict, total=False):
     output: str
     """The end of what the kernel printed, on a finding."""
     seconds: float
+    stored_data: list[str]
+    """Each rank's stored outputs, in base64, on their way to their files. No results file has this key."""
 
 
 def outcome(status: Status, message: str = "", check: Check | None = None) -> Outcome:
@@ -192,6 +194,13 @@ class Watch(TypedDict, total=False):
     """Only in a replay, which has none of the other keys: the watch's folder."""
 
 
+class Waiver(TypedDict):
+    issue: str
+    expires: str
+    """The last day on which it holds, in ISO 8601."""
+    reason: str
+
+
 class Result(Outcome, WatchedCall, total=False):
     """One line per case. The keys down to `tags` are always present."""
 
@@ -216,8 +225,13 @@ class Result(Outcome, WatchedCall, total=False):
     tolerance: dict[str, float]
     device: str
     """Where the run has several devices, the one that ran this case."""
+    device_name: str
     reason: str
     """The known failure's reason, for `xfailed` and `xpassed`."""
+    waivers: list[Waiver]
+    """Each known failure that excuses the case, if one has an issue or an expiry. What it lacks is empty."""
+    stored: list[str]
+    """The digest of each rank's file of stored outputs."""
     # Only for a watched call:
     arguments: dict[str, Any]
     sampled: bool
@@ -244,6 +258,13 @@ class HostDetails(TypedDict):
     name: str
     device_name: str
     versions: dict[str, str]
+
+
+class ProfileClaim(TypedDict):
+    name: str
+    digest: str
+    dtype: str
+    features: list[str]
 
 
 class Run(TypedDict, total=False):
@@ -290,6 +311,11 @@ class Run(TypedDict, total=False):
     hosts: int
     """How many hosts torchrun started the run on, if several."""
     host_details: list[HostDetails]
+    profile: ProfileClaim
+    """Only with --profile, as are the next three."""
+    references_hash: str
+    engine_hash: str
+    host: dict[str, str]
     search: Search
     """Only in the results of `kconform fuzz`."""
     watch: Watch

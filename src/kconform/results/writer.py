@@ -14,6 +14,7 @@ from kconform.errors import InputError, Place
 from kconform.results.records import Result, Run
 from kconform.results.scope import Scope
 from kconform.results.store import encode, read_results, read_run
+from kconform.results.stored import move_to_files
 
 _OPENING = b'{"kind":"run"'
 # What must not have changed for the two parts of a resumed run to be one run.
@@ -25,6 +26,8 @@ _SAME_ON_RESUME = {
     "versions": "the libraries' versions",
     "device_name": "the device",
     "precision": "the precision switches",
+    "profile": "the profile, its dtype or its features",
+    "engine_hash": "kconform's files",
     "seed": "--seed",
     "require_all": "--require-all",
     "no_fallback": "--no-fallback",
@@ -80,6 +83,7 @@ class ResultsWriter:
 
     def write(self, result: Result) -> None:
         if result["case"] not in self.written:
+            move_to_files(result, self.path.parent)
             self._append(encode(result))
             self._count(result)
 

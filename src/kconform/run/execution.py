@@ -109,6 +109,7 @@ class BackendRun:
         result = result_line(self.backend, case, seen)
         if len(self.request.options.devices) > 1:
             result["device"] = self.request.options.device or ""
+            result["device_name"] = self.header["device_name"]
         entries = self.entries.get(case.op, ())
         apply_known_failures(entries, case, result)
         if result["status"] == "xfailed" and result.get("phase") == "backward":

@@ -111,7 +111,7 @@ class Recorder:
         narrowed = (
             own_files or selection.ids or selection.tags or self._request.shard or selection.level == "smoke"
         )
-        if narrowed or len(writer.written) < len(self._cases):
+        if narrowed or self._request.profile or len(writer.written) < len(self._cases):
             return []
         all_ops = not (selection.paths or selection.ops)
         return run.known_failures.stale(run.header, self._cases, read_results(writer.path), all_ops)

@@ -73,6 +73,8 @@ class Request:
     require_all: bool = False
     filters: Sequence[str] = ()
     """How the front end narrows a shard further. Shards that are narrowed otherwise do not add up."""
+    profile: str | None = None
+    """The name of the profile whose cases the selection narrows."""
 
     def flags(self) -> list[str]:
         """Those with which `kconform run` runs other cases in the same way, on one device."""
@@ -89,6 +91,7 @@ class Request:
         """What was given to choose among the level's cases."""
         chosen = self.selection
         given = {"paths": chosen.paths, "ops": chosen.ops, "tags": chosen.tags, "ids": chosen.ids}
+        given |= {"profile": [self.profile] if self.profile else []}
         given |= {name: [value] for name, _, value in (each.partition(" ") for each in self.filters)}
         return {name: list(map(str, values)) for name, values in given.items() if values}
 

@@ -7,6 +7,7 @@ import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -28,7 +29,18 @@ from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_dtype
 from kconform.suite.yaml_tree import Node, load_documents
 
-_KEYS = ("case", "where", "check", "message", "reason", "versions", "devices", "sometimes")
+_KEYS = (
+    "case",
+    "where",
+    "check",
+    "message",
+    "reason",
+    "versions",
+    "devices",
+    "sometimes",
+    "issue",
+    "expires",
+)
 _CASE_FIELDS = ("op", "name", "dtype", "values", "seed", "backward")
 _COMPARISON = re.compile(r"(?:%\s*([1-9]\d*)\s*)?(<=|>=|==|!=|<|>)\s*(\S+)")
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -56,6 +68,9 @@ class KnownFailure:
     devices: Sequence[str]
     sometimes: bool
     """Whether the fault shows depends on the values, so some of the matched cases may pass."""
+    issue: str = ""
+    expires: str = ""
+    """With `issue`, it makes the entry a waiver. The last day on which that holds, in ISO 8601."""
 
     def applies_to(self, run: Run) -> bool:
         names = (run["device"], run["device"].partition(":")[0], run["device_name"])
@@ -147,7 +162,16 @@ def _read_entry(node: Node, suites: Suites) -> KnownFailure:
         versions={_library_key(name): each.read(name, _read_versions) for name, each in versions.items()},
         devices=fields["devices"].read_all("devices", str.strip) if "devices" in fields else ["*"],
         sometimes="sometimes" in fields and fields["sometimes"].read("sometimes", read_flag),
+        issue=" ".join(fields["issue"].text("issue").split()) if "issue" in fields else "",
+        expires=fields["expires"].read("expires", _read_day) if "expires" in fields else "",
     )
+
+
+def _read_day(text: str) -> str:
+    # Only with the year first is the order of day and month certain. A spreadsheet adds a time.
+    if match := re.fullmatch(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)(?:[T ]\d\d?:.*)?", text.strip()):
+        return date(int(match[1]), int(match[3]), int(match[4])).isoformat()
+    raise ValueError(f"expected a date as YEAR-MONTH-DAY, such as 2027-03-31, got {quoted(text)}")
 
 
 def _read_where(node: Node, suites: Suites) -> dict[str, list[Condition]]:
@@ -221,7 +245,9 @@ def apply_known_failures(entries: Iterable[KnownFailure], case: Case, result: Re
             )
             result.update({"status": "xpassed", "reason": entry.reason, "message": message})
     elif status in ("failed", "crashed", "timeout"):
+        # A vendor's waiver goes before the same fault's shipped entry, and before one that it renews.
         matching = [each for each in entries if each.matches(case)]
+        matching.sort(key=lambda each: each.issue and each.expires, reverse=True)
         failed = failed_checks(result)
         findings: list[tuple[str, str]] = [(each["check"], each["message"]) for each in failed]
         excuses = [
@@ -229,8 +255,14 @@ def apply_known_failures(entries: Iterable[KnownFailure], case: Case, result: Re
             for check, message in findings or [(status, result["message"])]
         ]
         if all(excuses):
-            reasons = dict.fromkeys(each.reason for each in excuses if each)
-            result.update({"status": "xfailed", "reason": " ".join(reasons)})
+            used = list(dict.fromkeys(filter(None, excuses)))
+            result.update(
+                {"status": "xfailed", "reason": " ".join(dict.fromkeys(each.reason for each in used))}
+            )
+            if any(each.issue or each.expires for each in used):
+                result["waivers"] = [
+                    {"issue": each.issue, "expires": each.expires, "reason": each.reason} for each in used
+                ]
         elif excuses[0]:
             # An entry excuses only the checks that it lists. What is new goes first.
             new = failed.pop(excuses.index(None))

@@ -27,6 +27,7 @@ def merged(outcomes: Mapping[int, Outcome], raised_at: Mapping[int, float], plac
 
     first = min(unhappy, key=precedence)
     result = outcomes[first].copy()
+    result.pop("stored_data", None)
     if result["status"] == "unsupported":
         return result
     alike = [rank for rank in unhappy if _finding(outcomes[rank]) == _finding(result) and rank != first]
@@ -62,6 +63,8 @@ def _passed(outcomes: list[Outcome]) -> Outcome:
     result["outputs"] = [worst[name] for name in sorted(worst)]
     result["repeat_identical"] = all(each["repeat_identical"] for each in outcomes)
     result["seconds"] = max(each["seconds"] for each in outcomes)
+    if stored := [data for each in outcomes for data in each.get("stored_data", ())]:
+        result["stored_data"] = stored
     if any(each.get("lenient") for each in outcomes):
         result["lenient"] = True
     if warnings := [warning for each in outcomes for warning in each.get("warnings", ())]:
