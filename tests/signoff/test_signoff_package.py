@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from kconform.results.stored import digest_of
 from signoff.packages import edit, has, install, is_header, is_plain_pass, kconform, read_lines, write_lines
 
-FEATURES = ("--feature", "collectives", "--feature", "deterministic")
+FEATURES = ("--feature", "collectives", "--feature", "batch_invariant")
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def shoddy(run, module_workspace, tmp_path):
 def test_each_backend_gets_its_verdict(run):
     run.expect(
         1,
-        "acme conforms to tiny-1 in bfloat16, with collectives and deterministic",
+        "acme conforms to tiny-1 in bfloat16, with collectives and batch_invariant",
         "105 required cases of 5 ops: 104 passed, and 1 waived.",
         "Waiver ACME-17: 1 case of rms_norm until 2999-01-31",
         "shoddy fails its claim",
@@ -79,7 +79,7 @@ def test_the_certificate_states_the_platform_the_claim_and_the_waivers(acme, mod
         "seed": 7,
         "driver": "7.1",
         "toolkit": "AcmeKit 3",
-        "features_met": ["collectives", "deterministic"],
+        "features_met": ["collectives", "batch_invariant"],
         "features_not_claimed": ["wide"],
     }
     assert expected.items() <= stated.items()
@@ -130,7 +130,7 @@ def test_a_large_output_is_stored_in_part(acme):
         (is_plain_pass, (), {"message": "the kernel takes float32"}, {"contradicted status"}),
         (is_plain_pass, ("outputs",), {}, {"contradicted status"}),
         (is_plain_pass, ("promises",), {}, {"promise not checked"}),
-        (is_plain_pass, (), {"promises": {"deterministic": "not_applicable"}}, {"promise not checked"}),
+        (is_plain_pass, (), {"promises": {"batch_invariant": "not_applicable"}}, {"promise not checked"}),
         (is_plain_pass, (), {"device": "cpu", "device_name": "Other"}, {"unlike builds"}),
         (is_plain_pass, (), {"status": "xpassed"}, {"stale known failures"}),
         (
@@ -212,7 +212,7 @@ def test_the_profile_is_the_verifiers_own(acme):
 
 def test_failures_that_were_edited_with_care_fail_when_judged_again(shoddy):
     figures = [{"name": "y", "ratio": 0.5}]
-    kept = {"deterministic": "kept"}
+    kept = {"batch_invariant": "kept"}
     edit(
         shoddy.results,
         has(op="linear"),

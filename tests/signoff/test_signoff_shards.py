@@ -89,7 +89,7 @@ def test_a_resumed_shard_that_completes_its_folder_ends_with_the_whole(
     shutil.copytree(shards / "2/outputs", folder / "outputs", dirs_exist_ok=True)
     write_lines(folder / "acme-2of2.jsonl", read_lines(shards / "2/acme.jsonl")[:5])
     again = ("run", *options, "--shard", "2/2", "--out", folder, "--resume")
-    module_workspace.kconform(*again, "--feature", "deterministic").expect(2, "cannot resume: the profile")
+    module_workspace.kconform(*again, "--feature", "batch_invariant").expect(2, "cannot resume: the profile")
     module_workspace.kconform(*again, "-n", "2").expect(0, "acme conforms")
     verify(folder).expect(0, "acme conforms")
 
