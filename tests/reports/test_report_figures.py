@@ -46,9 +46,9 @@ def test_accuracy_compares_like_with_like(visit, expect, tmp_path):
     page = visit(build(tmp_path))
 
     assert comparisons(page, "norm") == [
-        ["float32 outputs nothing to compare with", ["a", "1", "1e-7"]],
         ["float16 outputs 2 shared cases", ["a", "2 of 3", "0.0001"], ["b", "2", "0.0006"]],
         ["float16 gradients nothing to compare with", ["a", "2", "0.5"]],
+        ["float32 outputs nothing to compare with", ["a", "1", "1e-7"]],
     ]
     plot = page.locator(".plot[data-op=norm]")
     expect(plot.locator("figcaption")).to_contain_text("2 shared cases")

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from kconform.results.scope import worst_ratio
+from kconform.verdict.metrics import error_figures
 from verdict.one_case import check, make_case, rms_norm, then
 
 
@@ -34,6 +35,6 @@ def test_a_message_gives_one_multiple_of_the_limit_and_it_is_the_cases_own(kerne
 
 @pytest.mark.parametrize("size", [1e-8, 1e-30])
 def test_an_error_among_small_values_has_an_rmse(size):
-    case = make_case(params={"eps": 1 / size**2}, backward=False)
-    (figures,) = check(lambda x, weight, eps: torch.full_like(x, 100 * size), case)["outputs"]
-    assert (figures["rmse"], figures["rmse_all"]) == (0, pytest.approx(100 * size, rel=0.05, abs=0))
+    expected = torch.full([64], size)
+    figures = error_figures(3 * expected, expected, torch.float32)
+    assert (figures["rmse"], figures["rmse_all"]) == (0, pytest.approx(2 * size, rel=1e-3, abs=0))
