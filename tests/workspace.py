@@ -6,11 +6,14 @@ import subprocess
 import sys
 import textwrap
 import time
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
+from warm_commands import MARK, WarmCommand, can_be_warm
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 _PATIENCE = 400
@@ -35,6 +38,9 @@ class Workspace:
     def __init__(self, root):
         self.root = root
         self.env = {"OMP_NUM_THREADS": "1", _MARK: str(root)}
+        self.cold = False
+        """Whether `kconform` starts as it does for a user, and not as a fork of a warm process."""
+        self._mark = 1 << 40 | zlib.crc32(os.fsencode(root))
 
     def __enter__(self):
         return self
@@ -53,10 +59,13 @@ class Workspace:
     def start(self, program, *arguments, cwd=None, stdout=subprocess.PIPE, prefix=()):
         """`python -m PROGRAM`, in a process group of its own as under a shell."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+        arguments, cwd, environment = list(map(str, arguments)), cwd or self.root, inherited | self.env
+        if program == "kconform" and not (prefix or self.cold) and can_be_warm(environment):
+            return WarmCommand(arguments, cwd, environment, stdout, self._mark)
         return subprocess.Popen(
-            [*prefix, sys.executable, "-m", program, *map(str, arguments)],
-            cwd=cwd or self.root,
-            env=inherited | self.env,
+            [*prefix, sys.executable, "-m", program, *arguments],
+            cwd=cwd,
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=subprocess.STDOUT,
@@ -93,7 +102,8 @@ class Workspace:
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                if process.environ().get(_MARK) == str(self.root):
+                is_fork = process.rlimit(MARK)[0] == self._mark and process.status() != psutil.STATUS_ZOMBIE
+                if is_fork or process.environ().get(_MARK) == str(self.root):
                     found.append(process)
         return found
 

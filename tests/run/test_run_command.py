@@ -157,6 +157,7 @@ def test_a_terminal_gets_a_progress_bar(workspace):
 def test_shards_may_share_a_folder(workspace):
     for shard in ("2/2", "1/2"):
         options = ("--backend", "cpu", "--op", "linear", "--level", "smoke", "--out", "out", "--shard", shard)
+        workspace.cold = shard == "2/2"
         workspace.kconform("run", *options).expect(0)
     assert workspace.header("out/cpu.jsonl")["shard"] == [2, 2]
     assert workspace.header("out/cpu-1of2.jsonl")["shard"] == [1, 2]

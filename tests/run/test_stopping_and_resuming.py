@@ -35,7 +35,9 @@ def test_an_interrupted_run_keeps_its_results_and_writes_its_reports(workspace, 
 
 
 def test_a_killed_run_leaves_no_process_and_resumes(workspace):
+    workspace.cold = True
     process = start_and_wait(workspace, "-k", "not c4")
+    workspace.cold = False
     process.kill()
     workspace.finish(process)
     wait_until(lambda: not workspace.processes(), 60)

@@ -59,7 +59,10 @@ def found(workspace):
 
 def test_a_right_kernel_has_no_findings_and_the_seed_decides_the_cases(fuzz, workspace):
     fuzz("", "--cases", 60).expect(0, "no findings", "triples")
+    # A process of its own hashes strings differently.
+    workspace.cold = True
     fuzz("", "--cases", 30, out="same").expect(0)
+    workspace.cold = False
     fuzz("", "--cases", 30, "--seed", 1, "-n", 2, out="other").expect(0)
     first, same, other = (list(workspace.results(f"{out}/acme.jsonl")) for out in ("out", "same", "other"))
     assert len(first) == 60 and first[:30] == same and len(set(other) - set(first)) == 30
