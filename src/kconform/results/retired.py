@@ -10,10 +10,15 @@ from kconform.results.records import Run
 _DIGITS = 8
 
 
+def mark(case_id: str) -> str:
+    """Stands for an id, in a tenth of its length."""
+    return hashlib.sha256(case_id.encode(errors="replace")).hexdigest()[:_DIGITS]
+
+
 def is_retired(run: Run, case_id: str) -> bool:
     """Whether the run's selection would have held the case, but for its retirement."""
     marks = run.get("retired", {}).get(case_id.partition("-")[0], "")
-    return hashlib.sha256(case_id.encode(errors="replace")).hexdigest()[:_DIGITS] in _split(marks)
+    return mark(case_id) in _split(marks)
 
 
 @lru_cache(256)
