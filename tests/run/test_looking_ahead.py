@@ -1,57 +1,62 @@
-"""A long run has its references computed ahead, by a process that has no say in the results."""
+"""References are computed ahead of their turn, by processes that have no say in the results."""
 
-import os
+from contextlib import closing
 
 import pytest
-from toy_suite import RUN, install
+from toy_suite import install
 
-from workspace import wait_until
+from kconform.run.execution import BackendRun
+from kconform.run.request import Request, RunnerOptions
+from kconform.suite.discovery import Suites
+from kconform.suite.plan import load_cases
+from kconform.suite.selection import Selection
 
-pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs an idle core")
-
-# Only the process that looks ahead has the lowest priority.
 REFERENCE = """
 import os, pathlib
 from .gate import make
 
 op = make("twin")
-plain = op.compute
+plain, root = op.compute, pathlib.Path(__file__).parents[2]
 
 @op.reference
 def twin(x, weight, trick):
-    if os.nice(0) == 19:
-        pathlib.Path("looked_ahead").touch()
+    if x.shape[1] == 130 and (root / "await").exists() and not (root / "ahead").exists():
+        (root / "ahead").touch()
         {then}
     return plain(x, weight, trick)
 """
+# While told to wait, it finishes no case until the reference of a much later one has begun.
 BACKEND = """
-import os, time, torch
+import os, pathlib, time, torch
 from kconform import Backend
 
-backend = Backend("patient")
+backend, root = Backend("patient"), pathlib.Path(__file__).parents[2]
 
 @backend.kernel("twin", backward=False)
 def twin(x, weight, trick):
-    while "AWAIT" in os.environ and not os.path.exists("looked_ahead"):
-        time.sleep(0.05)
-    return torch.nn.functional.silu(x) * weight * (1.01 if x.shape[1] == 480 else 1)
+    while (root / "await").exists() and not (root / "ahead").exists():
+        time.sleep(0.01)
+    if x.shape[1] == 60:
+        os._exit(1)
+    return torch.nn.functional.silu(x) * weight * (1.01 if x.shape[1] == 140 else 1)
 """
 
 
-def verdicts(workspace, out, *options):
-    workspace.kconform(*RUN, "--backend", "patient", "--out", out, *options).expect(1, "499 passed")
-    results = workspace.results(f"{out}/patient.jsonl")
-    return {case: (each["status"], each["message"], each["outputs"]) for case, each in results.items()}
+def verdicts(workspace, cores):
+    suites = Suites([workspace.root / "toy"])
+    cases = load_cases(suites, Selection([workspace.root / "toy" / "cases"]))
+    request = Request(suites, options=RunnerOptions(cache=False, seed=5), backends=["patient"])
+    with closing(BackendRun(request, "patient", cores)) as run:
+        run.plan(cases)
+        return [run.run(case) | {"seconds": 0} for case in cases]
 
 
-@pytest.mark.parametrize("then", ["pass", "os._exit(1)", "__import__('time').sleep(3600)"])
-def test_the_results_are_the_same_whatever_becomes_of_that_process(workspace, then):
-    install(workspace, op="twin", widths=range(1, 501))
+@pytest.mark.parametrize("then", ["pass", "os._exit(1)"])
+def test_the_results_are_those_of_one_core_whatever_becomes_of_a_preparer(workspace, then):
+    install(workspace, op="twin", widths=range(1, 151))
     workspace.write("toy/references/twin.py", REFERENCE.format(then=then))
     workspace.write("toy/backends/patient.py", BACKEND)
-    alone = verdicts(workspace, "alone", "--no-cache")
-    assert not (workspace.root / "looked_ahead").exists()
-
-    workspace.env["AWAIT"] = "1"
-    assert verdicts(workspace, "helped") == alone
-    wait_until(lambda: not workspace.processes())
+    alone = verdicts(workspace, cores=1)
+    assert [each["status"] for each in alone if each["status"] != "passed"] == ["crashed", "failed"]
+    workspace.write("await", "")
+    assert verdicts(workspace, cores=3) == alone

@@ -15,6 +15,7 @@ from kconform.errors import InputError, quoted, unknown
 from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_entries
 from kconform.suite.plan import expand_entries, files_to_read
+from kconform.suite.retirement import with_retirement
 from kconform.suite.selection import Selection
 from kconform.suite.single_case import case_of
 from kconform.text import slug
@@ -44,8 +45,8 @@ def find_case(suites: Suites, case_id: str, paths: Sequence[Path] = ()) -> Case:
         for entry in read_entries(file, suites)
         if case_id.startswith(f"{entry.op.name}-{slug(entry.name)}-")
     ]
-    listed = next((case for case in expand_entries(suites, entries) if case.id == case_id), None)
-    return listed or case_from_id(suites.op(op_name), case_id)
+    listed = [case for case in expand_entries(suites, entries) if case.id == case_id]
+    return with_retirement(suites, listed, "full")[0] if listed else case_from_id(suites.op(op_name), case_id)
 
 
 def case_from_id(op: Op, case_id: str) -> Case:

@@ -325,7 +325,7 @@ class Run(TypedDict, total=False):
     families: dict[str, str]
     """The family of each op of the run that names one."""
     retired: dict[str, str]
-    """For each op, the cases that the selection would hold had they not been retired: see `retired`."""
+    """For each selected op, the marks of the cases that have left this level, joined."""
     whole_selection_hash: str
     """Of the selected case ids before they were split, so all shards of one run share it."""
     unavailable: str

@@ -16,7 +16,7 @@ def mark(case_id: str) -> str:
 
 
 def is_retired(run: Run, case_id: str) -> bool:
-    """Whether the run's selection would have held the case, but for its retirement."""
+    """Whether the case is of an op that the run selected, and has left the run's level."""
     marks = run.get("retired", {}).get(case_id.partition("-")[0], "")
     return mark(case_id) in _split(marks)
 

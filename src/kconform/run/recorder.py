@@ -17,6 +17,7 @@ from kconform.results.writer import ResultsWriter, already_there, finished_ids, 
 from kconform.run.execution import BackendRun, result_line
 from kconform.run.request import Request
 from kconform.suite.discovery import Suites
+from kconform.suite.retirement import retired_marks
 from kconform.text import slug
 
 
@@ -69,7 +70,10 @@ class Recorder:
             header["whole_selection_hash"] = selection_hash(
                 [*(case.id for case in self._selected), *self._request.filters]
             )
-        return header | facts_of_ops(self._request.suites, {case.op for case in self._selected})
+        ops = sorted({case.op for case in self._selected})
+        if self._request.selection.level == "standard":
+            header["retired"] = {op: "".join(sorted(marks)) for op in ops if (marks := retired_marks(op))}
+        return header | facts_of_ops(self._request.suites, ops)
 
     def open(self, header: Run) -> None:
         backend = header["backend"]

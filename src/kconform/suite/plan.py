@@ -15,6 +15,7 @@ from kconform.flags import LEVELS
 from kconform.suite.discovery import Suites, failure_in
 from kconform.suite.entry import Entry, read_entries
 from kconform.suite.expansion import MAX_CASES, expand, least_cases, too_many_cases, try_largest
+from kconform.suite.retirement import with_retirement
 from kconform.suite.selection import Selection, ops_meant
 from kconform.suite.stored_expansions import StoredExpansions
 
@@ -26,6 +27,7 @@ def load_cases(suites: Suites, selection: Selection, cache: bool = True) -> list
     """The selected cases, in file order. Raises InputError for a bad file or an empty selection."""
     entries = [entry for file in files_to_read(suites, selection) for entry in read_entries(file, suites)]
     cases = expand_entries(suites, _select_entries(suites, entries, selection), cache)
+    cases = with_retirement(suites, cases, selection.level)
     if not selection.ids:
         return cases
     wanted: set[str] = set()
