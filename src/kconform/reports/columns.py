@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from kconform.exit_codes import NO_FINDINGS, NOT_VERIFIED
 from kconform.reports.gaps import cut_short, misfits
@@ -12,6 +14,17 @@ from kconform.reports.rows import Row, pairs
 from kconform.reports.statuses import Badge
 from kconform.results.scope import Scope
 from kconform.text import count, one_line
+
+
+class ProfileVerdict(NamedTuple):
+    """Whether a device conforms to a profile. The report only shows it."""
+
+    name: str
+    holds: bool
+    reason: str = ""
+    """Why it does not hold."""
+    certificate: str = ""
+    """The certificate's address, relative to the report."""
 
 
 @dataclass(eq=False)
@@ -24,6 +37,7 @@ class Column:
     flags: Counter[str] = field(default_factory=Counter)
     gaps: list[str] = field(default_factory=list)
     """A sentence for each reason why the results are not those of a whole run."""
+    profile: ProfileVerdict | None = None
 
     @property
     def first(self) -> ResultsFile:
@@ -40,6 +54,33 @@ class Column:
     @property
     def replaced_references(self) -> dict[str, str]:
         return {op: file for source in self.sources for op, file in source.replaced_references.items()}
+
+    @property
+    def narrowing(self) -> str:
+        """What was given to choose among a level's cases. Empty if some run took a whole level."""
+        given = dict.fromkeys(source.selection or "" for source in self.sources)
+        return "" if "" in given else "; ".join(given)
+
+    @property
+    def selections(self) -> list[str]:
+        return list(dict.fromkeys(source.selection_text for source in self.sources))
+
+    @cached_property
+    def known_ops(self) -> set[str]:
+        """Selected or not."""
+        return {op for source in self.sources for op in (*source.suite_ops, *source.families, *source.ops)}
+
+    def absence(self, op: str) -> str:
+        """Why a case of this op has no result here."""
+        if self.unavailable:
+            return "the device could not start"
+        # A file lists the families of the ops that its run selected, unless they have none.
+        left_out = all(source.families and op not in source.families for source in self.sources)
+        if self.gaps and not (op and left_out):
+            return "no result, and the run is incomplete"
+        if op and all(source.kernels is not None and op not in source.kernels for source in self.sources):
+            return "not selected, and the backend has no kernel for it"
+        return "not selected"
 
     def tally(self, rows: list[Row], require_all: bool) -> None:
         required = require_all or "require_all" in self.first.options

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TextIO
 
-from kconform.reports import accuracy, coverage, page_data
+from kconform.reports import accuracy, coverage, page_data, release
 from kconform.reports.changes import KINDS, Changes
-from kconform.reports.failure_groups import find_groups
+from kconform.reports.failure_groups import find_groups, gist
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rendering import templates
 from kconform.reports.triage import Triage
@@ -17,15 +17,20 @@ from kconform.reports.watched import Watched
 def write(merged: MergedRuns, html: TextIO, summary: TextIO, changes: Changes | None = None) -> None:
     groups = find_groups(merged)
     watches = [source.path for source in merged.sources if source.is_watch]
+    warnings, required = run_warnings(merged), coverage.required(merged)
     facts = {
         "watched": Watched(watches) if watches else None,
         "merged": merged,
         "devices": merged.devices,
-        "warnings": run_warnings(merged),
+        "warnings": warnings,
+        "answer": release.answer(merged.devices, changes, warnings),
+        "device_rows": release.device_rows(merged.devices, groups, required, changes),
         "matrix": coverage.Matrix(merged),
         "legend": coverage.LEGEND,
         "unsupported": coverage.unsupported(merged),
-        "required": coverage.required(merged),
+        "required": required,
+        "lacks_kernel": coverage.lacks_kernel,
+        "gist": gist,
         "groups": groups,
         "triage": Triage(merged) if groups else None,
         "accuracy": accuracy.by_op(merged),

@@ -6,20 +6,35 @@ import base64
 import gzip
 import math
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 from markupsafe import Markup
 
+from kconform.dtypes import SPELLINGS
 from kconform.reports.changes import KINDS, Changes
+from kconform.reports.coverage import promise_statuses
 from kconform.reports.failure_details import SHADE_EDGES
-from kconform.reports.failure_groups import FailureGroup
+from kconform.reports.failure_groups import FailureGroup, gist
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rows import FIGURES, pack
 from kconform.reports.statuses import BADGES, FLAGS
+from kconform.text import one_line
 
 BLOCK = 2000
 PLAIN_UP_TO = 2000
 """A report with no more results than this is left uncompressed, where a text search can see into it."""
+_AS_THEY_ARE = ("op", "dtype", "status", "check", "flags", "message", "function")
+_WORDING = attrgetter(
+    *_AS_THEY_ARE,
+    "device",
+    "reason",
+    "also_failed",
+    "backward_declined",
+    "warnings",
+    "promises",
+    "promise_notes",
+)
 
 
 def blocks(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes | None) -> Iterator[Markup]:
@@ -41,16 +56,7 @@ def blocks(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes 
 def _index(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes | None) -> dict[str, Any]:
     rows = merged.rows
     places = {case: place for place, case in enumerate(merged.cases)}
-    group_of = {id(row): number for number, group in enumerate(groups, 1) for row in group.rows}
-    kind_of = {(c.device, c.case): kind for kind in KINDS for c in changes.by_kind[kind]} if changes else {}
-    names = [device.name for device in merged.devices]
-    columns = {
-        "device": [names[row.device] for row in rows],
-        "group": [str(group_of.get(id(row), "")) for row in rows],
-        "finding": ["yes" * merged.is_finding(row) for row in rows],
-        "change": [kind_of.get((names[row.device], row.case), "") for row in rows],
-        **{key: merged.table[key].tolist() for key in ("op", "dtype", "status", "check", "flags", "message")},
-    }
+    ops = sorted({op for device in merged.devices for op in device.known_ops})
     return {
         "block": BLOCK,
         "looks": BADGES,
@@ -58,15 +64,52 @@ def _index(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes 
         "changes": {kind: look.word for kind, look in KINDS.items()},
         "figures": list(FIGURES.values()),
         "shades": SHADE_EDGES,
-        "devices": names,
+        "spellings": SPELLINGS,
+        "devices": [device.name for device in merged.devices],
+        "backends": [device.first.backend for device in merged.devices],
+        "selections": ["; ".join(device.selections) for device in merged.devices],
+        "absences": [{op: device.absence(op) for op in ["", *ops]} for device in merged.devices],
+        "ops": ops,
+        "families": {op: family for source in merged.sources for op, family in source.families.items()},
+        "groups": [[group.title, group.shared, len(group.rows)] for group in groups],
         "reruns": [source.rerun for source in merged.sources],
         "ids": list(merged.cases),
         "case": [places[row.case] for row in rows],
         "ratio": [
             row.ratio if math.isfinite(row.ratio) else "inf" if row.ratio > 0 else None for row in rows
         ],
-        "columns": {key: _coded(values) for key, values in columns.items()},
+        **_kinds(merged, groups, changes),
     }
+
+
+def _kinds(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes | None) -> dict[str, Any]:
+    """Rows that read alike are of one kind. Each row names its kind, and the columns describe the kinds."""
+    names = [device.name for device in merged.devices]
+    group_of = {id(row): str(number) for number, group in enumerate(groups, 1) for row in group.rows}
+    change_of = {
+        (change.device, change.case): (kind, change.what)
+        for kind in KINDS
+        for change in (changes.by_kind[kind] if changes else ())
+    }
+    kinds: dict[tuple[object, str, tuple[str, str]], int] = {}
+    firsts, codes = [], []
+    for row in merged.rows:
+        key = _WORDING(row), group_of.get(id(row), ""), change_of.get((names[row.device], row.case), ("", ""))
+        if (code := kinds.setdefault(key, len(kinds))) == len(firsts):
+            firsts.append(row)
+        codes.append(code)
+    columns = {
+        **{key: [getattr(row, key) for row in firsts] for key in _AS_THEY_ARE},
+        "device": [names[row.device] for row in firsts],
+        "finding": ["yes" * merged.is_finding(row) for row in firsts],
+        "group": [group for _, group, _ in kinds],
+        "change": [kind for _, _, (kind, _) in kinds],
+        "what": [what for _, _, (_, what) in kinds],
+        "reason": [gist(row.message) if row.status == "unsupported" else "" for row in firsts],
+        "promise": [" ".join(map(":".join, promise_statuses(row))) for row in firsts],
+        "remarks": [" ".join(one_line(text) for _, text in row.remarks()) for row in firsts],
+    }
+    return {"kind": codes, "columns": {key: _coded(values) for key, values in columns.items()}}
 
 
 def _coded(values: list[str]) -> dict[str, object]:

@@ -85,6 +85,15 @@ class ResultsFile:
         return self.options | self.versions | self.precision
 
     @property
+    def selection_text(self) -> str:
+        if self.is_watch or self.triples:
+            return "the calls of a watched script" if self.is_watch else "cases drawn by a search"
+        level = f"{self.level} level" if self.level else "unknown level"
+        if self.selection is None:
+            return f"{level} (the file does not say what was selected)"
+        return f"{level}, {self.selection or 'every case'}"
+
+    @property
     def software(self) -> str:
         return repr(
             (sorted(self.versions.items()), sorted(self.precision.items()), self.emulation, self.patches)

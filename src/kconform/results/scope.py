@@ -85,6 +85,10 @@ class Scope:
             self.weak_passes += result["status"] == "passed" and proves_little(result)
 
     @property
+    def judged(self) -> int:
+        return sum(self.statuses[status] for status in _JUDGED)
+
+    @property
     def exit_code(self) -> int:
         if self.unavailable:
             return NOT_VERIFIED
@@ -114,7 +118,7 @@ class Scope:
     @property
     def sentences(self) -> list[str]:
         """What must be said with the headline."""
-        judged, cases = sum(self.statuses[status] for status in _JUDGED), self.statuses.total()
+        judged, cases = self.judged, self.statuses.total()
         tally = ", ".join(f"{self.statuses[each]:,} {each}" for each in STATUSES if self.statuses[each])
         ops = f"{len(self.judged_ops)} of {count(len(self.ops), 'op')}"
         said = [f"Judged {judged:,} of {count(cases, 'case')}, in {ops}: {tally or 'no results'}."]

@@ -10,12 +10,7 @@ function table(name, titles, rows, firstNumber, lastNumber = titles.length) {
   const kind = (i) => (i >= firstNumber && i <= lastNumber ? "number" : "");
   const head = make("thead", {}, make("tr", {}, titles.map((title, i) => make("th", { class: kind(i) }, title))));
   const body = make("tbody", {}, rows.map((cells) => make("tr", {}, cells)));
-  return make("div", { class: "scroll" }, make("table", { class: `data ${name}` }, head, body));
-}
-
-function facts(entries) {
-  const known = entries.filter(([, value]) => value);
-  return make("dl", { class: "facts" }, known.flatMap(([term, value]) => [make("dt", {}, term), make("dd", {}, value)]));
+  return make("div", { class: "scroll" }, labelCells(make("table", { class: `data ${name}` }, head, body)));
 }
 
 function errorMap({ rows, columns, shades }) {
@@ -36,7 +31,7 @@ function errorMap({ rows, columns, shades }) {
 }
 
 function failedTensor({ name, bad, worst, map }) {
-  const extent = bad === 0 ? ": too large as a whole" : bad ? `: ${bad.toLocaleString("en")} beyond the limit` : "";
+  const extent = bad === 0 ? ": too large as a whole" : bad ? `: ${thousands(bad)} beyond the limit` : "";
   const elements = worst.map(([place, ...numbers]) => [make("td", { class: "id" }, place), ...numbers.map(numberCell)]);
   return [
     heading(`The error in ${name}${extent}`),
@@ -48,9 +43,9 @@ function failedTensor({ name, bad, worst, map }) {
 function onEachDevice(rows, shown) {
   const lines = index.devices.map((device) => {
     const row = rows.find((other) => field(other, "device") === device);
-    if (row === undefined) return [make("td", {}, device), make("td", { class: "quiet", colspan: 3 }, "not in this run")];
+    if (row === undefined) return [make("td", {}, device), make("td", { class: "quiet", colspan: 3 }, absence(device, field(rows[0], "op")))];
     return [
-      make("td", {}, row === shown ? make("b", {}, device) : make("a", { href: caseAddress(row) }, device)),
+      make("td", {}, row === shown ? make("b", {}, device) : make("a", { href: address(caseKeys(row)) }, device)),
       make("td", {}, badge(field(row, "status"))),
       ratioCell(index.ratio[row]),
       make("td", { class: "quiet text" }, gist(row)),
@@ -66,6 +61,8 @@ async function describe(row, rows) {
   const id = caseId(row);
   const command = `${index.reruns[source]} ${/^[\w.:+=,/@%-]+$/.test(id) ? id : `'${id.replaceAll("'", `'"'"'`)}'`}`;
   const notes = field(row, "flags").split(" ").map((flag) => index.flags[flag]);
+  const group = field(row, "group");
+  const [title, shared, size] = index.groups[group - 1] ?? [];
   const metrics = tensors.map(([name, shape, ratio, ...figures]) => [
     make("td", {}, name, make("span", { class: "quiet" }, ` [${shape.join(", ")}]`)),
     ratioCell(ratio),
@@ -74,6 +71,7 @@ async function describe(row, rows) {
   return [
     field(row, "message") && make("pre", { class: "message" }, field(row, "message")),
     facts([
+      ["Group", group && [make("a", { href: groupAddress(group) }, title), make("span", { class: "quiet" }, ` · ${counted(size, "case")}. ${shared}`)]],
       ["Failed check", field(row, "check")],
       ...remarks,
       ["Function", called],
@@ -97,27 +95,37 @@ async function describe(row, rows) {
   ];
 }
 
+// Never another device's result in place of the one that was asked for.
+function describeAbsence(id, device, rows) {
+  if (!rows.length) return [make("p", {}, "This report holds no such case."), facts(index.devices.map((name) => [name, selectionOf(name)]))];
+  const said = `${device} has no result of this case: ${absence(device, field(rows[0], "op"))}. `;
+  return [make("p", { class: "message" }, said, make("span", { class: "quiet" }, selectionOf(device))), heading("On each device"), onEachDevice(rows, null)];
+}
+
 async function showCase(id, device) {
-  const place = index.ids.indexOf(id);
-  const rows = gravestFirst.filter((row) => index.case[row] === place);
-  const row = (shownRow = rows.find((other) => field(other, "device") === device) ?? rows[0] ?? null);
-  const body = row === null ? [make("p", {}, "This report holds no such case.")] : await describe(row, rows);
-  if (row !== shownRow || !readAddress().state.has("case")) return;
+  const [place, asked] = [placeOfId.get(id), location.hash];
+  const rows = [...gravestFirst.filter((row) => index.case[row] === place)];
+  const row = (shownRow = rows.find((other) => !device || field(other, "device") === device) ?? null);
+  const body = row === null ? describeAbsence(id, device, rows) : await describe(row, rows);
+  if (location.hash !== asked) return;
   const button = (label, onclick) => make("button", { onclick }, label);
   const inList = readAddress().section === "cases" && list.rows.includes(row);
+  const status = row === null ? make("span", { class: "badge none" }, "no result") : badge(field(row, "status"));
+  const where = row === null ? device : field(row, "device");
+  const pressed = panel.contains(document.activeElement) && document.activeElement.textContent;
   panel.replaceChildren(
     make(
       "header",
       {},
-      make("span", {}, row !== null && [badge(field(row, "status")), " on ", make("b", {}, field(row, "device"))]),
+      make("span", {}, status, where && [" on ", make("b", {}, where)]),
       inList && [button("Previous", () => step(-1)), button("Next", () => step(1))],
       button("Copy link", (event) => copy(location.href, event.target)),
-      button("Close", () => panel.close()),
+      button("Close", closeCase),
     ),
     make("div", { class: "body" }, make("h2", { id: "case-title" }, id), body),
   );
   if (!panel.open) panel.showModal();
   panel.tabIndex = -1;
-  panel.focus();
+  ([...panel.querySelectorAll("header button")].find((each) => each.textContent === pressed) ?? panel).focus();
   panel.scrollTop = 0;
 }

@@ -1,4 +1,4 @@
-// The results, the page's state, and helpers. Text from results only ever becomes text nodes.
+// The results, and helpers. Text from results only ever becomes text nodes.
 
 const byId = (id) => document.getElementById(id);
 
@@ -10,6 +10,24 @@ function make(tag, attributes = {}, ...children) {
   }
   element.append(...children.flat().filter((child) => child || child === 0));
   return element;
+}
+
+function fill(element, children) {
+  element.replaceChildren(...children.filter(Boolean));
+  element.hidden = !element.firstChild;
+}
+
+function facts(entries) {
+  const known = entries.filter(([, value]) => value);
+  return make("dl", { class: "facts" }, known.flatMap(([term, value]) => [make("dt", {}, term), make("dd", {}, value)]));
+}
+
+// On a narrow screen each figure then stands under its own heading.
+function labelCells(table) {
+  const titles = [...(table.tHead?.rows[0].cells ?? [])].map((cell) => cell.textContent);
+  table.classList.add("stack");
+  for (const cell of table.querySelectorAll("td.number")) cell.dataset.label = titles[cell.cellIndex] ?? "";
+  return table;
 }
 
 async function unpack(element) {
@@ -29,9 +47,12 @@ async function fromBlock(kind, position) {
   return (await blocks.get(name))[position % index.block];
 }
 
-// A row is its position in the index.
-const field = (row, name) => index.columns[name].names[index.columns[name].codes[row]];
+// A row is its position in the index. Rows that read alike share a kind, which the columns describe.
+const field = (row, name) => index.columns[name].names[index.columns[name].codes[index.kind[row]]];
 const caseId = (row) => index.ids[index.case[row]];
+const caseKeys = (row) => ({ case: caseId(row), on: field(row, "device") });
+const thousands = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${thousands(number)} ${noun}${number === 1 ? "" : "s"}`;
 const gist = (row) => field(row, "message").split("\n")[0].replace(/(?<=^.{180}).+/u, "...");
 const magnitude = (value) => (typeof value === "string" ? Infinity : value);
 
@@ -47,24 +68,6 @@ function badge(status) {
   const [word, sign, tone] = index.looks[status];
   return make("span", { class: `badge ${tone}` }, make("span", { "aria-hidden": "true" }, sign), ` ${word}`);
 }
-
-// The address holds the whole state, so that any view can be linked to: #section?name=value&...
-function readAddress() {
-  const [section, ...query] = location.hash.slice(1).split("?");
-  return { section, state: new URLSearchParams(query.join("?")) };
-}
-
-function address(changes, section = readAddress().section) {
-  const { state } = readAddress();
-  for (const [name, value] of Object.entries(changes)) {
-    if (value) state.set(name, value);
-    else state.delete(name);
-  }
-  const query = String(state).replaceAll("%3A", ":");
-  return `#${section || "devices"}${query && "?"}${query}`;
-}
-
-const caseAddress = (row, section) => address({ case: caseId(row), on: field(row, "device") }, section);
 
 async function copy(text, button) {
   const label = (button.dataset.label ??= button.textContent);

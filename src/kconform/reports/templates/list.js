@@ -1,77 +1,85 @@
-// The list of cases, with its search and filters.
+// The list of cases, with its filters.
 
 const PAGE = 25;
+const GROUPS_SHOWN = 4;
 const form = byId("filters");
-const FILTERS = [...form.elements].map((element) => element.name).filter(Boolean);
-const list = { key: null, rows: [], start: 0 };
+const controls = [...form.elements].filter((element) => element.name);
+const statusWords = (statuses) => statuses.split(",").map((status) => index.looks[status]?.[0] ?? status).join(" or ");
+// These filters come only from links. Each is shown as a button that takes it off.
+const CHIPS = {
+  group: (group) => `Group: ${index.groups[group - 1]?.[0] ?? "not in this report"}`,
+  reason: (reason) => `Reason: ${reason}`,
+  what: (what) => `Change: ${what}`,
+  promise: (promise) => `Promise ${promise.split(":")[0]}: ${statusWords(promise.replace(/\w+:/g, ""))}`,
+};
+const FILTERS = [...controls.map((control) => control.name), ...Object.keys(CHIPS)];
+const list = { filters: null, rows: [], page: 0 };
 
-const gravestFirst = (() => {
-  const { codes, names } = index.columns.status;
-  const order = Object.keys(index.looks);
-  const gravity = names.map((name) => order.indexOf(name));
-  const ratios = index.ratio.map((ratio) => Math.min(magnitude(ratio) ?? 0, Number.MAX_VALUE));
-  return [...codes.keys()].sort((a, b) => gravity[codes[a]] - gravity[codes[b]] || ratios[b] - ratios[a]);
-})();
+const listAddress = (changes) => addressOf("cases", { ...list.filters, page: list.page > 1 && list.page, ...changes });
+const filterBy = (changes, options) => go(listAddress({ ...changes, page: null }), options);
+const pageOf = (row) => Math.floor(list.rows.indexOf(row) / PAGE) + 1;
+const rowAddress = (row) => listAddress({ page: pageOf(row) > 1 && pageOf(row), ...caseKeys(row) });
 
 function fillFilters() {
-  const present = (name) => index.columns[name].names.filter(Boolean).sort();
-  const statuses = Object.entries(index.looks).map(([status, [word]]) => [status, word]);
+  const alone = (names) => names.map((name) => [name, name]);
   const choices = {
-    status: [["findings", "any finding"], ...statuses],
+    status: [["findings", "any finding"], ...Object.entries(index.looks).map(([status, [word]]) => [status, word])],
     flags: Object.keys(index.flags).map((flag) => [flag, flag.replace("_", " ")]),
     change: Object.entries(index.changes),
-    device: index.devices.map((name) => [name, name]),
+    device: alone(index.devices),
+    op: alone(index.ops),
   };
   for (const select of form.querySelectorAll("select")) {
-    const options = choices[select.name] ?? present(select.name).map((name) => [name, name]);
+    const options = choices[select.name] ?? alone(index.columns[select.name].names.filter(Boolean).sort());
     select.append(...options.map(([value, label]) => new Option(label, value)));
   }
 }
 
-function columnTest(name, accepts) {
-  const { codes, names } = index.columns[name];
-  const accepted = names.map(accepts);
-  return (row) => accepted[codes[row]];
-}
-
-function filterTest(name, wanted) {
-  if (name === "flags") return columnTest(name, (flags) => flags.split(" ").includes(wanted));
-  if (name === "status" && wanted === "findings") return columnTest("finding", Boolean);
-  if (name !== "q") return columnTest(name, (value) => value === wanted);
-  const wordTests = wanted.toLowerCase().split(/\s+/).map((word) => {
-    const holds = (text) => text.toLowerCase().includes(word);
-    const inId = index.ids.map(holds);
-    const inColumns = ["message", "device", "status"].map((column) => columnTest(column, holds));
-    return (row) => inId[index.case[row]] || inColumns.some((test) => test(row));
-  });
-  return (row) => wordTests.every((test) => test(row));
-}
-
-function applyFilters(state) {
-  const wanted = FILTERS.map((name) => [name, state.get(name) ?? ""]);
-  if (JSON.stringify(wanted) === list.key) return;
-  for (const [name, value] of wanted) {
-    if (form.elements[name].value !== value) form.elements[name].value = value;
+function showFilters() {
+  for (const control of controls) {
+    const value = list.filters[control.name] ?? "";
+    if (control.value !== value) control.value = value;
+    // A link may ask for several values at once, or for one that no result has.
+    if (control.value !== value) control.add(new Option(statusWords(value), value, false, true));
+    control.classList.toggle("set", Boolean(value));
   }
-  const tests = wanted.filter(([, value]) => value).map(([name, value]) => filterTest(name, value));
-  list.key = JSON.stringify(wanted);
-  list.rows = gravestFirst.filter((row) => tests.every((test) => test(row)));
-  showPage(0);
+  const chips = Object.keys(CHIPS).filter((name) => list.filters[name]);
+  const chip = (name) => {
+    const takeOff = () => {
+      filterBy({ [name]: null });
+      form.elements.q.focus();
+    };
+    return make("button", { class: "chip", title: "Take this filter off", onclick: takeOff }, CHIPS[name](list.filters[name]));
+  };
+  fill(byId("chips"), chips.map(chip));
 }
 
-function showPage(start) {
-  list.start = start;
-  const shown = list.rows.slice(start, start + PAGE);
+function showList(state) {
+  const filters = Object.fromEntries(FILTERS.map((name) => [name, state.get(name)]).filter(([, value]) => value));
+  const changed = JSON.stringify(filters) !== JSON.stringify(list.filters);
+  if (changed) {
+    Object.assign(list, { filters, rows: rowsMatching(filters) });
+    showFilters();
+    fill(byId("its-groups"), Object.keys(filters).length ? groupsOfList() : []);
+    fill(byId("why-none"), list.rows.length ? [] : whyNone());
+  }
+  const page = Math.max(1, Math.min(parseInt(state.get("page")) || 1, Math.ceil(list.rows.length / PAGE)));
+  if (changed || page !== list.page) showPage(page);
+}
+
+function showPage(page) {
+  list.page = page;
+  const start = (page - 1) * PAGE;
+  const shown = [...list.rows.subarray(start, start + PAGE)];
   byId("results").tBodies[0].replaceChildren(...shown.map(listRow));
-  const [from, to, total] = [start + 1, start + shown.length, list.rows.length].map((n) => n.toLocaleString("en"));
-  const group = form.elements.group.value ? ", in one group of failures" : "";
-  byId("found").textContent = shown.length ? `${from} to ${to} of ${total}${group}` : "No case matches";
-  byId("earlier").disabled = start === 0;
+  const [from, to, total] = [start + 1, start + shown.length, list.rows.length].map(thousands);
+  byId("found").textContent = shown.length ? `${from} to ${to} of ${total}` : "No result to list";
+  byId("earlier").disabled = page === 1;
   byId("later").disabled = start + PAGE >= list.rows.length;
 }
 
 function listRow(row) {
-  const link = make("a", { class: "id", href: caseAddress(row, "cases"), "data-row": row }, caseId(row));
+  const link = make("a", { class: "id", href: listAddress(caseKeys(row)), "data-row": row }, caseId(row));
   const note = [field(row, "check"), gist(row)].filter(Boolean).join(": ");
   return make(
     "tr",
@@ -83,9 +91,79 @@ function listRow(row) {
   );
 }
 
-function focusRow(row) {
-  const place = list.rows.indexOf(row);
-  if (place < 0) return;
-  if (place < list.start || place >= list.start + PAGE) showPage(place - (place % PAGE));
-  byId("results").querySelector(`[data-row="${row}"]`).focus();
+function groupsOfList() {
+  const found = new Map();
+  for (const row of list.rows) {
+    const group = field(row, "group");
+    if (group) found.set(group, { row, listed: (found.get(group)?.listed ?? 0) + 1 });
+  }
+  const items = [...found].slice(0, 200).map(([group, { row, listed }]) => {
+    const [title, shared, size] = index.groups[group - 1];
+    const extent = `${listed < size ? `${thousands(listed)} of its ` : ""}${counted(size, "case")}`;
+    const link = make("a", { href: groupAddress(group) }, `${title} on ${field(row, "device")}`);
+    return make("li", {}, link, make("span", { class: "quiet" }, ` · ${extent}. ${shared}`));
+  });
+  const rest = items.splice(GROUPS_SHOWN);
+  const more = make("summary", {}, `${thousands(rest.length)} more${found.size > 200 ? `, of ${thousands(found.size - GROUPS_SHOWN)}` : ""}`);
+  return !found.size ? [] : [
+    make("h3", {}, `In ${counted(found.size, "group")} of failures`),
+    make("ul", { class: "plain" }, items),
+    rest.length > 0 && make("details", {}, more, make("ul", { class: "plain" }, rest)),
+  ];
 }
+
+// Why a device has no result of a case of this op.
+function absence(device, op) {
+  const reasons = index.absences[deviceNumber(device)];
+  return reasons ? reasons[Object.hasOwn(reasons, op) ? op : ""] : "this report has no such device";
+}
+
+const selectionOf = (device) => deviceNumber(device) >= 0 && `Selection: ${index.selections[deviceNumber(device)]}.`;
+
+function whyNone() {
+  const { q = "", device, op: chosen } = list.filters;
+  const op = chosen ?? index.ops.find((name) => name === q.trim().split("-")[0]);
+  const devices = device ? [device] : pastedId(q)?.devices ?? index.devices;
+  const lines = devices.map((name) => {
+    const own = rowsMatching({ device: name, ...(op && { op }) });
+    const declined = own.length > 0 && field(own[0], "status") === "unsupported";
+    const said = !own.length ? absence(name, op)
+      : op && declined ? `no case was judged: ${gist(own[0])}`
+      : `${counted(own.length, "result")}, but none fits`;
+    return [name, [`${op ? `${op}: ` : ""}${said}. `, make("span", { class: "quiet" }, selectionOf(name))]];
+  });
+  const without = q && Object.keys(list.filters).length > 1 ? rowsMatching({ q }).length : 0;
+  const offer = `Without the other filters, the search finds ${counted(without, "result")}`;
+  return [without > 0 && make("p", {}, make("a", { href: addressOf("cases", { q }) }, offer)), facts(lines)];
+}
+
+function focusRow(row) {
+  if (!list.rows.includes(row)) return false;
+  if (pageOf(row) !== list.page) go(listAddress({ page: pageOf(row) > 1 && pageOf(row) }), { replace: true });
+  byId("results").querySelector(`[data-row="${row}"]`).focus();
+  return true;
+}
+
+function turnPage(button, other, by) {
+  button.onclick = () => {
+    go(listAddress({ page: list.page + by > 1 && list.page + by }));
+    if (button.disabled) other.focus();
+  };
+}
+
+// A search is one step for Back, however many keys it took.
+let typing = false;
+form.addEventListener("input", ({ target }) => {
+  filterBy({ [target.name]: target.value }, { replace: typing && target.name === "q" });
+  typing = target.name === "q";
+});
+form.addEventListener("focusout", () => (typing = false));
+addEventListener("hashchange", () => (typing = false));
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const [first] = list.rows;
+  if (focusRow(first) && pastedId(list.filters.q ?? "")) go(rowAddress(first));
+});
+byId("clear").onclick = () => go("#cases");
+turnPage(byId("earlier"), byId("later"), -1);
+turnPage(byId("later"), byId("earlier"), 1);

@@ -1,56 +1,44 @@
-// Follows the address, and wires up the controls and the keyboard.
+// Follows the address, and wires up the keyboard.
 
-function route({ scroll = false } = {}) {
+// Other sections' addresses leave the list and the matrix as they are.
+function showState() {
   const { section, state } = readAddress();
-  applyFilters(state);
+  if (section === "cases" || !list.filters) showList(section === "cases" ? state : new Map());
+  if (matrix && ["devices", "ops"].includes(section)) showMatrix(section === "ops" ? state : new Map());
+  if (state.has("case")) showCase(state.get("case"), state.get("on"));
+  else panel.close();
+}
+
+function arrive() {
+  showState();
+  const { section, state } = readAddress();
   if (state.has("case")) {
-    showCase(state.get("case"), state.get("on"));
-  } else if (panel.open) {
-    panel.close();
-  } else if (scroll && byId(section)) {
-    byId(section).tabIndex = -1;
-    byId(section).focus({ preventScroll: true });
-    byId(section).scrollIntoView();
-  }
+    if (byId(section) && !isInView(byId(section))) byId(section).scrollIntoView();
+  } else if (!returnToOrigin()) goToTarget();
 }
 
-function replaceAddress(hash) {
-  history.replaceState(null, "", hash);
-  route();
-}
-
-function filterBy(values) {
-  replaceAddress(address(Object.fromEntries(FILTERS.map((name) => [name, values(name)])), "cases"));
+function closeCase() {
+  const row = shownRow;
+  go(address({ case: null, on: null }));
+  if (readAddress().section === "cases" && focusRow(row)) return;
+  if (document.activeElement.closest("main") === null || !isInView(document.activeElement)) goToTarget();
 }
 
 function step(direction) {
-  const focused = document.activeElement.dataset.row;
-  const place = list.rows.indexOf(panel.open ? shownRow : Number(focused));
-  const row = list.rows[place < 0 ? list.start : place + direction];
+  const place = list.rows.indexOf(panel.open ? shownRow : Number(document.activeElement.dataset.row));
+  const row = list.rows[place < 0 ? (list.page - 1) * PAGE : place + direction];
   if (row === undefined) return;
   if (!panel.open) focusRow(row);
-  else if (readAddress().section === "cases") replaceAddress(caseAddress(row));
-}
-
-function moveInMatrix(tile, key) {
-  const move = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[key];
-  if (!move) return false;
-  let [line, column] = [tile.closest("tr").sectionRowIndex, tile.parentNode.cellIndex];
-  for (let cell; (cell = byId("matrix").tBodies[0].rows[(line += move[0])]?.cells[(column += move[1])]); ) {
-    if (cell.firstElementChild) {
-      cell.firstElementChild.focus();
-      break;
-    }
-  }
-  return true;
+  else if (readAddress().section === "cases" && place >= 0) go(rowAddress(row), { replace: true });
 }
 
 function onKey({ key, target }) {
-  if (target.closest("#filters")) return false;
+  if (target.matches("select, input:not([type=checkbox])")) return false;
   if (target.closest("#matrix a") && moveInMatrix(target, key)) return true;
   if (key === "j" || key === "k") step(key === "j" ? 1 : -1);
   else if (key === "/" && !panel.open) {
     byId("cases").scrollIntoView();
+    form.elements.q.select();
     form.elements.q.focus();
   } else return false;
   return true;
@@ -62,31 +50,33 @@ function bugReport(group) {
   return [...lines, "", ...details].join("\n");
 }
 
-addEventListener("hashchange", () => route({ scroll: true }));
+function markSectionInView() {
+  const links = [...document.querySelectorAll(".top nav a")];
+  const current = links.findLast((link) => byId(link.hash.slice(1))?.getBoundingClientRect().top < innerHeight / 3) ?? links[0];
+  if (current.ariaCurrent) return;
+  for (const link of links) link.ariaCurrent = link === current ? "location" : null;
+  current.parentNode.scrollLeft = current.offsetLeft - innerWidth / 3;
+}
+
+addEventListener("hashchange", arrive);
+addEventListener("scroll", markSectionInView, { passive: true });
 addEventListener("keydown", (event) => {
   if (!(event.ctrlKey || event.metaKey || event.altKey) && onKey(event)) event.preventDefault();
 });
-addEventListener("click", ({ target }) => {
-  if (target === panel) panel.close();
+addEventListener("click", ({ target, ctrlKey, metaKey, shiftKey }) => {
+  if (target === panel) closeCase();
   if (target.matches(".copy-group")) copy(bugReport(target.closest(".group")), target);
+  const link = target.closest("a[href^='#']");
+  if (!link || ctrlKey || metaKey || shiftKey) return;
   // A link to the address already shown fires no hashchange.
-  if (target.closest("a")?.href === location.href) route({ scroll: true });
+  if (link.href === location.href) goToTarget();
+  else rememberOrigin(link);
 });
-// The matrix is one stop for Tab; the arrow keys move within it.
-byId("matrix")?.querySelectorAll("a").forEach((link, i) => (link.tabIndex = i ? -1 : 0));
-panel.addEventListener("close", () => {
-  if (panel.open) return;
-  history.replaceState(null, "", address({ case: null, on: null }));
-  if (readAddress().section === "cases") focusRow(shownRow);
-});
-form.addEventListener("input", () => filterBy((name) => form.elements[name].value));
-form.addEventListener("submit", (event) => {
-  event.preventDefault();
-  focusRow(list.rows[0]);
-});
-byId("clear").onclick = () => filterBy(() => "");
-byId("earlier").onclick = () => showPage(list.start - PAGE);
-byId("later").onclick = () => showPage(list.start + PAGE);
+panel.addEventListener("cancel", closeCase);
 
 fillFilters();
-route({ scroll: true });
+document.querySelectorAll("main table.data:not(#results)").forEach(labelCells);
+// After a reload, the browser itself returns to the place.
+if (location.hash && performance.getEntriesByType("navigation")[0]?.type === "navigate") arrive();
+else showState();
+markSectionInView();
