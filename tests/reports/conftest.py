@@ -35,7 +35,9 @@ def visit(chromium):
     def visit(address):
         page = context.new_page()
         page.goto(address if isinstance(address, str) else address.as_uri())
-        page.wait_for_selector("#results tbody tr, #results-table .collapsible", state="attached")
+        page.wait_for_selector(
+            "#results tbody tr, #why-none > *, #results-table .collapsible", state="attached"
+        )
         return page
 
     yield visit

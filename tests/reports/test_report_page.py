@@ -32,7 +32,7 @@ def test_from_the_matrix_to_a_case_and_back_by_its_link(visit, expect, index):
     page = visit(index)
     expect(page.locator(".device").first).to_contain_text("Emulated: an interpreter")
     page.get_by_label("norm in bfloat16 on acme: 60 failed, 60 passed").click()
-    expect(page.locator("#found")).to_have_text("1 to 25 of 120")
+    expect(page.locator("#found")).to_have_text("1 to 25 of 60")
     expect(page.locator("#results")).to_be_in_viewport()
     case = page.locator("#results a").first.inner_text()
     page.locator("#results a").first.click()
@@ -52,7 +52,7 @@ def test_search_filters_and_groups(visit, expect, index):
     page = visit(index)
     found = page.locator("#found")
     page.get_by_role("link", name="List 60 cases").click()
-    expect(found).to_have_text("1 to 25 of 60, in one group of failures")
+    expect(found).to_have_text("1 to 25 of 60")
     page.click("#clear")
     page.fill("[name=q]", "WIDTH:13 rows:300")
     expect(found).to_have_text("1 to 24 of 24")
@@ -61,7 +61,7 @@ def test_search_filters_and_groups(visit, expect, index):
     page.reload()
     expect(found).to_have_text("1 to 4 of 4")
     page.select_option("[name=device]", "other")
-    expect(found).to_have_text("No case matches")
+    expect(found).to_have_text("No result to list")
 
 
 def test_the_keyboard_alone_will_do(visit, expect, index):

@@ -23,6 +23,7 @@ def write(merged: MergedRuns, html: TextIO, summary: TextIO, changes: Changes | 
         "merged": merged,
         "devices": merged.devices,
         "warnings": warnings,
+        "FEW_DEVICES": release.FEW_DEVICES,
         "answer": release.answer(merged.devices, changes, warnings),
         "device_rows": release.device_rows(merged.devices, groups, required, changes),
         "matrix": coverage.Matrix(merged),

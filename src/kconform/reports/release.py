@@ -32,7 +32,8 @@ _STATUS_NAMES = {
     "unsupported": "Unsupported",
     "passed": "Forward only",
 }
-_OPS_NAMED = 3
+FEW_DEVICES = 4
+"""Up to so many, each finding has a line of its own."""
 
 
 class Answer(NamedTuple):
@@ -57,12 +58,16 @@ class DeviceRow(NamedTuple):
     change: tuple[Badge, int] | None
     """The gravest kind of change since the baseline, and its number of cases."""
 
+    @property
+    def is_long(self) -> bool:
+        return sum(len(remark.name + remark.detail) for remark in self.remarks) > 60
+
 
 def answer(devices: Sequence[Column], changes: Changes | None, warnings: Sequence[str]) -> Answer:
     if any(map(_is_blocked, devices)):
         return Answer(Badge("Not ready to ship", "✕", "bad"))
     doubts = {
-        "the changes since the baseline": changes and (changes.regressed or changes.by_kind["grew"]),
+        "the changes since the baseline": changes and changes.tone != "good",
         "the lack of a pass that proves something": not all(device.scope.is_clean for device in devices),
         "the emulated hardware": any(device.emulation for device in devices),
         "the warnings": warnings,
@@ -93,7 +98,8 @@ def device_rows(
     lines = [
         DeviceRow(
             device,
-            list(_obstacles(device, ops[number])) or list(_limits(device)),
+            list(_obstacles(device, ops[number], 8 if len(devices) <= FEW_DEVICES else 3))
+            or list(_limits(device)),
             next(((look, n) for kind, look in KINDS.items() if (n := changed[device.name, kind])), None),
         )
         for number, device in enumerate(devices)
@@ -109,15 +115,17 @@ def _findings(device: Column) -> int:
     return device.scope.findings - device.scope.statuses["not_run"]
 
 
-def _obstacles(device: Column, findings: dict[tuple[str, str], Counter[str]]) -> Iterator[Remark]:
+def _obstacles(
+    device: Column, findings: dict[tuple[str, str], Counter[str]], ops_named: int
+) -> Iterator[Remark]:
     if device.unavailable:
-        yield Remark("", one_line(device.unavailable, 400))
+        yield Remark("", one_line(device.unavailable, 400), "gap")
     # Crashes and timeouts come first, however few they are.
     ranks = list(_STATUS_NAMES)
     ranks.insert(ranks.index("error"), "failed")
     for (status, check), ops in sorted(findings.items(), key=lambda x: (ranks.index(x[0][0]), -x[1].total())):
         name = _STATUS_NAMES.get(status) or _CHECK_NAMES.get(check) or f"Failed {check}".strip()
-        where = listed([op for op, _ in ops.most_common()], limit=_OPS_NAMED)
+        where = listed([op for op, _ in ops.most_common()], limit=ops_named)
         filters = {"status": status, "check": check, "flags": "forward_only" if status == "passed" else ""}
         tone = "bad" if BADGES[status].tone == "bad" else "warn"
         yield Remark(name, f"in {where}", tone, ops.total(), {key: v for key, v in filters.items() if v})
@@ -130,9 +138,7 @@ def _obstacles(device: Column, findings: dict[tuple[str, str], Counter[str]]) ->
 def _limits(device: Column) -> Iterator[Remark]:
     scope = device.scope
     if scope.replaced_references:
-        yield Remark(
-            "Private reference", f"for {listed(scope.replaced_references, limit=_OPS_NAMED)}", "warn"
-        )
+        yield Remark("Private reference", f"for {listed(scope.replaced_references, limit=3)}", "warn")
     if device.narrowing:
         yield Remark("Selected:", device.narrowing)
     for name, cases, filters in (

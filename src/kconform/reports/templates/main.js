@@ -72,7 +72,7 @@ addEventListener("click", ({ target, ctrlKey, metaKey, shiftKey }) => {
   if (link.href === location.href) goToTarget();
   else rememberOrigin(link);
 });
-panel.addEventListener("cancel", closeCase);
+panel.addEventListener("close", () => !panel.open && readAddress().state.has("case") && closeCase());
 
 fillFilters();
 document.querySelectorAll("main table.data:not(#results)").forEach(labelCells);
