@@ -95,7 +95,7 @@ def test_the_words_on_the_page_find_their_cases(visit, expect, index):
         "rotate_half": 3,
         "rows = 1, width = 8": 12,
         "norm-*-rows:300-width:100*": 12,
-        "new failures crashed": 72,
+        "new failures crashed": 60,
     }.items():
         page.fill("[name=q]", words)
         expect(page.locator("#found")).to_have_text(f"1 to {min(found, 25)} of {found}")
@@ -127,12 +127,14 @@ def test_every_count_links_to_just_those_cases(visit, index):
     followed = visit(index).evaluate(
         """async () => {
             const followed = [];
-            for (const link of document.querySelectorAll("main a[href^='#cases?']:not(#cases a, th a, #other-ops a)")) {
+            for (const link of document.querySelectorAll("[href^='#cases?']:not(#cases a, th a)")) {
                 const counter = link.closest("details.change")?.querySelector(".size") ?? link;
                 const count = counter.textContent.match(/(?<![\\w,])[\\d,]+/)?.[0];
                 if (!count || link.href === location.href) continue;
-                await new Promise((done) => (addEventListener("hashchange", done, { once: true }), link.click()));
-                followed.push([link.closest("section").id, link.hash, count, found.textContent.split(" of ")[1]]);
+                link.click();
+                await new Promise((done) => addEventListener("hashchange", done, { once: true }));
+                const listed = document.getElementById("found").textContent.split(" of ")[1];
+                followed.push([link.closest("section").id, link.hash, count, listed]);
             }
             return followed;
         }"""

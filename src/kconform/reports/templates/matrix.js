@@ -20,6 +20,7 @@ function showMatrix(state) {
     for (const cell of matrix.querySelectorAll("[data-slice]")) cell.hidden = cell.dataset.slice !== show.value;
   }
   moveTabStop([...matrix.querySelectorAll("th a")].find(isShown));
+  placeHeader();
 }
 
 function moveInMatrix(link, key) {
@@ -40,14 +41,18 @@ function moveInMatrix(link, key) {
   return Boolean(path);
 }
 
+function placeHeader() {
+  const frame = matrix.parentNode;
+  const fits = frame.classList.toggle("fits", matrix.offsetWidth <= frame.offsetWidth - 10);
+  const covered = document.querySelector(".top").offsetHeight - frame.getBoundingClientRect().top;
+  matrix.tHead.style.top = fits ? "var(--top)" : `${Math.max(0, Math.min(covered - 1, frame.offsetHeight))}px`;
+}
+
 if (matrix) {
   for (const link of matrix.querySelectorAll("a")) link.tabIndex = -1;
   moveTabStop(matrix.querySelector("a"));
   matrix.addEventListener("focusin", ({ target }) => moveTabStop(target));
   matrixChoices.addEventListener("input", () => go(addressOf("ops", Object.fromEntries(new FormData(matrixChoices)))));
-  const frame = matrix.parentNode;
-  const fit = () => frame.classList.toggle("fits", matrix.offsetWidth <= frame.offsetWidth - 10);
-  fit();
-  addEventListener("resize", fit);
-  matrixChoices.addEventListener("input", fit);
+  placeHeader();
+  for (const event of ["resize", "scroll"]) addEventListener(event, placeHeader, { passive: true });
 }
