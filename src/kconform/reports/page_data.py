@@ -17,8 +17,8 @@ from kconform.reports.coverage import promise_statuses
 from kconform.reports.failure_details import SHADE_EDGES
 from kconform.reports.failure_groups import FailureGroup, gist
 from kconform.reports.merge import MergedRuns
-from kconform.reports.rows import FIGURES, pack
-from kconform.reports.statuses import BADGES, FLAGS
+from kconform.reports.rows import FIGURES, Row, pack
+from kconform.reports.statuses import BADGES, FLAGS, UNTRIED
 from kconform.text import one_line
 
 BLOCK = 2000
@@ -43,7 +43,7 @@ def blocks(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes 
     keys = merged.table.index.tolist()
     for start in range(0, len(keys), BLOCK):
         details = [
-            f"[{pack([row.source, row.function, row.remarks(), row.seconds])},{row.packed_tensors},"
+            f"[{pack([row.source, row.function, row.remarks(), row.seconds, _needs(merged, row)])},{row.packed_tensors},"
             f"{merged.details.json(key)}]"
             for row, key in zip(merged.rows[start : start + BLOCK], keys[start : start + BLOCK], strict=True)
         ]
@@ -51,6 +51,12 @@ def blocks(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes 
     cases = list(merged.cases.values())
     for start in range(0, len(cases), BLOCK):
         yield _element(f"cases-{start // BLOCK}", pack(cases[start : start + BLOCK]), compress)
+
+
+def _needs(merged: MergedRuns, row: Row) -> str:
+    """Only a finding is sent to someone else. But no call of a watch can be rerun without its inputs."""
+    is_sent = row.status not in ("passed", *UNTRIED) or merged.sources[row.source].is_watch
+    return merged.rerun_needs(row) if is_sent else ""
 
 
 def _index(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes | None) -> dict[str, Any]:

@@ -55,7 +55,7 @@ function onEachDevice(rows, shown) {
 }
 
 async function describe(row, rows) {
-  const [[source, called, remarks, seconds], tensors, evidence] = await fromBlock("details", row);
+  const [[source, called, remarks, seconds, needs], tensors, evidence] = await fromBlock("details", row);
   const [shapes, params, values, layouts, level, , extras] = await fromBlock("cases", index.case[row]);
   const pairs = (object) => Object.entries(object).map(([name, value]) => `${name} = ${value}`).join(", ");
   const id = caseId(row);
@@ -87,6 +87,7 @@ async function describe(row, rows) {
     ]),
     heading("Rerun"),
     make("div", { class: "command" }, make("pre", {}, command), make("button", { onclick: (e) => copy(command, e.target) }, "Copy")),
+    needs && make("p", { class: "quiet" }, needs),
     ...(evidence ? evidence.tensors.flatMap(failedTensor) : []),
     evidence === false && make("p", { class: "quiet" }, "This case's worst elements and error map were left out to keep the page small. Its results file holds them."),
     ...(metrics.length ? [heading("Figures"), table("metrics", ["Tensor", ...index.figures], metrics, 1)] : []),

@@ -26,7 +26,8 @@ function facts(entries) {
 function labelCells(table) {
   const titles = [...(table.tHead?.rows[0].cells ?? [])].map((cell) => cell.textContent);
   table.classList.add("stack");
-  for (const cell of table.querySelectorAll("td.number")) cell.dataset.label = titles[cell.cellIndex] ?? "";
+  // Counted from the end, as a row's first cell may belong to a row above.
+  for (const cell of table.querySelectorAll("td.number")) cell.dataset.label = titles.at(cell.cellIndex - cell.parentNode.cells.length) ?? "";
   return table;
 }
 

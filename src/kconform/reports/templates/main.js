@@ -75,7 +75,9 @@ addEventListener("click", ({ target, ctrlKey, metaKey, shiftKey }) => {
 panel.addEventListener("close", () => !panel.open && readAddress().state.has("case") && closeCase());
 
 fillFilters();
-document.querySelectorAll("main table.data:not(#results)").forEach(labelCells);
+const narrow = matchMedia("(max-width: 640px)");
+narrow.onchange = () => narrow.matches && document.querySelectorAll("main .data:not(#results, .stack)").forEach(labelCells);
+narrow.onchange();
 // After a reload, the browser itself returns to the place.
 if (location.hash && performance.getEntriesByType("navigation")[0]?.type === "navigate") arrive();
 else showState();
