@@ -204,6 +204,9 @@ def _with_param(case: Case, name: str, value: Scalar) -> Case:
 
 def _simplifications(op: Op, case: Case, of_gradients: bool) -> Iterator[tuple[Case, str, str]]:
     """Each variant that is one step plainer, with words for what it had and for what it has now."""
+    empty = [name for name, size in case.shapes.items() if not size]
+    if empty and (filled := resized(op, case.shapes, dict.fromkeys(empty, 1))) and 0 not in filled.values():
+        yield replace(case, shapes=filled), f"at {' and '.join(empty)} 0", "at 1"
     if case.copies > 1:
         yield replace(case, copies=1), f"at copies {case.copies}", "at 1"
     if case.after is not None:

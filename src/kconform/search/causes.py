@@ -13,7 +13,6 @@ from kconform.run.shrink import Shrunk, shrink
 from kconform.run.trials import Trials, fault
 from kconform.suite.entry import DEFAULT_DTYPES
 from kconform.suite.single_case import case_file
-from kconform.suite.sizes import resized
 from kconform.text import clean, count
 
 # A size that cannot shrink to this is a part of the cause.
@@ -29,12 +28,6 @@ def investigate(op: Op, case: Case, failure: Outcome, trials: Trials) -> Shrunk:
     case = replace(case, final_limits=False)
     with closing(trials):
         is_confirmed = any(trials.fails_alike(trials.confirm(case)) for _ in range(_CONFIRMATIONS))
-        # Shrinking never leaves an empty case, so its emptiness would pass for a part of the cause.
-        filled = resized(op, case.shapes, {name: 1 for name, size in case.shapes.items() if not size})
-        if is_confirmed and filled and filled != case.shapes:
-            other = case.changed(op, shapes=filled)
-            if not op.objection(other.settings()) and trials.fails_alike(result := trials.confirm(other)):
-                case, failure = other, result
     return shrink(op, case, failure, trials) if is_confirmed else Shrunk(case, failure, [_UNCONFIRMED], True)
 
 

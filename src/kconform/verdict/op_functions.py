@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import torch
@@ -28,10 +29,15 @@ def _widened(value: Any, dtype: torch.dtype) -> Any:
     return value.to(dtype).detach() if is_float else value
 
 
+@lru_cache(1024)
+def _takes_dtypes(hook: Callable[..., Any]) -> bool:
+    return "dtypes" in inspect.signature(hook).parameters
+
+
 def ask(hook: Callable[..., T], arguments: Arguments, *results: Mapping[str, torch.Tensor]) -> T:
     """Calls one of an op's functions, which get float64 and the arguments that a kernel gets."""
     given = {name: value for name, value in arguments.items() if name != CHOSEN}
-    if "dtypes" in inspect.signature(hook).parameters:
+    if _takes_dtypes(hook):
         tensors = {name: value for name, value in given.items() if isinstance(value, torch.Tensor)}
         given.setdefault("dtypes", {name: each.dtype for name, each in tensors.items()})
     return hook(*map(widen, results), **widen(given))
