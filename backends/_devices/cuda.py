@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 
 import torch
 
 from kconform import Session, Unavailable
 
 from .._shared.device_setup import device_index, pin_environment, pin_switches
+from .._shared.system_versions import record_versions
 
 _DRIVER_NODES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # Linux, WSL, ROCm
-_DRIVER_VERSION = Path("/sys/module/nvidia/version")
+_NVIDIA_VERSIONS = {
+    "driver": ("/sys/module/nvidia/version", ""),
+    "firmware": ("/proc/driver/nvidia/gpus/*/information", "Video BIOS:"),
+}
+_AMD_VERSIONS = {
+    "driver": ("/sys/module/amdgpu/version", ""),
+    "firmware": ("/sys/class/drm/card*/device/vbios_version", ""),
+}
 _ENVIRONMENT = {
     "NVIDIA_TF32_OVERRIDE": "0",
     "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "0",
@@ -61,8 +68,9 @@ def setup(session: Session) -> None:
         "cuda": torch.version.cuda,
         "hip": torch.version.hip,
         "cudnn": _cudnn_version(),
-        "driver": _DRIVER_VERSION.read_text().strip() if _DRIVER_VERSION.exists() else None,
+        "toolkit": _toolkit(),
     }
+    record_versions(session, _AMD_VERSIONS if torch.version.hip else _NVIDIA_VERSIONS)
     session.versions.update({name: str(version) for name, version in versions.items() if version})
     if major < 8:
         session.refused_dtypes["bfloat16"] = f"bfloat16 needs compute capability 8.0, not {major}.{minor}"
@@ -74,6 +82,13 @@ def _pin_attention_sums(session: Session) -> None:
         switches.allow_fp16_bf16_reduction_math_sdp(False)
         allowed = switches.fp16_bf16_reduction_math_sdp_allowed()
         session.precision["torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()"] = allowed
+
+
+def _toolkit() -> str | None:
+    """The one that torch was built with."""
+    if torch.version.hip:
+        return f"HIP {torch.version.hip}"
+    return torch.version.cuda and f"CUDA {torch.version.cuda}"
 
 
 def _cudnn_version() -> object:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import os
 from importlib.util import find_spec
 
 import torch
@@ -10,6 +11,7 @@ import torch
 from kconform import Session, Unavailable
 
 from .._shared.device_setup import device_index, pin_environment, pin_switches
+from .._shared.system_versions import record_versions
 from .._shared.vendor_library import import_library
 
 _ENVIRONMENT = {
@@ -24,6 +26,10 @@ _SWITCHES: dict[str, str | bool] = {
     "cnnl.allow_tf32": False,
     "fp32_precision": "ieee",
     "mlu.matmul.fp32_precision": "ieee",
+}
+_VERSIONS = {
+    "driver": ("/sys/module/cambricon_drv/version", ""),
+    "firmware": ("/proc/driver/cambricon/mlus/*/information", "MLU Firmware Version:"),
 }
 
 
@@ -43,6 +49,8 @@ def setup(session: Session) -> None:
     session.device_name = mlu.get_device_name(index)
     session.collectives = "cncl"
     session.versions["torch_mlu"] = str(getattr(torch_mlu, "__version__", "unknown"))
+    toolkit = glob.escape(os.environ.get("NEUWARE_HOME") or "/usr/local/neuware")
+    record_versions(session, {**_VERSIONS, "toolkit": (f"{toolkit}/version.txt", "")})
     session.refused_dtypes["float64"] = "torch_mlu narrows float64 to float32 on the device"
     mlu.set_device(index)  # the next question is about the current device
     if not mlu.is_bf16_supported():

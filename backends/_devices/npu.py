@@ -13,6 +13,7 @@ from .._shared.ascend.chips import OLDER, Family, family
 from .._shared.ascend.host_fallback import allow_warnings, refuse_host_fallback
 from .._shared.ascend.internal_formats import pin_internal_formats
 from .._shared.device_setup import device_index
+from .._shared.system_versions import record_versions
 from .._shared.vendor_library import import_library
 
 # Users may set these to change which kernels run, or how they sum.
@@ -22,6 +23,7 @@ RECORDED_VARIABLES = (
     "TASK_QUEUE_ENABLE",
     "TORCH_NPU_USE_COMPATIBLE_IMPL",
 )
+_VERSIONS = {name: (f"/usr/local/Ascend/{name}/version.info", "Version=") for name in ("driver", "firmware")}
 
 
 def present() -> bool:
@@ -45,7 +47,10 @@ def setup(session: Session) -> None:
     session.device_name = npu.get_device_name(index)
     session.versions["torch_npu"] = torch_npu.__version__
     if hasattr(npu.utils, "get_cann_version"):
-        session.versions["CANN"] = npu.utils.get_cann_version() or "unknown"
+        session.versions["CANN"] = (release := npu.utils.get_cann_version()) or "unknown"
+        if release:  # empty before CANN 8.1
+            session.versions["toolkit"] = f"CANN {release}"
+    record_versions(session, _VERSIONS)
     session.refused_dtypes["float64"] = "Ascend kernels do not compute in float64"
     if not npu.is_bf16_supported():
         session.refused_dtypes["bfloat16"] = f"the {session.device_name} has no bfloat16"

@@ -39,7 +39,7 @@ def check_kernel(
     if reason := refusal(kernel, inputs.op, case, inputs.described):
         return outcome("unsupported", reason)
     plan = dataclasses.replace(
-        plan_calls(kernel, inputs, case, (*site.promises, *case.promises)), figures=figures, repeat=repeat
+        plan_calls(kernel, inputs, case, site.promises), figures=figures, repeat=repeat
     )
     far = next((name for name, layout in case.layouts.items() if layout == FAR), None)
     memory = MemoryNeeds(inputs, plan.copies, case.backward, site.device, far)

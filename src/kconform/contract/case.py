@@ -50,8 +50,6 @@ class Case:
     """From --seed. It draws other values, and leaves the id alone."""
     final_limits: bool = False
     """Judge by all noisy runs even where fewer would decide, so that the recorded ratio is the true one."""
-    promises: tuple[str, ...] = ()
-    """Those that a profile asks of this case, beyond the run's."""
     stored_bytes: int = 0
     """If set, the kernel's outputs are stored, in about this much room on each rank."""
 
@@ -117,7 +115,6 @@ class Case:
         tolerance, place = wire["tolerance"], wire["place"]
         restored = {
             "tags": tuple(wire["tags"]),
-            "promises": tuple(wire.get("promises", ())),
             "tolerance": tolerance and Tolerance(**tolerance),
             "place": place and Place(Path(place[0]), place[1]),
         }

@@ -124,7 +124,7 @@ def read_invocation(config: pytest.Config) -> Invocation | None:
         cache=not option.kconform_no_cache,
         seed=seed,
         no_fallback=option.kconform_no_fallback,
-        promises=read_promises(option.kconform_promise),
+        promises=read_promises([*(option.kconform_promise or ()), *(claim.promises if claim else ())]),
     )
     request = Request(
         suites,

@@ -19,6 +19,7 @@ from kconform.reports.results_file import ResultsFile
 from kconform.reports.rows import CaseSummary, Row, case_of, row_of
 from kconform.reports.statuses import SEVERITY
 from kconform.reports.timings import Measurement, measurements_of
+from kconform.results.consistency import contradiction
 from kconform.results.records import FINDINGS
 from kconform.results.scope import is_finding
 from kconform.results.store import read_results
@@ -98,6 +99,10 @@ def _read(
     for result in read_results(file.path):
         file.cases[intern(result["case"])] += 1
         try:
+            if cause := contradiction(result):
+                file.contradicted.append(result["case"])
+                message = f"the results file gives the status {result['status']}, but {cause}"
+                result.update({"status": "error", "message": message})
             row = row_of(result, device, source)
             if row.case not in cases:
                 cases[row.case] = case_of(result)

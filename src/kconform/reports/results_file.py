@@ -38,7 +38,8 @@ class ResultsFile:
         self.backend_hash = clean(run.get("backend_hash"))
         self.unavailable = clean(run.get("unavailable"))
         self.is_watch = "watch" in run
-        # The merge fills these three in.
+        # The merge fills these in.
+        self.contradicted: list[str] = []
         self.cases: Counter[str] = Counter()
         self.ops: set[str] = set()
         self.finished = 0
@@ -105,6 +106,9 @@ class ResultsFile:
 
     def damage(self) -> str:
         """Why the lines cannot be those that one run wrote; empty if they can."""
+        if self.contradicted:
+            results, example = count(len(self.contradicted), "result"), clean(self.contradicted[0])
+            return f"was edited: in {results}, such as {example}, the figures contradict the status"
         if doubled := [case for case, times in self.cases.items() if times > 1]:
             return f"holds {count(len(doubled), 'case')} more than once, such as {clean(doubled[0])}"
         right_cases = self.selection_hash == selection_hash(self.cases)

@@ -16,7 +16,7 @@ from kconform.reports.rows import texts_of
 from kconform.results.consistency import contradiction
 from kconform.results.records import Result
 from kconform.signoff.claim import Claim
-from kconform.signoff.package import Submission
+from kconform.signoff.package import Submission, is_whole_pass
 from kconform.signoff.refusal import Refusal, of_cases
 from kconform.verdict.oracle import LocalOracle
 
@@ -36,10 +36,6 @@ def case_refusals(submission: Submission, claim: Claim, results: Iterable[Result
         for kind, cause in _objections(submission, claim, result):
             causes[kind].setdefault(result["case"], cause)
     return (of_cases(kind, each) for kind, each in causes.items())
-
-
-def is_whole_pass(result: Result) -> bool:
-    return result["status"] == "passed" and not (result.get("forward_only") or "backward_declined" in result)
 
 
 def _objections(submission: Submission, claim: Claim, result: Result) -> Iterator[tuple[str, str]]:
@@ -63,7 +59,7 @@ def _objections(submission: Submission, claim: Claim, result: Result) -> Iterato
             yield CONTRADICTED, f"its status is passed, but {cause}"
         elif claim.seed is None and requirement.has_other_inputs(result):
             yield OTHER_INPUTS, "its inputs_hash is not the one that the profile pins"
-        for promise in case.promises:
+        for promise in requirement.promises:
             said = (result.get("promises") or {}).get(promise)
             if said != "kept" and (said != "not_applicable" or _applies(promise, op, case)):
                 yield "promise not checked", f"{promise} is not recorded as kept"

@@ -8,10 +8,9 @@ from typing import Any
 
 from kconform.reports.rows import texts_of
 from kconform.results.records import Result
-from kconform.signoff.case_rules import is_whole_pass
 from kconform.signoff.certificate_files import CONFORMS, FAILS, PART, Certificate
 from kconform.signoff.decision import Decision
-from kconform.signoff.package import ProfileResults
+from kconform.signoff.package import ProfileResults, is_whole_pass
 from kconform.signoff.waivers import is_waived, list_waivers
 from kconform.suite.profiles import CORE
 

@@ -26,19 +26,19 @@ class Claim:
         self.profile = profile
         self.dtype = profile.dtype_meant(dtype)
         self.features = profile.features_meant(features)
+        self.promises = [promise for name in self.features if (promise := profile.features[name].promise)]
         self.seed = seed
 
     @cached_property
     def requirements(self) -> dict[str, Requirement]:
-        """By id. Each case says what the run must do beyond its checks: keep promises, and store outputs."""
+        """By id. Each case has the seed, and says whether its outputs are to be stored."""
         from kconform.signoff.sample import choose_sample
 
         listed = self.profile.requirements(self.dtype, self.features)
         sample = choose_sample(self.suites, listed, self.seed)
 
         def as_run(each: Requirement) -> Case:
-            stored_bytes = sample.get(each.case.id, 0)
-            return replace(each.case, run_seed=self.seed, promises=each.promises, stored_bytes=stored_bytes)
+            return replace(each.case, run_seed=self.seed, stored_bytes=sample.get(each.case.id, 0))
 
         return {each.case.id: replace(each, case=as_run(each)) for each in listed}
 

@@ -113,6 +113,10 @@ class Submission:
         return next((path for file in self.files if (path := file.path.parent / name).is_file()), None)
 
 
+def is_whole_pass(result: Result) -> bool:
+    return result["status"] == "passed" and not (result.get("forward_only") or "backward_declined" in result)
+
+
 def is_profile_run(path: Path) -> bool:
     return "profile" in read_run(path)
 

@@ -18,8 +18,9 @@ from kconform.contract.share import share_of
 from kconform.reports.rows import texts_of
 from kconform.results.records import Result
 from kconform.results.stored import digest_of
-from kconform.signoff.case_rules import OTHER_INPUTS, is_whole_pass
+from kconform.signoff.case_rules import OTHER_INPUTS
 from kconform.signoff.decision import Decision
+from kconform.signoff.package import is_whole_pass
 from kconform.signoff.refusal import Refusal, of_cases
 from kconform.suite.profiles.pinning import inputs_hash
 from kconform.verdict.interface import Tensors

@@ -43,10 +43,11 @@ class Member:
             return outcome("unsupported", reason)
         assert isinstance(op, GroupOp)
         steps = Steps(kernel, op, self.rank, self._await_peers, self._report_trouble)
-        promised = (*kernel.promises, *site.promises, *case.promises)
-        own, share = steps.as_kernel(case, promised), replace(share_case(case), promises=())
+        own, promised = steps.as_kernel(case, site.promises), (*kernel.promises, *site.promises)
         # A rank that has failed says so at once: its peers may be waiting for what it left out.
-        result = check_kernel(own, oracle, share, replace(site, promises=()), repeat="after a pass")
+        result = check_kernel(
+            own, oracle, share_case(case), replace(site, promises=()), repeat="after a pass"
+        )
         result["message"] = with_plain_hints(result["message"])
         reasons = {name: why for name, why in INAPPLICABLE_PROMISES.items() if name in promised}
         if reasons and result["status"] == "passed":
