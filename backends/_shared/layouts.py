@@ -8,9 +8,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from kconform import conversion
+
 
 def dense(tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else unit_last_stride(tensor.contiguous())
+    return None if tensor is None else unit_last_stride(tensor if tensor.is_contiguous() else fresh(tensor))
 
 
 def unit_last_stride(tensor: Tensor) -> Tensor:
@@ -37,15 +39,18 @@ def aligned(tensor: Tensor) -> Tensor:
     return tensor if ready else fresh(tensor)
 
 
+@conversion()
 def fresh(tensor: Tensor) -> Tensor:
     """A dense copy. `contiguous()` would keep any stride of an axis of length 1, and kernels check those."""
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
+@conversion()
 def lengths_of(cu_seqlens: Tensor) -> list[int]:
     return [end - start for start, end in pairwise(cu_seqlens.tolist())]
 
 
+@conversion()
 def packed(tensor: Tensor) -> tuple[Tensor, Tensor]:
     """[B,H,S,D] as [B*S,H,D], with its cumulative lengths."""
     batch, _, length, _ = tensor.shape

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform import Session, Unavailable, Unsupported, called
+from kconform import Session, Unavailable, Unsupported, called, conversion
 
 from .vendor_library import import_library
 
@@ -70,7 +70,8 @@ def run(
     first = feeds["in0"]
     stored = [name for place in constants if (name := f"in{place}") in feeds]
     try:
-        session = _load(_model(operator, domain, attributes, feeds, fetches, stored), first.device)
+        with conversion():
+            session = _load(_model(operator, domain, attributes, feeds, fetches, stored), first.device)
     except errors.NotImplemented as error:
         dtype = str(first.dtype).removeprefix("torch.")
         raise Unsupported(f"ONNX Runtime has no {dtype} kernel for {operator} on this device") from error

@@ -6,7 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from kconform import conversion
 
+
+@conversion()
 def tiled(scales: Tensor) -> Tensor:
     """One-byte scales [rows, blocks] in tiles of 128 by 4. The shape is theirs, padded to whole tiles."""
     padded = F.pad(scales.view(torch.uint8), (0, -scales.shape[1] % 4, 0, -len(scales) % 128))

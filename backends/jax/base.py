@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from kconform import Backend, Session, Unavailable
+from kconform import Backend, Session, Unavailable, conversion
 
 from .._shared.array_library import ArrayLibrary, Pullback
 from .._shared.vendor_library import import_library
@@ -35,6 +35,7 @@ def start(session: Session) -> None:
 class _Jax(ArrayLibrary):
     _calls = itertools.count(1)
 
+    @conversion()
     def array(self, x: Tensor) -> Any:
         import jax
 
@@ -42,7 +43,9 @@ class _Jax(ArrayLibrary):
         return jax.numpy.from_dlpack(x.clone(memory_format=torch.contiguous_format))
 
     def tensor(self, array: Any) -> Tensor:
-        return from_dlpack(array).clone()
+        array.block_until_ready()
+        with conversion():
+            return from_dlpack(array).clone()
 
     def vjp(self, function: Callable[..., Any], arrays: Sequence[Any]) -> tuple[Any, Pullback]:
         import jax

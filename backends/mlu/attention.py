@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform import assume
+from kconform import assume, conversion
 
 from .._shared.flash_attention import Window, window_size
 from .._shared.layouts import dense, dense_rows, fresh, lengths_of, unit_last_stride
@@ -68,7 +68,8 @@ def attention(
         bias = torch.where(mask, q.new_zeros(()) if bias is None else bias, -torch.inf)
     if bias is not None:
         bias = bias.expand(*q.shape[:3], longest[1]).contiguous()
-    q, k, v = (unit_last_stride(each.transpose(1, 2).contiguous()) for each in (q, k, v))
+    with conversion():
+        q, k, v = (unit_last_stride(each.transpose(1, 2).contiguous()) for each in (q, k, v))
     rest = (longest, scale, causal, window, alibi_slopes, sinks, return_lse, bias)
     if is_recent():
         result = prefill((q, k, v), (None, None), *rest)

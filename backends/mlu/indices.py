@@ -5,9 +5,12 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from kconform import conversion
+
 
 def int32(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.int32).contiguous()
+    with conversion():
+        return tensor.to(torch.int32).contiguous()
 
 
 def multiples(count: int, like: Tensor, step: int = 1) -> Tensor:

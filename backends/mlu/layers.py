@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform import assume
+from kconform import assume, conversion
 
 from .._shared.layouts import dense, sliced
 from .._shared.vendor_library import require
@@ -51,6 +51,7 @@ def batched_matmul(a: Tensor, b: Tensor) -> Any:
         assume("batch_matmul obeys torch's TF32 switches")
     batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
 
+    @conversion()
     def stacked(matrices: Tensor) -> Tensor:
         # The kernel broadcasts a batch of one, and no other.
         own = (1,) * len(batch) if math.prod(matrices.shape[:-2]) == 1 else batch
@@ -117,6 +118,7 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     return _norm("fused_layer_norm", x, None, weight, bias, eps)[0]
 
 
+@conversion()
 def full_width(table: Tensor, interleaved: bool) -> Tensor:
     """The vendor's tables have an entry for each channel of a pair."""
     return torch.stack([table, table], dim=-1 if interleaved else -2).flatten(-2).contiguous()

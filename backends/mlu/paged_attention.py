@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kconform import assume
+from kconform import assume, conversion
 
 from .._shared.flash_attention import Window, window_size
 from .._shared.layouts import dense, dense_rows, lengths_of, unit_last_stride
@@ -23,6 +23,7 @@ DECODE = "single_query_cached_kv_attn"
 _PREFILL_BLOCK = 16
 
 
+@conversion()
 def heads_first(cache: Tensor) -> Tensor:
     return unit_last_stride(cache.transpose(1, 2).contiguous())
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kconform import Backend, Session
+from kconform import Backend, Session, conversion
 
 from .._shared.array_library import ArrayLibrary, Pullback
 from .._shared.vendor_library import import_library, refusals, require
@@ -31,6 +31,7 @@ def dtype_of(dtype: torch.dtype) -> Any:
 
 
 class _Mlx(ArrayLibrary):
+    @conversion()
     def array(self, x: Tensor) -> Any:
         """With the tensor's strides, over a copy of the memory that it spans."""
         import mlx.core as mx
@@ -49,7 +50,8 @@ class _Mlx(ArrayLibrary):
         dtype = getattr(torch, str(array.dtype).removeprefix("mlx.core."))
         if not array.size:
             return torch.empty(array.shape, dtype=dtype)
-        memory = np.array(mx.contiguous(array).reshape(-1).view(mx.uint8))
+        with conversion():
+            memory = np.array(mx.contiguous(array).reshape(-1).view(mx.uint8))
         return torch.from_numpy(memory).view(dtype).view(array.shape)
 
     def vjp(self, function: Callable[..., Any], arrays: Sequence[Any]) -> tuple[Any, Pullback]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from kconform import Unsupported, assume
+from kconform import Unsupported, assume, conversion
 
 from .._shared.ascend import fused_infer
 from .._shared.ascend.chips import function, has
@@ -75,6 +75,7 @@ def mla_decode(
     return fused_infer.attend(q_latent, latent, latent, q_latent.shape, scale, return_lse, options)
 
 
+@conversion()
 def split_latent(q: Tensor, rows: Tensor, v_dim: int) -> list[list[Tensor]]:
     """Ascend keeps the latent and the rotary channels in two dense tensors."""
     require((v_dim, q.shape[2]) == (LATENT, LATENT + ROPE), "MLA takes 512 latent and 64 rotary channels")

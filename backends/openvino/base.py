@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform import Backend, Session, Unsupported
+from kconform import Backend, Session, Unsupported, conversion
 
 from .._shared.vendor_library import import_library
 
@@ -48,15 +48,17 @@ def run_all(build: Callable[..., Any], *operands: Tensor | None) -> list[Tensor]
     import openvino
     from openvino import opset15
 
-    nodes = [None if x is None else opset15.parameter(x.shape, element_type(x.dtype)) for x in operands]
-    model = openvino.Model(build(opset15, *nodes).outputs(), [each for each in nodes if each is not None])
-    config = {**_CONFIG, "INFERENCE_NUM_THREADS": torch.get_num_threads()}
-    request = _core().compile_model(model, "CPU", config).create_infer_request()
-    for at, x in enumerate(x for x in operands if x is not None):
-        if x.numel():
-            _shared(request.get_input_tensor(at)).copy_(x)
+    with conversion():
+        nodes = [None if x is None else opset15.parameter(x.shape, element_type(x.dtype)) for x in operands]
+        model = openvino.Model(build(opset15, *nodes).outputs(), [each for each in nodes if each is not None])
+        config = {**_CONFIG, "INFERENCE_NUM_THREADS": torch.get_num_threads()}
+        request = _core().compile_model(model, "CPU", config).create_infer_request()
+        for at, x in enumerate(x for x in operands if x is not None):
+            if x.numel():
+                _shared(request.get_input_tensor(at)).copy_(x)
     request.infer()
-    return [_shared(each).clone() for each in request.output_tensors]
+    with conversion():
+        return [_shared(each).clone() for each in request.output_tensors]
 
 
 def run(build: Callable[..., Any], *operands: Tensor | None) -> Tensor:

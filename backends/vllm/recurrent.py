@@ -199,8 +199,8 @@ def gated_delta_step(
     require(
         not per_channel or q.shape[1:] == v.shape[1:], "fused_recurrent_kda takes q, k and v of one shape"
     )
-    pool = torch.cat([states.new_zeros(1, *states.mT.shape[1:]), states.mT]).contiguous()
     with conversion():  # the first slot stands for none
+        pool = torch.cat([states.new_zeros(1, *states.mT.shape[1:]), states.mT]).contiguous()
         places = slots + 1
     name = "kda.fused_recurrent_kda" if per_channel else "fused_recurrent_gated_delta_rule"
     y, _ = entry(f"{FLA}.{name}")(

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform import called
+from kconform import called, conversion
 
 from .._shared.layouts import sliced, unit_last_stride
 from .._shared.vendor_library import refusals, require
@@ -24,8 +24,9 @@ _LARGEST_TABLE = 2**25
 def turn(query: Tensor, key: Tensor | None, x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool) -> Tensor:
     """`query` holds the tokens of x, and is turned in place."""
     called(f"{OPS}.rotary_embedding")
-    table = torch.cat([cos, sin], dim=-1).flatten(0, 1).contiguous()
-    positions = row_numbers(table, dtype=torch.int64).repeat(len(x) if len(cos) == 1 else 1)
+    with conversion():
+        table = torch.cat([cos, sin], dim=-1).flatten(0, 1).contiguous()
+        positions = row_numbers(table, dtype=torch.int64).repeat(len(x) if len(cos) == 1 else 1)
     # The CPU's kernel, and older CUDA ones, read the table in the query's dtype, and say so.
     with refusals(*(["expected scalar type"] if table.dtype != x.dtype else [])):
         ops().rotary_embedding(positions, query, key, x.shape[-1], table, not interleaved)
@@ -62,9 +63,11 @@ def qk_norm_rope(
     head_size = len(q_weight)
     require(head_size in (64, 128, 256), "the fused kernel takes head sizes of 64, 128 and 256")
     rows, counts = qkv.contiguous(), (heads, kv_heads, kv_heads)
+    with conversion():
+        table, positions = torch.cat([cos, sin], -1).contiguous(), row_numbers(rows, dtype=torch.int64)
     entry(f"{OPS}.fused_qk_norm_rope")(
         *(rows, *counts, head_size, eps, q_weight.contiguous(), k_weight.contiguous()),
-        *(torch.cat([cos, sin], -1).contiguous(), not interleaved, row_numbers(rows, dtype=torch.int64)),
+        *(table, not interleaved, positions),
     )
     return rows.unflatten(1, (-1, head_size)).split(counts, 1)
 

@@ -7,6 +7,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from kconform import conversion
+
 from ..vendor_library import require
 from .chips import OLDER, family
 
@@ -29,6 +31,7 @@ def rotate(
         require(shared, "the interleaved rotary kernel takes one table for the whole batch")
         require(batch * heads < 1000, "the interleaved rotary kernel needs batch·heads below 1000")
 
+    @conversion()
     def widened(table: Tensor) -> Tensor:
         return torch.stack([table, table], dim=-1 if interleaved else -2).flatten(2).unsqueeze(2)
 
