@@ -14,9 +14,13 @@ from kconform.text import figure, one_line
 KINDS = {
     "broke": Badge("New failures", "✕", "bad"),
     "untried": Badge("Newly run cases that fail", "✕", "bad"),
+    "slower": Badge("Slower", "✕", "bad"),
     "lost": Badge("Lost coverage", "?", "gap"),
     "grew": Badge("Grown error", "↗", "warn"),
     "fixed": Badge("Fixes", "✓", "good"),
+    "faster": Badge("Faster", "✓", "good"),
+    "unclear": Badge("Unclear speed", "?", "none"),
+    "the same": Badge("The same speed", "=", "none"),
     "gained": Badge("New coverage", "+", "part"),
     "retired": Badge("Retired", "\N{EN DASH}", "none"),
 }

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from kconform.reports import pairing
+from kconform.reports import pairing, speed_changes
 from kconform.reports.case_changes import KINDS as KINDS
 from kconform.reports.case_changes import difference, state
 from kconform.reports.columns import Column
@@ -65,6 +65,12 @@ class Changes:
         return {"Baseline": self.old, "New runs": self.new}
 
     @property
+    def kinds(self) -> list[str]:
+        """Those that were looked for."""
+        is_timed = any(self.by_kind[word] for word in speed_changes.WORDS)
+        return [kind for kind in KINDS if is_timed or kind not in speed_changes.WORDS]
+
+    @property
     def incomplete(self) -> bool:
         """The new runs have a gap that the old ones did not, so they may hide a failure."""
         return any(new and new.gaps and not (old and old.gaps) for old, new in self.pairs)
@@ -72,9 +78,10 @@ class Changes:
     @property
     def regressions(self) -> list[str]:
         """A phrase for each way in which the new runs are worse."""
-        broke, lost = (len(self.by_kind[kind]) for kind in ("broke", "lost"))
+        broke, slower, lost = (len(self.by_kind[kind]) for kind in ("broke", "slower", "lost"))
         phrases = {
             count(broke, "new failure"): broke,
+            f"slower in {count(slower, 'case')}": slower,
             f"coverage lost in {count(lost, 'case')}": lost,
             "an incomplete run": self.incomplete,
         }
@@ -124,6 +131,7 @@ def compare(
     for before, after in changes.pairs:
         changes.warnings += pairing.other_yardsticks(before, after) if before and after else ()
         _compare_cases(changes, (before, after), old_rows[before], new_rows[after])
+    _compare_times(changes, old, new)
     for age, merged in (("old", old), ("new", new)):
         changes.warnings += [f"In the {age} runs, {gap}" for device in merged.devices for gap in device.gaps]
     return changes
@@ -150,6 +158,18 @@ def _compare_cases(changes: Changes, pair: pairing.Pair, was: dict[str, Row], no
             f"{name}: {count(len(commands), 'retired case')} failed in the baseline, and may still fail."
             f" To run {which}: {commands[0]}"
         )
+
+
+def _compare_times(changes: Changes, old: MergedRuns, new: MergedRuns) -> None:
+    pairs = [(before, after) for before, after in changes.pairs if before and after]
+    times = [
+        (speed_changes.times_of(old, before), speed_changes.times_of(new, after)) for before, after in pairs
+    ]
+    ops = {row.case: row.op for row in new.rows if (row.device, row.case) in new.timings}
+    for (_, column), both, found in zip(pairs, times, speed_changes.speed_changes(times), strict=True):
+        changes.warnings += speed_changes.unlike_conditions(column.name, *both)
+        for case, word, detail in found:
+            changes.by_kind[word].append(Change(column.name, ops[case], case, word, detail, True))
 
 
 def _side(merged: MergedRuns, paths: Sequence[Path]) -> Side:

@@ -23,6 +23,7 @@ from kconform.results.consistency import contradiction
 from kconform.results.records import FINDINGS
 from kconform.results.scope import is_finding
 from kconform.results.store import read_results
+from kconform.text import clean
 
 
 @dataclass
@@ -39,6 +40,8 @@ class MergedRuns:
     """For each device, the cases that it ran more than once with different outcomes."""
     timings: dict[tuple[int, str], list[Measurement]]
     """By device and case: the forward, and then any backward."""
+    not_timed: dict[tuple[int, str], str]
+    """Why `kconform bench` did not time a case that passed."""
 
     def rerun_command(self, row: Row) -> str:
         return self.sources[row.source].rerun_command(row.case)
@@ -59,7 +62,7 @@ def merge(files: Sequence[Path], require_all: bool = False) -> MergedRuns:
     rows: list[Row] = []
     cases: dict[str, CaseSummary] = {}
     details = FailureDetails()
-    timed: dict[int, list[Measurement]] = {}
+    timed: dict[int, list[Measurement] | str] = {}
     for number, device in enumerate(devices):
         for source in device.sources:
             start = len(rows)
@@ -81,10 +84,13 @@ def merge(files: Sequence[Path], require_all: bool = False) -> MergedRuns:
     by_device = {number: list(own) for number, own in groupby(rows, attrgetter("device"))}
     for number, device in enumerate(devices):
         device.tally(by_device.get(number, []), require_all)
-    timings = {
-        (row.device, row.case): timed[key] for key, row in zip(table.index, rows, strict=True) if key in timed
-    }
-    return MergedRuns(devices, sources, cases, rows, table, details, clashes, timings)
+    merged = MergedRuns(devices, sources, cases, rows, table, details, clashes, {}, {})
+    for key, row in zip(table.index, rows, strict=True) if timed else ():
+        if isinstance(found := timed.get(key), str):
+            merged.not_timed[row.device, row.case] = found
+        elif found:
+            merged.timings[row.device, row.case] = found
+    return merged
 
 
 def _read(
@@ -94,7 +100,7 @@ def _read(
     rows: list[Row],
     cases: dict[str, CaseSummary],
     details: FailureDetails,
-    timed: dict[int, list[Measurement]],
+    timed: dict[int, list[Measurement] | str],
 ) -> None:
     for result in read_results(file.path):
         file.cases[intern(result["case"])] += 1
@@ -108,6 +114,8 @@ def _read(
                 cases[row.case] = case_of(result)
             if result.get("timing"):
                 timed[len(rows)] = measurements_of(result["timing"])
+            elif "not_timed" in result:
+                timed[len(rows)] = clean(result["not_timed"])
             if row.status != "passed":
                 details.offer(len(rows), (device, row.op, row.status, row.check), result)
         except (TypeError, ValueError, AttributeError, KeyError, OverflowError) as error:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TextIO
 
-from kconform.reports import accuracy, coverage, page_data, release
+from kconform.reports import accuracy, coverage, page_data, release, time_plots
 from kconform.reports.changes import KINDS, Changes
 from kconform.reports.failure_groups import find_groups, gist
 from kconform.reports.merge import MergedRuns
 from kconform.reports.rendering import templates
+from kconform.reports.speed_changes import races
 from kconform.reports.triage import Triage
 from kconform.reports.warnings import run_warnings
 from kconform.reports.watched import Watched
@@ -36,6 +37,9 @@ def write(merged: MergedRuns, html: TextIO, summary: TextIO, changes: Changes | 
         "triage": Triage(merged) if groups else None,
         "accuracy": accuracy.by_op(merged),
         "bins": accuracy.BINS,
+        "times": time_plots.by_op(merged),
+        "not_timed": time_plots.reasons_not_timed(merged),
+        "races": races(merged),
         "changes": changes,
         "KINDS": KINDS,
         "blocks": page_data.blocks(merged, groups, changes),

@@ -15,6 +15,7 @@ from kconform import __version__, text
 from kconform.reports.columns import headline
 from kconform.reports.rows import FIGURES, pairs
 from kconform.reports.statuses import BADGES
+from kconform.reports.timings import duration, rate
 
 _FOLDER = Path(__file__).with_name("templates")
 
@@ -54,11 +55,13 @@ templates = Environment(
 templates.globals.update(inline=_inline, link=_link, version=__version__, FIGURES=FIGURES, BADGES=BADGES)
 templates.filters.update(
     counted=text.count,
+    duration=duration,
     figure=text.figure,
     headline=headline,
     listed=text.listed,
     one_line=text.one_line,
     pairs=pairs,
+    rate=rate,
     script_hash=_script_hash,
     short_dtype=_short_dtype,
     thousands="{:,}".format,

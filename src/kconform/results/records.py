@@ -7,7 +7,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any, Literal, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
+
+if TYPE_CHECKING:
+    from kconform.results.timing import Timing
 
 FORMAT = 1
 _MOST_MESSAGES = 3
@@ -232,6 +235,10 @@ class Result(Outcome, WatchedCall, total=False):
     """Each known failure that excuses the case, if one has an issue or an expiry. What it lacks is empty."""
     stored: list[str]
     """The digest of each rank's file of stored outputs."""
+    # Only from `kconform bench`, for a case that passed:
+    timing: Timing
+    not_timed: str
+    """Why it has no `timing`."""
     # Only for a watched call:
     arguments: dict[str, Any]
     sampled: bool
@@ -318,6 +325,8 @@ class Run(TypedDict, total=False):
     host: dict[str, str]
     search: Search
     """Only in the results of `kconform fuzz`."""
+    bench: dict[str, int]
+    """Only in the results of `kconform bench`: its "rounds"."""
     watch: Watch
     """Only in the results of `kconform watch` and `kconform replay`."""
     replaced_references: dict[str, str]

@@ -58,7 +58,7 @@ def logs(seconds: Sequence[float]) -> list[float]:
 
 
 def trimmed_mean(values: Sequence[float]) -> tuple[float, float, int]:
-    """Without the lowest and the highest fifth. With its variance and degrees of freedom, as in Yuen's test."""
+    """Without the lowest and the highest fifth. With its variance and degrees of freedom, after Yuen."""
     ordered, cut = sorted(values), len(values) // 5
     kept = ordered[cut : len(ordered) - cut]
     winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut

@@ -33,6 +33,7 @@ _SAME_ON_RESUME = {
     "no_fallback": "--no-fallback",
     "promises": "--promise",
     "hosts": "the number of hosts",
+    "bench": "the command or its --rounds",
     "level": "the level",
     "shard": "the shard",
     "selection_hash": "the selection of cases",
