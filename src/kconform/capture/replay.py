@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from kconform.capture.judging.result_lines import result_line
 from kconform.capture.options import is_selected
 from kconform.errors import InputError, Place
 from kconform.exit_codes import NOT_VERIFIED, combined
+from kconform.progress import Progress
 from kconform.reports import write_folder_reports
 from kconform.reports.watched import Watched
 from kconform.results.records import outcome
@@ -25,7 +27,7 @@ from kconform.results.writer import ResultsWriter, already_there, results_path
 from kconform.run.execution import default_backend
 from kconform.run.recorder import new_folder
 from kconform.run.request import Request
-from kconform.text import clean, slug
+from kconform.text import clean, count, slug
 
 
 @dataclass
@@ -66,7 +68,17 @@ class Replay:
             [*run.rerun_command, "--cases", str(self.folder)],
             {"replayed": str(self.folder)},
         )
-        with closing(ResultsWriter(path, header, self.request.resume)) as writer:
+
+        def status() -> tuple[float, str]:
+            done = len(writer.written)
+            return done / len(
+                calls
+            ), f"{done:,}/{len(calls):,} calls, {count(writer.scope.findings, 'finding')}"
+
+        with (
+            closing(ResultsWriter(path, header, self.request.resume)) as writer,
+            Progress(status, sys.stdout),
+        ):
             is_stopped = False
             for file in (each for each in calls if each.stem not in writer.written):
                 if is_stopped:

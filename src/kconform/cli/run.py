@@ -20,6 +20,9 @@ from kconform.worker.hosts.torchrun import current_job
 # No other project's configuration, conftest.py or plugin applies: they may claim our options.
 _ISOLATION = ("-c", os.devnull, "--noconftest", "--rootdir=.", "--assert=plain", "--kconform-only")
 _PLUGINS = ("-pkconform.plugin", "-pxdist", *("-pmetadata", "-phtml") * has_pytest_html())
+# Kernels run in the worker, so these plugins have nothing to do, and would take time over each case.
+_IDLE = ("logging", "warnings", "unraisableexception", "threadexception", "unittest")
+_QUICK = ("-pkconform.plugin.quick_protocol", *(f"-pno:{name}" for name in _IDLE))
 _BRIEF = ("-q", "--tb=no", "-rN")
 
 
@@ -56,8 +59,7 @@ def command(
             arguments += [f"{flag.option}={each}" if flag.metavar else flag.option for each in values]
     arguments += (["-k", keyword] if keyword else []) + (["-n", processes] if processes else [])
     if not context.obj:
-        # Kernels log in the worker, and capturing this process's logs costs a millisecond a case.
-        arguments.append("-pno:logging")
+        arguments += _QUICK
     start_supervisor()
     sys.exit(_run_pytest([*arguments, *context.obj], assists))
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from kconform.cli.options import run_options
+from kconform.cli.startup import restart_as_a_worker
 from kconform.exit_codes import FINDINGS_MADE, NOT_VERIFIED
 from kconform.flags import split_names
 from kconform.suite.discovery import Suites
@@ -55,6 +56,7 @@ def command(
 
     PATH is a case file or folder; without one, every suite's cases. No accelerator is needed.
     """
+    restart_as_a_worker()
     from kconform.results.files import replacing
     from kconform.selfcheck.jobs import run_jobs
     from kconform.selfcheck.rules import RULES, SUITE
@@ -67,16 +69,9 @@ def command(
     cases = load_cases(suites, selection)
     # FlashAttention's rule needs the plain kernel's error on every case.
     effort = Effort(seeds, sample or 1, (SUITE,) if only_kconform or sample else RULES)
-    scores = []
     # Opened first, so that a path that cannot be written does not cost the run.
     with replacing(json_file) if json_file else nullcontext() as file:
-        for score in run_jobs(suites, cases, effort, jobs or usable_cores()):
-            scores.append(score)
-            click.echo(
-                f"[{sum(each.cases for each in scores) / len(cases):4.0%}] {score.op}, {score.dtype}: "
-                f"{len(score.missed)} missed, {len(score.false_alarms)} false alarms",
-                err=True,
-            )
+        scores = run_jobs(suites, cases, effort, jobs or usable_cores())
         scores.sort(key=lambda score: (score.op, score.dtype))
         if file:
             json.dump(as_json(scores), file, indent=1)

@@ -37,16 +37,25 @@ def take_any_letters() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
+def restart_as_a_worker() -> None:
+    """Gives the process a worker's settings, which glibc and Python read only as a process starts.
+
+    Call it before any output, and before torch or a suite is imported.
+    """
+    from kconform.worker.process import TUNING
+
+    if _is_the_command() and not os.environ.pop(RESTARTED, None):
+        _restart("-u", {**TUNING, **os.environ, RESTARTED: "1"})
+
+
 def start_supervisor() -> None:
-    """Call it before any output, and before torch or a suite is imported: the command may start again."""
-    from kconform.worker.process import TUNING, ForkedSupervisor, supervisor
+    """As a copy of this process. Call it as early as `restart_as_a_worker`."""
+    from kconform.worker.process import ForkedSupervisor, supervisor
 
     if not _is_the_command():
         supervisor()
         return
-    if not os.environ.pop(RESTARTED, None):
-        # glibc reads its settings, and Python its buffering, only as a process starts.
-        _restart("-u", {**TUNING, **os.environ, RESTARTED: "1"})
+    restart_as_a_worker()
     gc.disable()
     try:
         import kconform.worker.serve  # noqa: F401

@@ -102,13 +102,14 @@ class Collection:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if isinstance(item, CaseItem) and call.when == "call" and item.result:
-            result, item.result = item.result, None
-            _fill_report(report, item, result)
+            fill_report(report, item)
         return report
 
 
-def _fill_report(report: pytest.TestReport, item: CaseItem, result: Result) -> None:
+def fill_report(report: pytest.TestReport, item: CaseItem) -> None:
     """Sets the outcome directly: raising for each of thousands of cases would cost more than running them."""
+    result, item.result = item.result, None
+    assert result is not None
     vars(report)["kconform_result"] = result
     status = result["status"]
     if status != "not_run" and is_finding(result, item.run.request.require_all):

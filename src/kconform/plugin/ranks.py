@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+from collections.abc import Generator
 from contextlib import ExitStack
 from typing import Any
 
@@ -18,6 +19,10 @@ def _group_size(item: pytest.Item) -> int:
     if not isinstance(item, CaseItem):
         return 0
     return item.run.request.suites.op(item.case.op).group_size(item.case.shapes)
+
+
+def _has_a_group_on_devices(item: pytest.Item) -> bool:
+    return isinstance(item, CaseItem) and bool(_group_size(item) and item.run.runner.info.get("device_count"))
 
 
 class RankScheduling:
@@ -44,11 +49,11 @@ class RankScheduling:
             self._shared_lock = self._shared_lock or self._resources.enter_context(shared_file())
             node.workerinput[_LOCK] = self._shared_lock
 
-    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         """Under xdist, one process at a time has groups on the devices. Its turn lasts until it ends."""
-        if not self._lock or not isinstance(item, CaseItem):
-            return
-        if _group_size(item) and item.run.runner.info.get("device_count"):
+        if self._lock and _has_a_group_on_devices(item):
             fcntl.flock(self._resources.enter_context(open(self._lock, "a")), fcntl.LOCK_EX)  # noqa: SIM115
             self._resources.callback(self._collection.close)
             self._lock = None
+        return (yield)

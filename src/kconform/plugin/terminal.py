@@ -1,26 +1,27 @@
-"""What a run shows in the terminal: where it runs, a progress bar, and a closing summary."""
+"""What a run shows in the terminal: where it runs, its progress, and a closing summary."""
 
 from __future__ import annotations
 
-import sys
+import os
+import time
 from collections import Counter
 from collections.abc import Collection, Generator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from kconform.contract.case import Case
 from kconform.plugin.collection import failure_text
+from kconform.progress import Progress, duration
 from kconform.results.records import Result, Run
 from kconform.results.scope import Scope, is_finding
 from kconform.run.request import Request
 from kconform.text import clean, count, listed
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
 _MOST_FAILURES_SHOWN = 8
+_LONG_CASE_SECONDS = 3.0
 
 
 class Terminal:
@@ -32,8 +33,10 @@ class Terminal:
         """With --profile: each verdict, its colour, and the lines under it."""
         self.report: Path | None = None
         self._config = config
-        self._bar: Progress | None = None
-        self._findings = 0
+        self._showing = ExitStack()
+        self._total = self._done = self._findings = 0
+        self._running: dict[str, float] = {}
+        """When each case in hand began, oldest first."""
         # One of each kind, so that the first fault does not crowd out the others.
         self._shown: dict[tuple[str, ...], str] = {}
         self._reasons: dict[str, Counter[str]] = {}
@@ -66,30 +69,33 @@ class Terminal:
             self._line(f"  {note}")
 
     def begin(self, total: int) -> None:
-        if sys.stdout.isatty() and self._config.option.verbose <= 0:
-            from rich import progress
-            from rich.console import Console
+        if not total or self._config.option.verbose > 0:
+            return
+        if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
+            self._total = total
+            reporter.showfspath = False
+            reporter.flush()
+            # While a case runs, pytest has the standard output captured.
+            stream = self._showing.enter_context(open(os.dup(1), "w", errors="replace"))  # noqa: SIM115
+            self._showing.enter_context(Progress(self._status, stream))
 
-            self._bar = progress.Progress(
-                progress.BarColumn(),
-                progress.MofNCompleteColumn(),
-                progress.TimeElapsedColumn(),
-                progress.TextColumn("{task.description}", markup=False),
-                console=Console(file=sys.stdout),
-                # Drawn between cases: while one runs, pytest has the terminal captured.
-                auto_refresh=False,
-                redirect_stdout=False,
-                redirect_stderr=False,
-                transient=True,
-            )
-            self._task = self._bar.add_task("", total=total)
-            self._drawn = 0.0
-            if reporter := self._config.pluginmanager.get_plugin("terminalreporter"):
-                # A file's name would start a new line under the bar.
-                reporter.showfspath = False
-            self._bar.start()
+    def _status(self) -> tuple[float, str]:
+        words = f"{self._done:,}/{self._total:,} cases, {count(self._findings, 'finding')}"
+        for node_id, started in list(self._running.items())[:1]:
+            name, seconds = node_id.rpartition("::")[2], time.monotonic() - started
+            is_long = seconds > _LONG_CASE_SECONDS
+            words += f", {duration(seconds)} in {name}" if is_long else f", at {name.partition('-')[0]}"
+        return self._done / self._total, words
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._running[nodeid] = time.monotonic()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when != "setup":
+            self._running.pop(report.nodeid, None)
 
     def advance(self, result: Result, rerun: Sequence[str]) -> None:
+        self._done += 1
         status = result["status"]
         if status in ("unsupported", "not_run"):
             reasons = self._reasons.setdefault(f"{result['backend']} {status}", Counter())
@@ -100,25 +106,19 @@ class Terminal:
             kind = (result["backend"], result["op"], status, str(result["check"]))
             if kind not in self._shown and len(self._shown) < _MOST_FAILURES_SHOWN:
                 self._shown[kind] = f"{result['case']}[{result['backend']}]\n{failure_text(result, rerun)}"
-        if self._bar:
-            self._bar.update(self._task, advance=1, description=f"{self._findings} findings  {result['op']}")
-            if (now := self._bar.get_time()) - self._drawn > 0.1:
-                self._drawn = now
-                self._bar.refresh()
 
     def error(self, cause: str) -> None:
         self.end()
         self._line(f"error: {cause}", red=True)
 
     def end(self) -> None:
-        if self._bar:
-            self._bar.stop()
+        self._showing.close()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_report_teststatus(self) -> Generator[None, Any, Any]:
         category, letter, word = yield
-        # The bar takes the place of pytest's dots.
-        return (category, "", "") if self._bar else (category, letter, word)
+        # The progress takes the place of pytest's dots.
+        return (category, "", "") if self._total else (category, letter, word)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:

@@ -70,22 +70,38 @@ class BackendRun:
         self._planned = cases
         self._breaker = CircuitBreaker(cases, self.request.options.timeout, self._send_scout)
 
+    def begin(self, case: Case) -> None:
+        """Starts the case that `run` will be asked for next, so that its worker need not wait."""
+        if not self._is_given_up(case):
+            self._look_ahead()
+            self.runner.begin(case)
+
     def run(self, case: Case) -> Result:
-        if case.op in self._breaker.reasons and case.op in self._owners:
+        if self._is_given_up(case):
             return result_line(self.backend, case, outcome("not_run", self._breaker.reasons[case.op]))
-        if self._cores > 1 and self.runner.lookahead is None:
-            self.runner.lookahead = self._lookahead()
+        self._look_ahead()
+        known: list[Result] = []
 
         def is_known(seen: Outcome) -> bool:
-            return self.with_known_failures(case, seen)["status"] == "xfailed"
+            if (result := self.with_known_failures(case, seen))["status"] == "xfailed":
+                known.append(result)
+            return bool(known)
 
-        result = self.with_known_failures(case, self.runner.run(case, is_known))
+        seen = self.runner.run(case, is_known)
+        result = known[0] if known else self.with_known_failures(case, seen)
         if self._planned:
             self._breaker.note(case, result)
         if self._scout:
             self._scout.close()
             self._scout = None
         return result
+
+    def _is_given_up(self, case: Case) -> bool:
+        return case.op in self._breaker.reasons and case.op in self._owners
+
+    def _look_ahead(self) -> None:
+        if self._cores > 1 and self.runner.lookahead is None:
+            self.runner.lookahead = self._lookahead()
 
     def close(self) -> None:
         for part in (vars(self).get("runner"), self._scout):

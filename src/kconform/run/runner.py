@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from kconform.contract.case import Case
@@ -58,12 +57,22 @@ class BackendRunner:
         }
         self._worker: AnyWorker | None = None
         self._previous: Case | None = None
+        self._begun: tuple[Case, Worker] | None = None
         self._known_good: dict[str, Case] = {}
         self._failures: Counter[str] = Counter()
         self._seconds_starting = 0.0
         self._stopped: str | None = None
         self.lookahead: Lookahead | None = None
         self.info = self._start()
+
+    def begin(self, case: Case) -> None:
+        """Hands an idle worker the case that `run` will be asked for next."""
+        is_taken = case.op in self.info.get("kernels", ()) and not self._suites.op(case.op).group_size(
+            case.shapes
+        )
+        if is_taken and isinstance(self._worker, Worker) and not self._begun:
+            self._worker.submit(self._request(case))
+            self._begun = case, self._worker
 
     def run(self, case: Case, is_known: Callable[[Outcome], bool] = lambda result: False) -> Outcome:
         """Wrong numbers that `is_known` accounts for cast no suspicion on the worker."""
@@ -96,7 +105,7 @@ class BackendRunner:
     def _retire(self) -> None:
         if self._worker:
             self._worker.close()
-        self._worker = self._previous = None
+        self._worker = self._previous = self._begun = None
 
     def _start(self) -> Message:
         timeout = self._options.timeout
@@ -120,16 +129,16 @@ class BackendRunner:
 
     def attempt(self, case: Case, timeout: float, **more: object) -> tuple[Outcome, list[Message]]:
         """One try, with each process's whole reply. `more` goes into the request."""
+        if self._begun and self._begun[0] is not case:
+            self._retire()
         if self._worker is None:
             self._start()
         if self._worker is None:
             return outcome("not_run", self._stopped or ""), []
         self._worker.timeout = timeout
-        if self.lookahead and isinstance(self._worker, Worker):
-            self.lookahead.connect(self._worker, case)
-        seeded = replace(case, run_seed=self._options.seed)
+        begun, self._begun = self._begun, None
         try:
-            reply = self._worker.request({"do": "run", "case": seeded.to_wire(), **more})
+            reply = begun[1].reply() if begun else self._worker.request(self._request(case) | more)
         except WorkerLost as lost:
             was_used = self._previous is not None
             self._retire()
@@ -146,6 +155,11 @@ class BackendRunner:
         if reply["poisoned"] or reply["spent"]:
             self._retire()
         return result, reply.get("ranks", [reply])
+
+    def _request(self, case: Case) -> Message:
+        if self.lookahead and isinstance(self._worker, Worker):
+            self.lookahead.connect(self._worker, case)
+        return {"do": "run", "case": case.to_wire() | {"run_seed": self._options.seed}}
 
     def _replace_if_harmed(self, case: Case, result: Outcome, previous: Case | None) -> None:
         """A library can be left broken while its device works. A case that passed before shows that."""

@@ -74,10 +74,6 @@ class Session:
         self._is_stopped = True
 
     def _search(self, search: BackendSearch) -> int:
-        def goes_on() -> bool:
-            terminal.tick()
-            return not self._is_stopped
-
         def found(cause: Cause | None) -> None:
             self._write_found()
             if cause:
@@ -85,7 +81,7 @@ class Session:
 
         try:
             with Terminal(search) as terminal:
-                search.run(goes_on, found)
+                search.run(lambda: not self._is_stopped, found)
         finally:
             search.close()
         terminal.summarise(scope := search.record.writer.scope)

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections import Counter
 
 import click
-from rich import progress
-from rich.console import Console
 
+from kconform.progress import Progress
 from kconform.results.scope import Scope
 from kconform.search.backend_search import BackendSearch
 from kconform.search.causes import Cause
 from kconform.text import clean, count, listed
 
-# Between two updates of the bar, and between two lines of a log.
-_BAR_SECONDS, _LOG_SECONDS = 0.2, 30.0
 _FEW_CASES = 20
 _REASONS_SHOWN = 3
 
@@ -28,12 +24,8 @@ def say(text: str, colour: str | None = None) -> None:
 
 class Terminal:
     def __init__(self, search: BackendSearch) -> None:
-        self._search, self._shown = search, time.monotonic()
-        columns = (progress.BarColumn(), progress.TextColumn("{task.description}", markup=False))
-        self._bar = progress.Progress(
-            *columns, console=Console(), auto_refresh=False, transient=True, disable=not sys.stdout.isatty()
-        )
-        self._task = self._bar.add_task("", total=1)
+        self._search = search
+        self._progress = Progress(self._status, sys.stdout)
 
     def __enter__(self) -> Terminal:
         header = self._search.header
@@ -42,24 +34,16 @@ class Terminal:
             say(
                 f"backend {header['backend']}: searching {ops} on {header['device']}, {header['device_name']}"
             )
-        if not self._bar.disable:
-            self._bar.start()
+        self._progress.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+        self._progress.__exit__()
 
-    def tick(self) -> None:
-        search, now = self._search, time.monotonic()
-        if now - self._shown < (_LOG_SECONDS if self._bar.disable else _BAR_SECONDS):
-            return
-        self._shown, findings = now, count(search.record.writer.scope.findings, "finding")
-        text = f"{search.seconds:,.0f} s, {count(search.cases, 'case')}, {findings}"
-        if self._bar.disable:
-            say(text)
-        else:
-            self._bar.update(self._task, completed=search.share_done, description=text, refresh=True)
+    def _status(self) -> tuple[float, str]:
+        search = self._search
+        findings = count(search.record.writer.scope.findings, "finding")
+        return search.share_done, f"{count(search.cases, 'case')}, {findings}"
 
     def found(self, cause: Cause) -> None:
         say(cause.shrunk.case.id, "red")

@@ -144,6 +144,15 @@ def supervisor(kind: type[Supervisor] = Supervisor) -> Supervisor:
     return _current
 
 
+def _forget_supervisor() -> None:
+    global _current
+    _current = None
+
+
+# A copy of this process needs a supervisor of its own.
+os.register_at_fork(after_in_child=_forget_supervisor)
+
+
 @dataclass(eq=False)
 class WorkerLost(Exception):
     """The worker died, or overran its time and was killed."""
@@ -179,6 +188,10 @@ class Worker:
     def request(self, message: Message) -> Message:
         """Raises WorkerLost, and then the worker is closed."""
         self.submit(message)
+        return self.reply()
+
+    def reply(self) -> Message:
+        """To what was submitted."""
         while (reply := self.poll(POLL_SECONDS)) is None:
             pass
         return reply
