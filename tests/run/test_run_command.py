@@ -3,10 +3,14 @@
 import csv
 import os
 import pty
+import re
+import signal
 from contextlib import suppress
 
 import pytest
 from toy_suite import RUN, install, sibling, statuses
+
+from workspace import wait_until
 
 
 def test_backends_and_labels_share_a_folder_and_nothing_is_overwritten(workspace):
@@ -150,8 +154,24 @@ def test_a_terminal_gets_a_progress_bar(workspace):
         while chunk := terminal.read(4096):
             shown += chunk
     assert process.wait() == 0
-    assert b"2/3" in shown and b"0 findings" in shown and b"[100%]" not in shown
+    assert re.search(rb"about \d+ s left: 2/3 cases", shown) and b"0 findings" in shown and b"%]" not in shown
     assert shown.rindex(b"\x1b[?25h") > shown.rindex(b"\x1b[?25l"), "the cursor is left hidden"
+
+
+def test_a_log_gets_lines_of_progress_even_during_one_case_and_no_dots(workspace):
+    install(workspace, ["none", "wrong", "wait", "none"])
+    closed, log = workspace.write("closed", ""), workspace.root / "log"
+    with log.open("w") as file:
+        process = workspace.start("kconform", *RUN, "--backend", "unruly", stdout=file.fileno())
+    line = r"^\[ 50%\] \d+ s, about \d+ s left: 2/4 cases, 1 finding, \d+ s in gate-c2-\S+\[unruly\]$"
+    wait_until(lambda: re.search(line, log.read_text(), re.MULTILINE) or process.poll() is not None)
+    assert process.poll() is None, log.read_text()
+    process.send_signal(signal.SIGTERM)
+    assert process.wait() == 1 and ".F" not in log.read_text()
+
+    closed.unlink()
+    listed = workspace.kconform(*RUN, "--backend", "unruly", "--", "-vv")
+    listed.expect(1, "gate-c0-float32[unruly] PASSED")
 
 
 def test_shards_may_share_a_folder(workspace):

@@ -1,7 +1,7 @@
 """Running a case in one step of pytest's, not three, and starting the next before this one is recorded.
 
-Plugins count on the set-up and the teardown, and may skip a case or stop the run. So `kconform run` loads this
-only when it is given no arguments for pytest.
+Plugins count on the set-up and the teardown, and may skip a case or stop the run. So `kconform run`
+loads this only when it is given no arguments for pytest.
 """
 
 from __future__ import annotations

@@ -26,12 +26,16 @@ class KnownFailures:
 
     def in_force(self, run: Run, owners: Mapping[str, str]) -> dict[str, list[KnownFailure]]:
         """By op. An inherited kernel brings along the entries of the backend that `owners` names for it."""
+        applying = {
+            name: [entry for entry in self._listed(name) if entry.applies_to(run)]
+            for name in dict.fromkeys([self._backend, *owners.values()])
+        }
         return {
             op: [
                 entry
                 for name in dict.fromkeys([self._backend, owner])
-                for entry in self._listed(name)
-                if entry.applies_to(run)
+                for entry in applying[name]
+                if entry.may_match(op)
             ]
             for op, owner in owners.items()
         }

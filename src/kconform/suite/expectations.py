@@ -80,6 +80,11 @@ class KnownFailure:
             _within(versions.get(name), wanted) for name, wanted in self.versions.items()
         )
 
+    def may_match(self, op: str) -> bool:
+        """Whether a pattern could fit an id of that op's, which starts with the op."""
+        starts = (re.split(r"[*?\[]", pattern)[0] for pattern in self.patterns)
+        return any(f"{op}-".startswith(start) or start.startswith(f"{op}-") for start in starts)
+
     def matches(self, case: Case) -> bool:
         if not any(fnmatchcase(case.id, pattern) for pattern in self.patterns):
             return False
@@ -270,11 +275,11 @@ def apply_known_failures(entries: Iterable[KnownFailure], case: Case, result: Re
 
 
 def _must_show(entry: KnownFailure, case: Case, result: Result) -> bool:
+    if entry.sometimes or not entry.matches(case):
+        return False
     made = {
         "gradients": case.backward and not result.get("forward_only"),
         "fallback": "fallback_check" in result,
         **{name: result.get("promises", {}).get(name) == "kept" for name in PROMISES},
     }
-    return (
-        not entry.sometimes and any(made.get(check, True) for check in entry.checks) and entry.matches(case)
-    )
+    return any(made.get(check, True) for check in entry.checks)

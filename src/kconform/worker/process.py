@@ -7,6 +7,7 @@ import fcntl
 import json
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -179,6 +180,8 @@ class Worker:
             descriptors = [theirs.fileno(), self._log.fileno(), self._phase.fileno()]
             self._pid: int = self._supervisor.ask("fork", descriptors=descriptors)
         self.connection = Connection(ours.detach())
+        self._readable = select.poll()
+        self._readable.register(self.connection, select.POLLIN)
         self._attached: socket.socket | None = None
 
     def attach(self, attached: socket.socket) -> None:
@@ -205,7 +208,7 @@ class Worker:
 
     def poll(self, seconds: float) -> Message | None:
         """The reply, or None while the worker is alive and within its time."""
-        if self.connection.poll(seconds):
+        if self._readable.poll(seconds * 1000):
             try:
                 return receive(self.connection)
             except (EOFError, OSError, ValueError):
