@@ -105,7 +105,7 @@ class Case:
         return footprint * self.copies
 
     def to_wire(self) -> dict[str, Any]:
-        wire = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        wire = {name: getattr(self, name) for name in self.__dataclass_fields__}
         wire["tolerance"] = self.tolerance and dataclasses.asdict(self.tolerance)
         wire["place"] = self.place and [str(self.place.file), self.place.line]
         return wire

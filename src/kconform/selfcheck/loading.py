@@ -22,11 +22,12 @@ def load_known_kernels(suites: Suites) -> list[KnownKernel]:
     ops = suites.op_names()
     kernels: dict[tuple[str, str], KnownKernel] = {}
     for path in _catalogue_files(suites):
+        is_standard = suites.is_standard(path)
         for known in _kernels_in(suites, path):
             op = known.kernel.op
             if op not in ops:
                 raise InputError(unknown("op", op, ops), Place(path))
-            if suites.is_standard(path) and not suites.op(op).is_standard and _differs(suites, op):
+            if is_standard and not suites.op(op).is_standard and _differs(suites, op):
                 continue
             if kernels.setdefault((op, known.name), known) is not known:
                 raise InputError(f"{op} already has a kernel named {known.name!r}", Place(path))

@@ -76,6 +76,7 @@ class Suites:
             if folder.resolve() not in self.roots:
                 self.roots.append(folder.resolve())
         self._ops: dict[str, Op] = {}
+        self._references: dict[str, Path] = {}
         self.backend_names(map(str, filter(_is_backend_file, private)))
 
     @property
@@ -106,7 +107,8 @@ class Suites:
         return name
 
     def is_standard(self, path: Path) -> bool:
-        return any(path.resolve().is_relative_to(self.roots[0] / part) for part in _PARTS)
+        folders = tuple(f"{self.roots[0]}/{part}/" for part in _PARTS)
+        return f"{os.path.realpath(path)}/".startswith(folders)
 
     def holds(self, path: Path) -> bool:
         """Whether it is a suite, or lies among a suite's cases."""
@@ -166,7 +168,10 @@ class Suites:
 
     def op(self, name: str) -> Op:
         if name not in self._ops:
-            self._ops[name] = self._load_op(self.locate("references", "op", name))
+            self._references = self._references or self.modules("references")
+            self._ops[name] = self._load_op(
+                self._references.get(name) or self.locate("references", "op", name)
+            )
         return self._ops[name]
 
     def _load_op(self, path: Path) -> Op:
