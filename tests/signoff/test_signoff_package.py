@@ -48,12 +48,12 @@ class Package:
 
 @pytest.fixture
 def acme(run, module_workspace, tmp_path):
-    return Package(module_workspace.root, tmp_path / "package", "acme")
+    return Package(module_workspace.root, tmp_path / "first", "acme")
 
 
 @pytest.fixture
 def shoddy(run, module_workspace, tmp_path):
-    return Package(module_workspace.root, tmp_path / "package", "shoddy")
+    return Package(module_workspace.root, tmp_path / "second", "shoddy")
 
 
 def test_each_backend_gets_its_verdict(run):
@@ -96,6 +96,21 @@ def test_the_certificate_states_the_platform_the_claim_and_the_waivers(acme, mod
         assert text in page
     for file in (module_workspace.root / "out").glob("certificate-shoddy.*"):
         assert "conforms" not in file.read_text() and "a simulator" in file.read_text()
+
+
+def test_the_report_shows_each_verdict_and_links_to_its_certificate(acme, shoddy, module_workspace):
+    page = (module_workspace.root / "out/index.html").read_text()
+    assert 'href="./certificate-acme.html"' in page and "does not conform to tiny-1" in page
+
+    def report(package):
+        return kconform("report", package.folder, "--out", package.folder / "report")
+
+    report(acme).expect(0, "Its claim: conforms to tiny-1")
+    assert 'href="./../certificate-acme.html"' in (acme.folder / "report/index.html").read_text()
+    edit(acme.results, has(status="xfailed"), waivers=[{"issue": "A", "expires": "2020-01-01"}])
+    report(acme).expect(1, "does not conform to tiny-1: expired waivers")
+    shoddy.certificate.write_text(shoddy.certificate.read_text().replace('"fails"', '"conforms"'))
+    report(shoddy).expect(1, "does not conform to tiny-1: the certificate disagrees")
 
 
 def test_an_honest_package_verifies_however_it_was_carried(acme):

@@ -42,9 +42,12 @@ def test_a_shard_alone_is_only_a_part(shard_runs, shards, verify):
 
 
 def test_shards_verify_together_from_their_folders_or_from_one(shards, verify, tmp_path):
+    report = ("report", shards, "--out", tmp_path / "report")
+    kconform(*report).expect(0, "not decided for tiny-1")
     verify(shards / "1", shards / "2", "--out", shards / "whole").expect(0, "acme conforms", "no --seed")
     assert json.loads((shards / "whole/certificate.json").read_text())["cases"]["required"] == 104
     verify(shards).expect(0, "acme conforms")
+    kconform(*report).expect(0, "conforms to tiny-1")
     for number in "12":
         shutil.copytree(shards / number, tmp_path / "one", dirs_exist_ok=True)
         (tmp_path / "one/acme.jsonl").rename(tmp_path / f"one/{number}.jsonl")

@@ -97,3 +97,16 @@ def test_a_mistake_is_named_with_its_line(files, extra, words):
     with pytest.raises(InputError) as raised:
         entry(files, extra)
     assert raised.value.place.line == 5 and words in raised.value.cause
+
+
+@pytest.mark.parametrize(
+    "day", ["2027-03-01", "2027/3/1", "'2027.03.01'", "2027-03-01 00:00:00", "2027-03-01T10:00Z"]
+)
+def test_an_expiry_is_a_date_with_the_year_first(files, day):
+    assert entry(files, f"expires: {day}").expires == "2027-03-01"
+
+
+@pytest.mark.parametrize("day", ["01/03/2027", "2027-02-30", "2027-03", "never"])
+def test_any_other_expiry_is_refused_at_its_line(files, day):
+    with pytest.raises(InputError, match=":5: expires: "):
+        entry(files, f"expires: {day}")

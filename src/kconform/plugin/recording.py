@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import pytest
@@ -20,6 +21,7 @@ from kconform.reports import write_folder_reports
 from kconform.results.records import Result, outcome
 from kconform.run.execution import result_line
 from kconform.run.recorder import CannotGoOn, Recorder
+from kconform.signoff.reported import profile_verdict
 
 
 class Recording:
@@ -135,5 +137,6 @@ class Recording:
     def _write_reports(self) -> None:
         assert self._recorder.out is not None
         own = [each.path for each in self._recorder.writers.values()]
-        self._terminal.report, notes = write_folder_reports(self._recorder.out, own)
+        claims = partial(profile_verdict, folders=(), out=self._recorder.out)
+        self._terminal.report, notes = write_folder_reports(self._recorder.out, own, claims)
         self._terminal.notes += notes

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from kconform.exit_codes import NO_FINDINGS, NOT_VERIFIED
+from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS, NOT_VERIFIED
 from kconform.reports.gaps import cut_short, misfits
 from kconform.reports.results_file import ResultsFile, split
 from kconform.reports.rows import Row, pairs
@@ -20,11 +20,20 @@ class ProfileVerdict(NamedTuple):
     """Whether a device conforms to a profile. The report only shows it."""
 
     name: str
-    holds: bool
+    holds: bool | None
+    """None until a certificate covers the whole claim."""
     reason: str = ""
     """Why it does not hold."""
     certificate: str = ""
     """The certificate's address, relative to the report."""
+
+    @property
+    def word(self) -> str:
+        return {True: "conforms", False: "does not conform", None: "not decided"}[self.holds]
+
+    @property
+    def words(self) -> str:
+        return f"{self.word} {'for' if self.holds is None else 'to'} {self.name}"
 
 
 @dataclass(eq=False)
@@ -146,6 +155,8 @@ def headline(devices: list[Column]) -> str:
 def exit_code(devices: list[Column]) -> int:
     if any(device.unavailable for device in devices):
         return NOT_VERIFIED
+    if any(device.profile and device.profile.holds is False for device in devices):
+        return FINDINGS_MADE
     # A finding comes before a device that verified nothing.
     return min(filter(None, (device.scope.exit_code for device in devices)), default=NO_FINDINGS)
 

@@ -34,6 +34,8 @@ def _show_verdicts(devices: Iterable[Column]) -> None:
         _say(f"{device.name}: {device.scope.headline}", device.verdict.tone, bold=True)
         for sentence in device.scope.sentences:
             _say(f"  {sentence}")
+        if profile := device.profile:
+            _say(f"  Its claim: {profile.words}{': ' if profile.reason else ''}{profile.reason}")
 
 
 def show_report(merged: MergedRuns, changes: Changes | None, index: Path) -> None:
