@@ -1,8 +1,9 @@
 """Time `kconform report` on 100,000 made-up results, and the page in headless Chromium.
 
-    python benchmarks/report_scale.py [--results N] [--scattered SHARE] [--keep DIR]
+    python benchmarks/report_scale.py [--results N] [--devices N] [--ops N] [--scattered SHARE] [--keep DIR]
 
 Exits 1 if the build takes over 20 s, the page is over 25 MB, or it takes over 3 s to become usable.
+With more results, the first two limits grow in proportion.
 """
 
 from __future__ import annotations
@@ -21,7 +22,6 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-DEVICES, OPS = 5, 25
 ROUNDING = {"float16": 2.0**-11, "bfloat16": 2.0**-8, "float32": 2.0**-24}
 AXES = {
     "dtype": list(ROUNDING),
@@ -87,12 +87,12 @@ def result(op: int, case: dict, device: int, scattered: float, rng: random.Rando
     }
 
 
-def write_runs(folder: Path, results: int, scattered: float) -> None:
+def write_runs(folder: Path, results: int, devices: int, ops: int, scattered: float) -> None:
     rng = random.Random(0)
     grid = [dict(zip(AXES, values, strict=True)) for values in itertools.product(*AXES.values())]
-    cases = [(op, case) for op in range(OPS) for case in rng.sample(grid, results // DEVICES // OPS)]
+    cases = [(op, case) for op in range(ops) for case in rng.sample(grid, results // devices // ops)]
     folder.mkdir(parents=True, exist_ok=True)
-    for device in range(DEVICES):
+    for device in range(devices):
         run = {"kind": "run", "format": 1, "backend": f"vendor{device}", "planned": len(cases)}
         with (folder / f"vendor{device}.jsonl").open("w") as file:
             print(json.dumps(run), file=file)
@@ -118,28 +118,33 @@ def use(index: Path) -> float:
         start = time.perf_counter()
         page.goto(index.resolve().as_uri())
         page.wait_for_selector("#results tbody tr")
+        painted = page.evaluate("performance.getEntriesByName('first-contentful-paint')[0].startTime / 1000")
         listed = time.perf_counter() - start
         page.fill("[name=q]", "op3 transposed")
         page.click("#results tbody a")
         page.wait_for_selector("#case[open] .metrics")
         seconds = time.perf_counter() - start
-    print(f"page: cases listed after {listed:.1f} s; searched and one opened after {seconds:.1f} s")
+    print(f"page: first screen after {painted:.1f} s; cases listed after {listed:.1f} s")
+    print(f"page: searched and one opened after {seconds:.1f} s")
     return seconds
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=int, default=100_000)
+    parser.add_argument("--devices", type=int, default=5)
+    parser.add_argument("--ops", type=int, default=25)
     parser.add_argument("--scattered", type=float, default=0.005, help="share of cases that fail by no rule")
     parser.add_argument("--keep", type=Path, help="a folder to leave the runs and the report in")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
-        write_runs(folder, options.results, options.scattered)
+        write_runs(folder, options.results, options.devices, options.ops, options.scattered)
         seconds = build(folder)
         megabytes = (folder / "index.html").stat().st_size / 1e6
         print(f"index.html: {megabytes:.1f} MB")
-        return int(use(folder / "index.html") > 3 or seconds > 20 or megabytes > 25)
+        scale = max(options.results / 100_000, 1)
+        return int(use(folder / "index.html") > 3 or seconds > 20 * scale or megabytes > 25 * scale)
 
 
 if __name__ == "__main__":

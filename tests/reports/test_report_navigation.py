@@ -58,7 +58,7 @@ def test_an_op_that_never_ran_says_why(visit, expect, index):
 
     page.click("#other-ops summary")
     page.click("#other-ops a")
-    expect(why.locator("dd")).to_contain_text(["sort: not selected"] * 3)
+    expect(why.locator("p")).to_contain_text(["sort: not selected"] * 3)
     expect(why).to_contain_text("smoke level (the file does not say what was selected)")
     for words in ("standard level, every case", "-k 'not big'"):
         expect(page.locator("#runs")).to_contain_text(words)

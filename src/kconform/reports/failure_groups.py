@@ -108,9 +108,10 @@ def _tell_apart(groups: list[FailureGroup]) -> None:
     def marks(group: FailureGroup) -> list[str]:
         row = group.example
         exception = row.message.partition("\n")[0] if row.check == "raised" or row.status == "error" else ""
-        cause = one_line(row.reason or exception, 80)
+        cause = one_line(row.reason or exception.rpartition(" raised ")[2], 60)
         rest = "" if group.rule else "other cases"
-        return [cause, group.rule, f"{cause}; {group.rule or rest}".strip("; "), f"such as {row.case}"]
+        first, second = (cause, group.rule) if exception else (group.rule, cause)
+        return [first, second, f"{cause}; {group.rule or rest}".strip("; "), f"such as {row.case}"]
 
     namesakes = defaultdict(list)
     for group in groups:

@@ -43,7 +43,7 @@ def blocks(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes 
     keys = merged.table.index.tolist()
     for start in range(0, len(keys), BLOCK):
         details = [
-            f"[{pack([row.source, row.function, row.remarks(), row.seconds, _needs(merged, row)])},{row.packed_tensors},"
+            f"[{pack([row.source, row.remarks(), row.seconds, _needs(merged, row)])},{row.packed_tensors},"
             f"{merged.details.json(key)}]"
             for row, key in zip(merged.rows[start : start + BLOCK], keys[start : start + BLOCK], strict=True)
         ]

@@ -131,7 +131,8 @@ def _obstacles(
         yield Remark(name, f"in {where}", tone, ops.total(), {key: v for key, v in filters.items() if v})
     for gap in () if device.unavailable else device.gaps:
         yield Remark("Incomplete:", gap.removeprefix(f"{device.name}: ").removesuffix("."), "gap")
-    if device.profile and not device.profile.holds:
+    # Findings and gaps already say why a claim fails.
+    if device.profile and not device.profile.holds and not (findings or device.gaps):
         yield Remark(f"{device.profile.name}:", device.profile.reason, "bad")
 
 

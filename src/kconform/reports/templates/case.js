@@ -55,7 +55,7 @@ function onEachDevice(rows, shown) {
 }
 
 async function describe(row, rows) {
-  const [[source, called, remarks, seconds, needs], tensors, evidence] = await fromBlock("details", row);
+  const [[source, remarks, seconds, needs], tensors, evidence] = await fromBlock("details", row);
   const [shapes, params, values, layouts, level, , extras] = await fromBlock("cases", index.case[row]);
   const pairs = (object) => Object.entries(object).map(([name, value]) => `${name} = ${value}`).join(", ");
   const id = caseId(row);
@@ -74,7 +74,7 @@ async function describe(row, rows) {
       ["Group", group && [make("a", { href: groupAddress(group) }, title), make("span", { class: "quiet" }, ` · ${counted(size, "case")}. ${shared}`)]],
       ["Failed check", field(row, "check")],
       ...remarks,
-      ["Function", called],
+      ["Function", field(row, "function")],
       ["Op", `${field(row, "op")}, in ${field(row, "dtype")}`],
       ["Sizes", pairs(shapes)],
       ["Parameters", pairs(params)],

@@ -124,17 +124,20 @@ function whyNone() {
   const { q = "", device, op: chosen } = list.filters;
   const op = chosen ?? index.ops.find((name) => name === q.trim().split("-")[0]);
   const devices = device ? [device] : pastedId(q)?.devices ?? index.devices;
-  const lines = devices.map((name) => {
-    const own = rowsMatching({ device: name, ...(op && { op }) });
-    const declined = own.length > 0 && field(own[0], "status") === "unsupported";
-    const said = !own.length ? absence(name, op)
-      : op && declined ? `no case was judged: ${gist(own[0])}`
-      : `${counted(own.length, "result")}, but none fits`;
-    return [name, [`${op ? `${op}: ` : ""}${said}. `, make("span", { class: "quiet" }, selectionOf(name))]];
-  });
+  // Devices with the same story share a line.
+  const stories = new Map();
+  const ofOp = rowsMatching(op ? { op } : {});
+  for (const name of devices) {
+    const own = ofOp.find(filterTest("device", name));
+    const untried = op && own !== undefined && ["unsupported", "not_run"].includes(field(own, "status"));
+    const said = own === undefined ? absence(name, op) : untried ? `no case was judged: ${gist(own)}` : "no result matches the filters";
+    const story = `${op ? `${op}: ${said}` : said[0].toUpperCase() + said.slice(1)}. ${selectionOf(name) || ""}`;
+    stories.set(story, [...(stories.get(story) ?? []), name]);
+  }
+  const lines = [...stories].map(([story, names]) => make("p", {}, make("b", {}, names.join(", ")), make("br"), story));
   const without = q && Object.keys(list.filters).length > 1 ? rowsMatching({ q }).length : 0;
   const offer = `Without the other filters, the search finds ${counted(without, "result")}`;
-  return [without > 0 && make("p", {}, make("a", { href: addressOf("cases", { q }) }, offer)), facts(lines)];
+  return [without > 0 && make("p", {}, make("a", { href: addressOf("cases", { q }) }, offer)), ...lines];
 }
 
 function focusRow(row) {
