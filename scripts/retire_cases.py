@@ -2,8 +2,9 @@
 
     python scripts/retire_cases.py [OP...]
 
-A case of a sweep is retired if every three of its traits meet in a case that stays and that asks no more of
-a kernel, and if every planted fault is caught without it. The largest go first. All ops take 20 minutes.
+A case of a sweep is retired if every three of its traits, and each of its sizes in its dtype, are also in
+a case that stays and that asks no more of a kernel; and if every planted fault is caught without it. The
+largest go first. All ops take about 20 minutes.
 """
 
 from __future__ import annotations
@@ -66,13 +67,16 @@ def covered_by_others(op: Op, cases: Sequence[Case], swept: set[str]) -> set[str
     """`swept` names the entries that may lose cases. The others were each written for a kind of fault."""
     has = as_table([set(traits(case)) for case in cases])
     asks = as_table([set(demands(op, case)) for case in cases])
+    sizes = as_table([{(case.dtype, *each) for each in case.shapes.items()} for case in cases])
     stays = np.ones(len(cases), bool)
     for at in np.argsort([-case.cost(footprint(op, case.settings())) for case in cases], kind="stable"):
         if cases[at].name not in swept:
             continue
         stays[at] = False
-        shared = has[stays & ~asks[:, ~asks[at]].any(1)][:, has[at]].astype(np.float32)
-        stays[at] = not all((shared[rows > 0].T @ shared[rows > 0]).all() for rows in shared.T)
+        others = stays & ~asks[:, ~asks[at]].any(1)
+        shared = has[others][:, has[at]].astype(np.float32)
+        has_triples = all((shared[rows > 0].T @ shared[rows > 0]).all() for rows in shared.T)
+        stays[at] = not (has_triples and sizes[others][:, sizes[at]].any(0).all())
     return {case.id for case, stay in zip(cases, stays, strict=True) if not stay}
 
 

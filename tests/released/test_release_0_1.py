@@ -16,8 +16,10 @@ from pathlib import Path
 import pytest
 
 from kconform.contract.share import share_of
+from kconform.results.retired import mark
 from kconform.suite.discovery import Suites
 from kconform.suite.plan import load_cases
+from kconform.suite.retirement import retired_marks
 from kconform.suite.selection import Selection
 from kconform.verdict.oracle import LocalOracle
 
@@ -31,10 +33,11 @@ def cases():
     return {case.id: case for case in load_cases(SUITES, Selection(level="full"))}
 
 
-def test_each_entry_makes_the_same_ids_at_the_same_levels(cases):
+def test_each_entry_makes_the_same_ids_at_the_same_levels_but_for_the_retired(cases):
     made = defaultdict(list)
     for case in cases.values():
-        made[f"{case.op} {case.name}"].append(f"{case.level} {case.id}")
+        was_retired = case.level == "full" and mark(case.id) in retired_marks(case.op)
+        made[f"{case.op} {case.name}"].append(f"{'standard' if was_retired else case.level} {case.id}")
     pinned = json.loads((HERE / "case_ids.json").read_text())
     now = {
         entry: [len(made[entry]), hashlib.sha256("\n".join(sorted(made[entry])).encode()).hexdigest()[:12]]
