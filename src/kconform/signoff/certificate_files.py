@@ -26,12 +26,13 @@ _MOST_BYTES = 1 << 24
 def headline(certificate: Certificate) -> str:
     profile, features = f"{certificate['profile']} in {certificate['dtype']}", certificate["features_claimed"]
     claim = f"{profile}, with {listed(features, limit=6)}" if features else profile
+    label = one_line(certificate["label"], 60)
     if certificate["verdict"] == CONFORMS:
-        return f"{certificate['label']} conforms to {claim}"
+        return f"{label} conforms to {claim}"
     if certificate["verdict"] == FAILS:
-        return f"{certificate['label']} fails its claim to {claim}"
+        return f"{label} fails its claim to {claim}"
     shard = "{}/{}".format(*certificate["shard"])
-    return f"{certificate['label']}, shard {shard}: only a part of the claim to {claim}"
+    return f"{label}, shard {shard}: only a part of the claim to {claim}"
 
 
 def tally(certificate: Certificate) -> str:

@@ -68,7 +68,7 @@ class Rejudging:
                 continue
             try:
                 oracle = LocalOracle(*share_of(op, case, rank)).allowing(reduced)
-                if failure := _failure(oracle, case, _read(path)):
+                if failure := judge_stored(oracle, case, _read(path)):
                     yield "stored outputs fail when judged again", f"on rank {rank}, " * bool(ranks) + failure
                 elif digest_of(path.read_bytes()) != digest:
                     raise Damaged("it was changed after the run")
@@ -85,7 +85,8 @@ def _read(path: Path) -> Tensors:
         raise Damaged(f"it cannot be read: {error}") from None
 
 
-def _failure(oracle: LocalOracle, case: Case, stored: Tensors) -> str | None:
+def judge_stored(oracle: LocalOracle, case: Case, stored: Tensors) -> str | None:
+    """What is wrong with one rank's stored outputs, if anything is. Raises Damaged."""
     op, signatures = oracle.inputs.op, oracle.truth.signatures
     draws = op.own_judge.draws if op.own_judge else 0
 
