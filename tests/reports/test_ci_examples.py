@@ -28,7 +28,7 @@ def gitlab_scripts():
 
 def test_actionlint_accepts_the_github_workflow():
     labels = "self-hosted-runner: {labels: ['*']}"
-    command = ["actionlint", "-config-file", "/dev/stdin", EXAMPLES / "github.yml"]
+    command = ["actionlint", "-config-file", "/dev/stdin", *EXAMPLES.glob("github*.yml")]
     done = subprocess.run(command, input=labels, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -18,12 +18,12 @@ from kconform.contract.share import share_of
 from kconform.reports.rows import texts_of
 from kconform.results.records import Result
 from kconform.results.stored import digest_of
-from kconform.signoff.case_rules import OTHER_INPUTS
+from kconform.signoff.case_rules import CONTRADICTED, OTHER_INPUTS
 from kconform.signoff.decision import Decision
 from kconform.signoff.package import is_whole_pass
 from kconform.signoff.refusal import Refusal, of_cases
 from kconform.suite.profiles.pinning import inputs_hash
-from kconform.verdict.interface import Tensors
+from kconform.verdict.interface import CaseError, Tensors
 from kconform.verdict.oracle import LocalOracle
 
 _MOST_FILE_BYTES = 100_000_000
@@ -74,6 +74,8 @@ class Rejudging:
                     raise Damaged("it was changed after the run")
             except Damaged as error:
                 yield "damaged stored outputs", f"{path.name}: {error}"
+            except CaseError as error:
+                yield CONTRADICTED, f"its status is passed, but no kernel can be judged on it: {error}"
 
 
 def _read(path: Path) -> Tensors:

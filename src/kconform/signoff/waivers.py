@@ -46,7 +46,7 @@ def list_waivers(known_failures: Iterable[Result]) -> list[dict[str, Any]]:
     for result in known_failures:
         for waiver in _waivers_of(result):
             if not _lacking(waiver):
-                cases[waiver["expires"], waiver["issue"], result["op"], waiver["reason"]].append(
+                cases[waiver["expires"], waiver["issue"], clean(result["op"]), waiver["reason"]].append(
                     result["case"]
                 )
     return [
