@@ -96,6 +96,7 @@ def check_the_reproducer(folder, case):
     folder.kconform(*rerun, case, "--shrink", "--script", "bug.py").expect(
         1, "float32[1, 1, 33]", "as it should"
     )
+    folder.kconform("repro", "--cases", "elsewhere", case).expect(2, "--cases elsewhere is not here")
     script = folder.root / "bug.py"
     script.write_text(script.read_text().replace("*= 1.01", "*= 1"))
     mended = subprocess.run([sys.executable, script], capture_output=True, text=True)

@@ -103,7 +103,7 @@ def bug_report(page, title):
     return page.evaluate("window.copied")
 
 
-def test_a_bug_report_counts_only_devices_that_made_the_check(visit, tmp_path):
+def test_a_bug_report_counts_only_devices_that_made_the_check(visit, expect, tmp_path):
     both = tensor("y", 1e-7), tensor("grad x", 1e-7)
 
     def run(label, status, *outputs, **more):
@@ -134,6 +134,8 @@ def test_a_bug_report_counts_only_devices_that_made_the_check(visit, tmp_path):
     assert "pass" not in elsewhere("varies fails")
     # The exception came before any backward, so a forward that passes does speak against it.
     assert "pass on forward and right." in elsewhere("norm raises an exception")
+    page.goto(f"{page.url}#cases?case={own[0]['case']}&on=own")
+    expect(page.locator(".elsewhere tr", has_text="forward only")).to_contain_text("passed")
 
 
 def test_no_two_groups_share_a_title(visit, tmp_path):

@@ -96,6 +96,13 @@ def test_different_exceptions_are_different_groups(tmp_path):
     assert [sentence.split()[0] for sentence in sentences(tmp_path, results)] == ["Both", "It"]
 
 
+def test_the_length_of_a_number_does_not_split_a_group(tmp_path):
+    results = each("failed", "failed", check="raised")
+    for record, size in zip(results, (9, 10**12), strict=True):
+        record["message"] = f"the size {size} is {'far ' * 30}too large"
+    assert len(sentences(tmp_path, results)) == 1
+
+
 def test_a_group_says_whom_it_is_for(tmp_path):
     write_run(tmp_path, each("failed", "passed", function="acme.fused_norm"))
     write_run(tmp_path, each("passed", "error"), "other")

@@ -83,11 +83,18 @@ def command(
         rerun = CallRerun(request, call)
     else:
         file, case_id, named = split_reference(reference)
-        if not (name := next(iter(backends), named)):
-            raise InputError("name the backend: give --backend NAME, or an id that ends in [NAME]")
-        suites.locate("backends", "backend", name)
         present = [path for path in (*cases, file) if path and path.exists()]
-        rerun = Rerun(replace(request, backends=[name]), find_case(suites, case_id, [*paths, *present]))
+        try:
+            if not (name := next(iter(backends), named)):
+                raise InputError("name the backend: give --backend NAME, or an id that ends in [NAME]")
+            suites.locate("backends", "backend", name)
+            case = find_case(suites, case_id, [*paths, *present])
+        except InputError as error:
+            if not (missing := [path for path in cases if path not in present]):
+                raise
+            hint = "A call that a watch saved needs its folder"
+            raise InputError(f"{error}\nAlso, --cases {missing[0]} is not here. {hint}.") from None
+        rerun = Rerun(replace(request, backends=[name]), case)
     status = rerun.run()
     if shrink:
         rerun.shrink(seconds)

@@ -107,7 +107,7 @@ def _tell_apart(groups: list[FailureGroup]) -> None:
 
     def marks(group: FailureGroup) -> list[str]:
         row = group.example
-        exception = row.message.partition("\n")[0] if row.check == "raised" or row.status == "error" else ""
+        exception = gist(row.message) if row.check == "raised" or row.status == "error" else ""
         cause = one_line(row.reason or exception.rpartition(" raised ")[2], 60)
         rest = "" if group.rule else "other cases"
         first, second = (cause, group.rule) if exception else (group.rule, cause)
@@ -139,7 +139,7 @@ def kinds_of_finding(rows: Sequence[Row]) -> list[list[int]]:
 
 def gist(message: str) -> str:
     """The start of a message, less the numbers that vary from case to case."""
-    return re.sub(r"0x[0-9a-f]+|\d+(, \d+)*", "#", one_line(message.partition("\n")[0], 80))
+    return one_line(re.sub(r"0x[0-9a-f]+|\d+(, \d+)*", "#", message.partition("\n")[0]), 80)
 
 
 def contrast(rows: Sequence[Row], failure: Row) -> tuple[int, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import lru_cache
 from html import escape
 from itertools import groupby
 from typing import TextIO
@@ -54,5 +55,11 @@ def _outcome(merged: MergedRuns, row: Row) -> str:
     body = ""
     if element != "skipped":
         body = f"{row.headline()}\n{remarks}\nRerun: {merged.rerun_command(row)}\n{merged.rerun_needs(row)}"
-    attributes = f'type="{row.status}" message="{escape(one_line(message, 500))}"'
+    return _markup(element, row.status, message, body)
+
+
+@lru_cache(1024)
+def _markup(element: str, status: str, message: str, body: str) -> str:
+    """Thousands of skipped cases share a few reasons."""
+    attributes = f'type="{status}" message="{escape(one_line(message, 500))}"'
     return f"<{element} {attributes}>{escape(body)}</{element}>"

@@ -18,8 +18,8 @@ def rerun_needs(source: ResultsFile, row: Row, case: CaseSummary) -> str:
         return "This call's inputs were not saved, so the command cannot run it. Watch the model again."
     files = _files(source, case)
     release = f"kconform {source.kconform} or later" if source.kconform else "kconform"
-    needs = [release, f"the libraries of the backend {source.backend}" * (source.backend != "watch")]
-    needs = [*filter(None, needs), *_devices(source, case), *files]
+    libraries = [f"the libraries that {source.backend} calls"] if _given(source, "--backend") else []
+    needs = [release, *libraries, *_devices(source, case), *files]
     sentences = [f"It needs {listed(needs, limit=len(needs))}."]
     if files:
         sentences += [_PATHS, _SCRIPT]
@@ -57,6 +57,8 @@ def _devices(source: ResultsFile, case: CaseSummary) -> list[str]:
 def _placement(source: ResultsFile, row: Row, case: CaseSummary) -> list[str]:
     """Where the command would not run the case as the run did, or not on every machine."""
     sentences = []
+    if source.is_watch and not _given(source, "--backend"):
+        sentences.append("If the script chose its own kernels, choose them in a backend, and add --backend.")
     first = next(iter(_given(source, "--device")), "").partition(",")[0]
     if row.ran_on and row.ran_on != first:
         sentences.append(f"The case ran on {row.ran_on}: to use the same one, put it first in --device.")

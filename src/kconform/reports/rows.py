@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from operator import attrgetter
 from sys import intern
 from typing import Any, NamedTuple, cast
 
@@ -44,6 +45,11 @@ _TEXTS = (
     "device",
     "saved",
 )
+
+_REMARKED = attrgetter(
+    "check", "reason", "also_failed", "backward_declined", "promises", "promise_notes", "warnings"
+)
+"""All that `Row.remarks` reads. Most rows have none of it."""
 
 pack = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -126,6 +132,8 @@ class Row(NamedTuple):
 
     def remarks(self) -> list[tuple[str, str]]:
         """What is to be said besides the message, each under its heading."""
+        if not any(_REMARKED(self)):
+            return []
         return [
             *([("Known failure", self.reason)] if self.reason else ()),
             *(("Also failed", f"{check}: {message}") for check, message in self.also_failed),
@@ -223,13 +231,13 @@ def texts_of(value: Any) -> list[str]:
 
 def mapping(value: Mapping[str, Any] | None) -> dict[str, Any]:
     """A flat, clean copy: whatever is not a finite number or a truth value becomes text."""
-    return {_shared(key): _scalar(item) for key, item in (value or {}).items()}
+    return {_shared(key): _scalar(item) for key, item in value.items()} if value else {}
 
 
 def _scalar(value: object) -> object:
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    return "none" if value is None else clean(value if isinstance(value, str) else json.dumps(value))
+    return "none" if value is None else _shared(value if isinstance(value, str) else json.dumps(value))
 
 
 def spelt(value: object) -> str:
@@ -237,7 +245,7 @@ def spelt(value: object) -> str:
 
 
 def pairs(values: Mapping[str, object], joint: str = "=") -> str:
-    return ", ".join(f"{key}{joint}{spelt(value)}" for key, value in values.items())
+    return ", ".join([f"{key}{joint}{spelt(value)}" for key, value in values.items()])
 
 
 def _magnitude(value: float | str | None) -> float:

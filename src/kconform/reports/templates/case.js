@@ -48,7 +48,7 @@ function onEachDevice(rows, shown) {
       make("td", {}, row === shown ? make("b", {}, device) : make("a", { href: address(caseKeys(row)) }, device)),
       make("td", {}, badge(field(row, "status"))),
       ratioCell(index.ratio[row]),
-      make("td", { class: "quiet text" }, gist(row)),
+      make("td", { class: "quiet text" }, gist(row) || (field(row, "flags").includes("forward_only") && "forward only")),
     ];
   });
   return table("elsewhere", ["Device", "Status", "Error / limit", "Message"], lines, 2, 2);
