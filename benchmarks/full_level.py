@@ -42,8 +42,10 @@ from kconform.suite.plan import expand_entries
 from kconform.suite.selection import ops_meant
 from kconform.verdict.oracle import LocalOracle
 
-# In elements: a case that meets every kernel, an entry's whole sample, and a case with its copies.
-SMALL, SAMPLE, COPIED = 1 << 17, 1 << 22, 1 << 26
+# In elements: a case that meets every kernel, and an entry's whole sample.
+SMALL, SAMPLE = 1 << 17, 1 << 22
+# A case that its copies make huge keeps only enough of them for the smaller size.
+HUGE, SHRUNK = 1 << 29, 1 << 26
 PRODUCTS = re.compile(r"(add|b|badd|_grouped_)?b?mm|convolution(_backward)?|_scaled_dot_product_flash.*")
 
 
@@ -114,8 +116,8 @@ def try_entry(
             print(f"  too large: {case.id}")
             counts["too large"] += 1
             continue
-        if case.cost(elements) > COPIED and case.copies > 2:
-            case = case.changed(op, copies=max(2, COPIED // elements))
+        if case.cost(elements) > HUGE and case.copies > 2:
+            case = case.changed(op, copies=max(2, SHRUNK // elements))
             counts["with fewer copies"] += 1
         kernels = [each for each in correct if each.kernel.op == op.name and each.applies(case)]
         kernels.sort(key=lambda each: each.name != "torch's own")
