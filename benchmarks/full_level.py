@@ -129,8 +129,6 @@ def try_entry(
             counts[result["status"]] += 1
             if result["status"] != "passed":
                 print(f"  {result['status']}: {case.id} on {name!r}: {result['message'].splitlines()[0]}")
-            elif result.get("weak"):
-                print(f"  weak: {case.id} on {name!r}")
     return counts
 
 

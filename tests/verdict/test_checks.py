@@ -223,6 +223,14 @@ def test_what_is_unsupported_says_why():
         assert result["status"] == "unsupported" and phrase in result["message"]
 
 
+def test_copies_whose_result_outgrows_the_host_are_refused_before_the_call():
+    case = make_case(
+        "embedding", shapes={"d0": 2, "vocab": 2, "hidden": 1 << 16}, copies=1 << 23, backward=False
+    )
+    result = check(lambda **arguments: pytest.fail("it was called"), case)
+    assert result["status"] == "unsupported" and "it needs about 8," in result["message"]
+
+
 def test_a_large_case_whose_kernel_outgrows_the_host_is_unsupported(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=500 << 20))
 

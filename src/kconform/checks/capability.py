@@ -86,7 +86,8 @@ class MemoryNeeds:
         self._far_itemsize = max(self._far_itemsize, 4 * (far == UPSTREAM and bool(inputs.declared_dtypes)))
         self._device = device
         self._elements = inputs.footprint
-        self._on_device = _LIVE_COPIES[backward] * sum(
+        self._live_copies = _LIVE_COPIES[backward]
+        self._on_device = self._live_copies * sum(
             operand.elements * inputs.dtype_of_operand(operand).itemsize * copies.of(name)
             for name, operand in inputs.described.items()
             if isinstance(operand, Operand)
@@ -106,6 +107,15 @@ class MemoryNeeds:
             needed = _gib(self._on_device // 2)
             return f"too large for the device: it needs about {needed} of memory, of {_gib(memory[1])}"
         return None
+
+    def count_results(self, size: int) -> None:
+        """For copies, whose results may dwarf the operands, as an embedding's do. Raises Unsupported."""
+        # Half of the live tensors are results, or their gradients.
+        more = max(0, self._live_copies * size - self._on_device) // 2
+        self._on_device += more
+        self._on_host += more
+        if reason := self.refusal():
+            raise Unsupported(reason)
 
     def make_room(self) -> None:
         """Gives back what earlier cases left, and takes what a far operand needs. Raises Unsupported."""

@@ -11,6 +11,7 @@ from kconform.checks.copies import Copies
 from kconform.checks.device import is_out_of_memory
 from kconform.checks.plan import CallPlan, Repeat, Site
 from kconform.checks.sequence import CallSequence
+from kconform.checks.signature import output_bytes
 from kconform.checks.stored import KeepingOracle
 from kconform.contract.case import Case
 from kconform.contract.distributions import NAN_ROWS
@@ -47,6 +48,8 @@ def check_kernel(
         return outcome("unsupported", reason)
     keeper = KeepingOracle(oracle)
     try:
+        if case.copies > 1:
+            memory.count_results(sum(output_bytes(oracle.expectation().signatures, plan.copies)))
         memory.make_room()
         with memory.limited():
             site = dataclasses.replace(site, too_large=memory.excuse)
