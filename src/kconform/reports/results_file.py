@@ -6,13 +6,14 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from kconform.errors import InputError, Place
 from kconform.reports.rows import mapping, texts_of
 from kconform.results.store import read_run, selection_hash
 from kconform.text import clean, count, one_line
 
+File = TypeVar("File", bound="ResultsFile")
 MAX_SHARDS = 100_000
 # The options that change what a verdict means.
 _OPTIONS = ("seed", "require_all", "no_fallback", "hosts")
@@ -135,7 +136,7 @@ def _as_typed(selection: dict[str, Any]) -> str:
     return " ".join(parts).replace("--lf True", "--lf")
 
 
-def split(files: Iterable[ResultsFile], key: Callable[[ResultsFile], object]) -> list[list[ResultsFile]]:
+def split(files: Iterable[File], key: Callable[[File], object]) -> list[list[File]]:
     groups = defaultdict(list)
     for file in files:
         groups[key(file)].append(file)

@@ -18,7 +18,8 @@ def contradiction(result: Result) -> str:
         if cause := _failing_figure(figures):
             return f"{figures.get('name')} has {cause}"
     has_figures = "outputs" in result
-    if check := result.get("repeat_check") or next(iter(result.get("also_failed") or ()), {}).get("check"):
+    further = [result.get("repeat_check"), *(each["check"] for each in result.get("also_failed") or ())]
+    if check := next(filter(None, further), None):
         return f"the check {check} failed"
     if result.get("check") and (result.get("message") or not has_figures):
         return f"the check {result['check']} failed"

@@ -47,8 +47,8 @@ def _objections(submission: Submission, claim: Claim, result: Result) -> Iterato
         yield "changed cases", f"its result differs from the profile's case in `{differing}`"
     if unknown := set(texts_of(result.get("reduced"))) - set(REDUCED_MODES):
         yield "changed cases", f"it was judged in the unknown reduced mode {min(unknown)}"
-    if cause := contradiction(result):
-        yield CONTRADICTED, f"its status is {status}, but {cause}"
+    if evidence := contradiction(result):
+        yield CONTRADICTED, f"its status is {status}, but {evidence}"
     elif status in _UNMET:
         check = f" ({result['check']})" if result.get("check") else ""
         yield _UNMET[status], f"{status}{check}: {result.get('message')}"
