@@ -18,20 +18,21 @@ _WORKER = "vllm.v1.worker.gpu"
 _BITMASK_BLOCK = 8192
 
 
-@kernel("top_k_top_p", dtypes=["float32"], overwrites=["logits"], calls="apply_top_k_top_p and apply_min_p")
+@kernel("top_k_top_p", overwrites=["logits"], calls="apply_top_k_top_p and apply_min_p")
 def top_k_top_p(
     logits: Tensor, top_k: Tensor | None = None, top_p: Tensor | None = None, min_p: Tensor | None = None
 ) -> Tensor:
     if top_k is not None:
         with conversion():  # as vLLM does when it takes a request
             top_k = top_k.clamp(max=logits.shape[1])
+    # vLLM's sampler also widens the logits first. Both casts are exact.
     rows: Tensor = entry("vllm.v1.sample.ops.topk_topp_sampler.apply_top_k_top_p")(
-        logits, dense(top_k), dense(top_p)
+        logits.float(), dense(top_k), dense(top_p)
     )
     if min_p is not None:
         rows = unit_last_stride(rows)
         entry(f"{_WORKER}.sample.min_p.apply_min_p")(rows, row_numbers(rows), min_p.contiguous())
-    return rows
+    return rows.to(logits.dtype)
 
 
 @on_cpu("top_k_top_p")

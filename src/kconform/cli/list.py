@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 import click
 
 from kconform.cli.options import run_options
+from kconform.cli.selected_cases import PROFILE_HELP, selected_cases
 from kconform.families import by_family
 from kconform.flags import read_shard, split_names
 from kconform.suite.discovery import Suites, is_suite
+from kconform.suite.profiles import CORE, Profile, load_profile, profile_folders
 from kconform.suite.selection import Selection, level_for, ops_meant
+from kconform.text import clean, count
 from kconform.worker.process import ask_once
 
 if TYPE_CHECKING:
@@ -20,9 +23,20 @@ if TYPE_CHECKING:
 
 
 @click.command("list")
-@click.argument("what", type=click.Choice(["ops", "cases", "backends"]), default="ops")
+@click.argument("what", type=click.Choice(["ops", "cases", "backends", "profiles"]), default="ops")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
-@run_options("--op", "--level", "--tag", "--case", "--suite", "--shard")
+@run_options(
+    "--op",
+    "--level",
+    "--tag",
+    "--case",
+    "--suite",
+    "--shard",
+    "--profile",
+    "--feature",
+    "--dtype",
+    helps=PROFILE_HELP,
+)
 def command(
     what: str,
     paths: tuple[Path, ...],
@@ -32,20 +46,29 @@ def command(
     case: tuple[str, ...],
     suite: tuple[str, ...],
     shard: str | None,
+    profile: str | None,
+    feature: tuple[str, ...],
+    dtype: str | None,
 ) -> None:
-    """Show the ops with their sizes and options, the ids of the cases, or the backends with their ops."""
+    """Show the ops with their sizes and options, the cases' ids, the backends or the profiles.
+
+    PATH is a suite; for cases, also a case file or folder; for profiles, also one's name or folder.
+    """
     suites = Suites([*suite, *filter(is_suite, paths)])
     if what == "backends":
         _list_backends(suites)
+    elif what == "profiles":
+        named = [*(path for path in paths if not is_suite(path)), *filter(None, [profile])]
+        for each in [load_profile(suites, name) for name in named or profile_folders(suites)]:
+            _show_profile(each, dtype)
     elif what == "ops":
         _list_ops(suites, ops_meant(suites, split_names(op)) or suites.op_names())
     else:
-        from kconform.suite.plan import load_cases
         from kconform.suite.shards import shard_of
 
-        cases = load_cases(
-            suites, Selection(paths, level_for(level, case), split_names(op), split_names(tag), case)
-        )
+        level = level_for(level or ("full" if profile else None), case)
+        selection = Selection(paths, level, split_names(op), split_names(tag), case)
+        cases = selected_cases(suites, selection, profile, feature, dtype)
         if shard:
             cases = shard_of(suites, cases, *read_shard(shard))
         click.echo("".join(f"{each.id}\n" for each in cases), nl=False)
@@ -84,6 +107,25 @@ def _show_op(op: Op) -> None:
     )
     detail("params", ", ".join(params))
     detail("backward", ", ".join(op.differentiable))
+
+
+def _show_profile(profile: Profile, dtype: str | None) -> None:
+    with_cases = [name for name, feature in profile.features.items() if not feature.promise]
+    required = profile.requirements(dtype, with_cases)
+    click.secho(f"{profile.name}: {clean(profile.description)}".removesuffix(": "), bold=True)
+    detail("digest", profile.digest)
+    detail("dtypes", " or ".join(profile.dtypes))
+    core = [each.case.op for each in required if each.parts == (CORE,)]
+    detail("core", f"{count(len(core), 'case')} of {', '.join(sorted(set(core)))}")
+    if profile.features:
+        click.echo("  features, each with its own cases (+ those that need a second feature):")
+    width = max(map(len, profile.features), default=0)
+    for name, feature in profile.features.items():
+        sizes = [len(each.parts) for each in required if name in each.parts]
+        own = "promise" if feature.promise else f"{sizes.count(1):,}"
+        shared = f"+{more:,}" if (more := len(sizes) - sizes.count(1)) else ""
+        click.echo(f"    {name:<{width}} {own:>7} {shared:<5} {clean(feature.description)}".rstrip())
+    click.echo()
 
 
 def _list_backends(suites: Suites) -> None:

@@ -13,9 +13,8 @@ from kconform.cli.progress import occasional_progress
 from kconform.errors import InputError, Place
 from kconform.flags import split_names
 from kconform.suite.discovery import Suites
-from kconform.suite.profiles import load_profile
+from kconform.suite.profiles import folder_of, load_profile
 from kconform.suite.profiles.definition import PROFILE_FILE, read_feature_name, read_name
-from kconform.suite.profiles.lookup import folder_of
 from kconform.suite.selection import Selection, level_for
 from kconform.text import count, listed
 

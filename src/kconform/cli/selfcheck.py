@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from kconform.cli.options import run_options
+from kconform.cli.selected_cases import PROFILE_HELP, selected_cases
 from kconform.cli.startup import restart_as_a_worker
 from kconform.exit_codes import FINDINGS_MADE, NOT_VERIFIED
 from kconform.flags import split_names
@@ -20,7 +21,9 @@ from kconform.worker.process import usable_cores
 
 @click.command("selfcheck")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
-@run_options("--op", "--level", "--tag", "--case", "--suite")
+@run_options(
+    "--op", "--level", "--tag", "--case", "--suite", "--profile", "--feature", "--dtype", helps=PROFILE_HELP
+)
 @click.option(
     "--seeds",
     type=click.IntRange(1, 1000),
@@ -45,6 +48,9 @@ def command(
     tag: tuple[str, ...],
     case: tuple[str, ...],
     suite: tuple[str, ...],
+    profile: str | None,
+    feature: tuple[str, ...],
+    dtype: str | None,
     seeds: int,
     sample: int | None,
     only_kconform: bool,
@@ -62,11 +68,12 @@ def command(
     from kconform.selfcheck.rules import RULES, SUITE
     from kconform.selfcheck.scoring import Effort
     from kconform.selfcheck.summary import as_json, show
-    from kconform.suite.plan import load_cases
 
     suites = Suites(suite)
-    selection = Selection(paths, level or "standard", split_names(op), split_names(tag), case)
-    cases = load_cases(suites, selection)
+    selection = Selection(
+        paths, level or ("full" if profile else "standard"), split_names(op), split_names(tag), case
+    )
+    cases = selected_cases(suites, selection, profile, feature, dtype)
     # FlashAttention's rule needs the plain kernel's error on every case.
     effort = Effort(seeds, sample or 1, (SUITE,) if only_kconform or sample else RULES)
     # Opened first, so that a path that cannot be written does not cost the run.

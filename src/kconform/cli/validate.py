@@ -12,14 +12,16 @@ from kconform.cli.options import run_options
 from kconform.errors import InputError, Place, unknown
 from kconform.exit_codes import BAD_INPUT
 from kconform.suite.discovery import Suites, is_case_file, is_suite
+from kconform.suite.profiles import folder_of, load_profile
 from kconform.suite.selection import Selection
+from kconform.text import count
 
 
 @click.command("validate")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
 @run_options("--suite")
 def command(paths: tuple[Path, ...], suite: tuple[str, ...]) -> None:
-    """Check case files and known-failure files, without running anything.
+    """Check case files, known-failure files and profiles, without running anything.
 
     PATH is a file, a folder of them, or a suite; without one, every suite is checked.
     """
@@ -32,7 +34,9 @@ def command(paths: tuple[Path, ...], suite: tuple[str, ...]) -> None:
     entries = []
     for file in _files(suites, paths or tuple(suites.roots)):
         try:
-            if _is_expectation_file(file):
+            if folder_of(file):
+                click.echo(f"{file}: {_checked_profile(suites, file)}")
+            elif _is_expectation_file(file):
                 click.echo(f"{file}: {len(read_known_failures(file, suites))} known failures")
                 _check_backend_name(suites, file)
             else:
@@ -50,6 +54,12 @@ def command(paths: tuple[Path, ...], suite: tuple[str, ...]) -> None:
     expand_entries(suites, (entry for found in entries for entry in found if files[entry.op.name] > 1))
 
 
+def _checked_profile(suites: Suites, path: Path) -> str:
+    profile = load_profile(suites, path.absolute())
+    counts = [len(profile.requirements(dtype, profile.features)) for dtype in profile.dtypes]
+    return f"the profile {profile.name}, with {count(counts[0], 'case')} as pinned; digest {profile.digest}"
+
+
 def _check_backend_name(suites: Suites, file: Path) -> None:
     """Under any other name than its backend's, a suite's known failures would never be read."""
     backends = sorted(suites.modules("backends"))
@@ -65,9 +75,13 @@ def _is_expectation_file(path: Path) -> bool:
 def _files(suites: Suites, paths: tuple[Path, ...]) -> list[Path]:
     files = []
     for path in paths:
+        if folder_of(path):
+            files.append(path)
+            continue
         folder = path / "backends" if is_suite(path) else path
         expectations = sorted(filter(_is_expectation_file, folder.glob("*"))) if folder.is_dir() else []
         if (path / "cases").is_dir() or not (expectations or is_suite(path)):
             files += Selection([path]).files(suites)
         files += expectations
+        files += sorted(filter(folder_of, (path / "profiles").glob("[!.]*")))
     return list({file.resolve(): file for file in files}.values())

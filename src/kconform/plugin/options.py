@@ -25,9 +25,10 @@ from kconform.flags import (
     read_shard,
     split_names,
 )
-from kconform.plugin.profile_run import cases_among, read_claim
+from kconform.plugin.profile_run import read_claim
 from kconform.run.request import Request, RunnerOptions
 from kconform.suite.discovery import Suites, is_case_file, is_suite
+from kconform.suite.profiles import cases_among
 from kconform.suite.selection import Selection, level_for
 from kconform.text import listed
 
@@ -73,7 +74,7 @@ class Invocation:
 
     def selected_cases(self) -> list[Case]:
         if self.claim:
-            return cases_among(self.claim, self.request.suites, self.request.selection)
+            return cases_among(self.claim.cases, self.request.suites, self.request.selection)
         # This imports torch, which the options do not need.
         from kconform.suite.plan import load_cases
 

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kconform.errors import InputError
-from kconform.flags import LEVELS
 from kconform.results.records import Run
-from kconform.suite.discovery import Suites, is_suite
-from kconform.suite.selection import Selection, ops_meant
+from kconform.suite.discovery import Suites
 
 if TYPE_CHECKING:
-    from kconform.contract.case import Case
     from kconform.plugin.terminal import Terminal
     from kconform.signoff.claim import Claim
 
@@ -30,23 +26,6 @@ def read_claim(option: argparse.Namespace, suites: Suites, seed: int | None) -> 
 
     profile = load_profile(suites, option.kconform_profile)
     return Claim(suites, profile, option.kconform_dtype, option.kconform_feature or (), seed)
-
-
-def cases_among(claim: Claim, suites: Suites, selection: Selection) -> list[Case]:
-    """A selection only narrows the claim's own cases, and what it leaves out is then missing."""
-    ops, levels = ops_meant(suites, selection.ops), LEVELS[: LEVELS.index(selection.level) + 1]
-    paths = [path.resolve() for path in selection.paths if not is_suite(path)]
-    files = {case.place.file for case in claim.cases if case.place}
-    files = {file for file in files if not paths or any(map(file.resolve().is_relative_to, paths))}
-    return [
-        case
-        for case in claim.cases
-        if case.level in levels
-        and (case.place and case.place.file in files)
-        and (not ops or case.op in ops)
-        and (not selection.tags or set(case.tags) & set(selection.tags))
-        and (not selection.ids or any(fnmatchcase(case.id, pattern) for pattern in selection.ids))
-    ]
 
 
 def claim_keys(claim: Claim | None) -> Run:

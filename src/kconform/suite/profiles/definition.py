@@ -66,6 +66,18 @@ class Definition:
                 raise InputError("a profile's cases have automatic limits: remove `tolerance`", entry.place)
             yield from (dataclasses.replace(entry, dtypes=[dtype]) for dtype in entry.dtypes)
 
+    def check_parts(self, entries: Iterable[Entry]) -> None:
+        """A claim must never hold because it requires nothing."""
+        asked = {(self.needs(entry.tags), entry.dtypes[0]) for entry in entries}
+        for dtype in self.dtypes:
+            if ((), dtype) not in asked:
+                raise InputError(f"the core has no case in {dtype}", Place(self.folder / PROFILE_FILE))
+            parts = {needs for needs, each in asked if each == dtype or each not in self.dtypes}
+            for name, feature in self.features.items():
+                if not feature.promise and (name,) not in parts:
+                    cause = f"the feature {name} requires nothing in {dtype}: no entry has only its tag"
+                    raise InputError(cause, feature.place)
+
 
 def read_definition(folder: Path) -> Definition:
     path = folder / PROFILE_FILE

@@ -31,8 +31,11 @@ def load_profile(suites: Suites, name_or_path: str | Path) -> Profile:
     definition = read_definition(_locate(suites, name_or_path))
     if not (standard := profile_folders(Suites()).get(definition.name)):
         return Profile(suites, definition)
-    profile = Profile(Suites(), read_definition(standard), is_standard=True)
-    if standard != definition.folder and Profile(suites, definition).digest != profile.digest:
+    profile = Profile(Suites(), definition, is_standard=True)
+    if (
+        standard != definition.folder
+        and Profile(Suites(), read_definition(standard)).digest != profile.digest
+    ):
         cause = f"this differs from the standard profile {definition.name}: give it another name"
         raise InputError(cause, Place(definition.folder / PROFILE_FILE))
     return profile

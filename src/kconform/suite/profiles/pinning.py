@@ -9,9 +9,8 @@ import torch
 from kconform.contract.case import Case
 from kconform.contract.inputs import CaseInputs, hash_tensors
 from kconform.contract.share import share_of
-from kconform.errors import InputError, Place
 from kconform.suite.discovery import Suites
-from kconform.suite.profiles.definition import PROFILE_FILE, Definition
+from kconform.suite.profiles.definition import Definition
 from kconform.suite.profiles.pins import INPUT_DIGITS, Pin, hash_lines
 from kconform.suite.profiles.profile import cases_by_pin
 from kconform.verdict.evaluation import Evaluation
@@ -22,8 +21,9 @@ Progress = Callable[[int, int], None]
 
 
 def compute_pins(suites: Suites, definition: Definition, progress: Progress) -> dict[str, Pin]:
-    cases, groups = cases_by_pin(suites, definition, definition.entries(suites))
-    check_parts(definition, cases)
+    entries = list(definition.entries(suites))
+    definition.check_parts(entries)
+    cases, groups = cases_by_pin(suites, definition, entries)
     hashes: dict[str, str] = {}
     for done, case in enumerate(cases):
         progress(done, len(cases))
@@ -33,19 +33,6 @@ def compute_pins(suites: Suites, definition: Definition, progress: Progress) -> 
         name: Pin(hash_lines(case.id for case in group), tuple(hashes[case.inputs_key] for case in group))
         for name, group in groups.items()
     }
-
-
-def check_parts(definition: Definition, cases: list[Case]) -> None:
-    """A claim must never hold because it requires nothing."""
-    asked = {(definition.needs(case.tags), case.dtype) for case in cases}
-    for dtype in definition.dtypes:
-        if ((), dtype) not in asked:
-            raise InputError(f"the core has no case in {dtype}", Place(definition.folder / PROFILE_FILE))
-        parts = {needs for needs, each in asked if each == dtype or each not in definition.dtypes}
-        for name, feature in definition.features.items():
-            if not feature.promise and (name,) not in parts:
-                cause = f"the feature {name} requires nothing in {dtype}: no entry has its tag and no other's"
-                raise InputError(cause, feature.place)
 
 
 def inputs_hash(suites: Suites, case: Case) -> str:

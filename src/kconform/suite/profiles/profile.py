@@ -120,6 +120,7 @@ class Profile:
         for name, pin in self._pins.items():
             if name not in places:
                 raise self._changed(f"{name} was removed from the case files", pin.place)
+        self._definition.check_parts(entries)
         return entries
 
     def _changed(self, change: str, place: Place | None) -> InputError:
