@@ -15,6 +15,7 @@ from kconform.exit_codes import BAD_INPUT
 _COMMANDS = (
     "run",
     "fuzz",
+    "bench",
     "watch",
     "replay",
     "list",

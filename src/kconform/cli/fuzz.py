@@ -5,26 +5,18 @@ from __future__ import annotations
 import math
 import os
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
 from kconform.cli.options import WithPytestArguments, run_options
+from kconform.cli.request import request_of
 from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError
 from kconform.flags import (
-    DEFAULT_TIMEOUT,
-    read_devices,
-    read_promises,
     read_seconds,
     read_seed,
-    read_shard,
-    split_names,
 )
-from kconform.run.request import Request, RunnerOptions
-from kconform.suite.discovery import Suites
-from kconform.suite.selection import Selection, level_for
 from kconform.worker.process import usable_cores
 
 _MINUTES = 5
@@ -61,7 +53,9 @@ def command(
     if minutes and cases:
         raise InputError("give --minutes or --cases, not both")
     seconds = math.inf if cases else 60 * read_seconds("--minutes", minutes, _MINUTES, "minutes")
-    request, seed = _request(options), read_seed(options["seed"]) or 0
+    # Here, the seed is the search's, and a case's id does not choose the level.
+    seed, level = read_seed(options["seed"]) or 0, options["level"] or "standard"
+    request = request_of(options | {"seed": None, "level": level, "no_cache": True})
     devices = len(request.options.devices)
     if devices > 1 and workers not in (None, devices):
         raise InputError(f"{devices} devices need -n {devices}, one worker on each")
@@ -74,35 +68,3 @@ def command(
 
     extent = Extent(seconds, cases or _MOST_CASES, seed, workers, options["exit_first"] or bool(context.obj))
     sys.exit(Session(request, extent).run())
-
-
-def _request(options: dict[str, Any]) -> Request:
-    suites = Suites(options["suite"])
-    backends = suites.backend_names(options["backend"])
-    if options["resume"] and not options["out"]:
-        raise InputError("--resume needs --out, the folder of the search to go on with")
-    selection = Selection(
-        (),
-        level_for(options["level"]),
-        split_names(options["op"]),
-        split_names(options["tag"]),
-        options["case"],
-    )
-    runner = RunnerOptions(
-        devices=read_devices(options["device"] or ""),
-        timeout=read_seconds("--timeout", options["timeout"], DEFAULT_TIMEOUT),
-        cache=False,
-        no_fallback=options["no_fallback"],
-        promises=read_promises(options["promise"]),
-    )
-    return Request(
-        suites,
-        selection,
-        runner,
-        backends,
-        out=Path(options["out"]) if options["out"] else None,
-        label=options["label"] or None,
-        shard=read_shard(options["shard"]) if options["shard"] else None,
-        resume=options["resume"],
-        require_all=options["require_all"],
-    )

@@ -85,7 +85,7 @@ def _adjusted(old: Measurement, new: Measurement, key: str) -> _Adjusted:
     """How much of a change is the machine's, by a regression of the time on the probes within each run."""
     times, probes = [logs(each.rounds[key]) for each in (old, new)], [_slowness(each) for each in (old, new)]
     if old.threads != new.threads or list(map(len, times)) != list(map(len, probes)):
-        return _Adjusted(*times)
+        return _Adjusted(times[0], times[1])
     points = [
         pair
         for xs, ys in zip(probes, times, strict=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from operator import attrgetter
 from typing import TextIO
@@ -67,7 +68,7 @@ def write(merged: MergedRuns, file: TextIO) -> None:
         )
 
 
-def _timing_cells(merged: MergedRuns, row: Row) -> list[object]:
+def _timing_cells(merged: MergedRuns, row: Row) -> Sequence[object]:
     if not (measurements := merged.timings.get((row.device, row.case))):
         return [""] * (len(_TIMING_COLUMNS) - 1) + [
             inert_cell(merged.not_timed.get((row.device, row.case), ""))

@@ -24,6 +24,7 @@ import sys
 import warnings
 from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 
 import torch
 import torch.distributed as dist
@@ -167,6 +168,10 @@ def device_count():
 
 def get_device_name(device=None):
     return "Emulated device"
+
+
+def get_device_properties(device=None):
+    return SimpleNamespace(L2_cache_size=1 << 22)
 
 
 def get_amp_supported_dtype():

@@ -1,0 +1,1 @@
+"""`kconform bench`: timing the kernels that pass. docs/bench.md describes the method."""
