@@ -28,6 +28,7 @@ ANSWERS = [
     (["unsupported"], {}, None, "Not ready to ship", "nothing verified"),
     (["passed", "unsupported"], {"require_all": True}, None, "Not ready", "Unsupported (1) in norm"),
     (["passed"], {}, ProfileVerdict("core-1", True, "", "a b.html"), "Ready to ship\n", "conforms"),
+    (["passed"], {}, ProfileVerdict("core-1", None, "run verify"), "Review before", "core-1: run verify"),
     (["passed"], {}, ProfileVerdict("core-1", False, "2 are missing"), "Not ready", "core-1: 2 are missing"),
 ]
 
@@ -144,6 +145,6 @@ def test_the_answer_says_no_more_than_was_shown(visit, tmp_path):
         page.reload()
         shown = page.locator("#devices").inner_text()
         assert answer in shown and more in shown
-        assert ("conform" in shown) == bool(profile)
+        assert ("conform" in shown) == bool(profile and profile.holds is not None)
         links = page.locator(".profile a").evaluate_all("links => links.map((link) => link.href)")
         assert links == [(tmp_path / "a b.html").as_uri()] * bool(profile and profile.certificate)

@@ -1,5 +1,8 @@
 """Finding one's way in a report: search, links, groups, and the browser's history."""
 
+import html
+import re
+
 import pytest
 from synthetic_runs import each, grid, kconform, result, write_run
 
@@ -66,8 +69,8 @@ def test_an_op_that_never_ran_says_why(visit, expect, index):
 
 def test_a_pasted_id_finds_that_case_alone(visit, expect, index):
     page = visit(index)
-    pytest_page = visit(index.with_name("pytest.html"))
-    copied = pytest_page.locator(".col-testId", has_text=SHORT_ID).filter(has_text="beta").inner_text()
+    pytest_page = html.unescape(index.with_name("pytest.html").read_text(encoding="utf-8"))
+    copied = re.search(rf'col-testId\\">([^<]*beta[^<]*{SHORT_ID}[^<]*)</td>', pytest_page)[1]
     for text, devices in {
         f" {SHORT_ID} ": ["acme", "beta (rev 2)"],
         copied: ["beta (rev 2)"],

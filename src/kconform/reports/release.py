@@ -69,6 +69,9 @@ def answer(devices: Sequence[Column], changes: Changes | None, warnings: Sequenc
     doubts = {
         "the changes since the baseline": changes and changes.tone != "good",
         "the lack of a pass that proves something": not all(device.scope.is_clean for device in devices),
+        "the claim that is not decided": any(
+            device.profile and not device.profile.holds for device in devices
+        ),
         "the emulated hardware": any(device.emulation for device in devices),
         "the warnings": warnings,
     }
@@ -108,7 +111,7 @@ def device_rows(
 
 
 def _is_blocked(device: Column) -> bool:
-    return bool(device.scope.exit_code or (device.profile and not device.profile.holds))
+    return bool(device.scope.exit_code or (device.profile and device.profile.holds is False))
 
 
 def _findings(device: Column) -> int:
@@ -133,7 +136,9 @@ def _obstacles(
         yield Remark("Incomplete:", gap.removeprefix(f"{device.name}: ").removesuffix("."), "gap")
     # Findings and gaps already say why a claim fails.
     if device.profile and not device.profile.holds and not (findings or device.gaps):
-        yield Remark(f"{device.profile.name}:", device.profile.reason, "bad")
+        yield Remark(
+            f"{device.profile.name}:", device.profile.reason, "bad" if _is_blocked(device) else "gap"
+        )
 
 
 def _limits(device: Column) -> Iterator[Remark]:
