@@ -45,7 +45,7 @@ def _server():
     with theirs:
         command = [sys.executable, "-u", __file__]
         process = subprocess.Popen(command, stdin=theirs, env=TUNING | _USUAL, start_new_session=True)
-    atexit.register(lambda: (ours.close(), process.wait()))
+    atexit.register(lambda: (ours.shutdown(socket.SHUT_RDWR), process.wait()))
     return ours
 
 
