@@ -1,8 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The tests start many short processes, which do better with one thread each.
-TESTS := PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest tests -n 2 --dist worksteal -q
+# The tests start many short processes, which do better with one thread each, and with bytecode even where
+# PYTHONDONTWRITEBYTECODE is set. Those that compute in pytest's own process get a worker's malloc.
+MALLOC = $$($(BIN)/python -c 'from kconform.worker.process import MALLOC_TUNING; print(MALLOC_TUNING)')
+TESTS = $(BIN)/python -m compileall -q src references backends selfcheck models && \
+	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 GLIBC_TUNABLES=$(MALLOC) \
+	$(BIN)/pytest tests -n 2 --dist worksteal -q
 
 .PHONY: smoke conformance selfcheck test test-libraries test-slow lint libraries
 

@@ -24,8 +24,8 @@ from kconform.worker.process import TUNING
 
 MARK = resource.RLIMIT_RTTIME
 """A fork shows its parent's environment to other processes, so a limit that nothing uses marks it instead."""
-# Variables that Python, glibc or torch read only as they start.
-_READ_EARLY = ("PYTHON", "OMP_", "MKL_", "GLIBC_", "LD_", "LC_", "LANG", "TORCH_", "CUDA_", "TMPDIR")
+# Variables that Python, the loader or torch read only as they start.
+_READ_EARLY = ("PYTHON", "OMP_", "MKL_", "LD_", "LC_", "LANG", "TORCH_", "CUDA_", "TMPDIR")
 
 
 def _read_early(environment):

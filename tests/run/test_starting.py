@@ -39,9 +39,10 @@ def test_no_help_imports_a_large_library():
     subprocess.run([sys.executable, "-c", ALL_HELP], check=True)
 
 
-def test_torch_is_imported_once_and_a_worker_is_as_if_newly_started(workspace):
+def test_torch_is_imported_once_and_a_worker_is_as_if_newly_started(workspace, monkeypatch):
     install(workspace)
     sibling(workspace, "probing", FRESH)
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)
     workspace.env |= {"OMP_WAIT_POLICY": "active", "PYTHONUNBUFFERED": "", "PYTHONPROFILEIMPORTTIME": "1"}
     finished = workspace.kconform(*RUN, "--backend", "probing", "--out", "out").expect(1, "1 crashed")
     assert [line.split()[-1] for line in finished.text.splitlines() if "|" in line].count("torch") == 1
