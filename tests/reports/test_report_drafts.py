@@ -116,3 +116,11 @@ def test_a_file_that_may_hold_reasons_is_kept(tmp_path):
     path.write_text("mine")
     assert kconform("draft", write_run(tmp_path, each("failed")), "--out", path)[0] == 2
     assert path.read_text() == "mine"
+
+
+def test_an_entry_with_a_second_check_spares_the_passes_that_ran_no_backward(tmp_path):
+    also = [{"check": "intact", "message": "x changed"}]
+    wrong = {"check": "gradients", "also_failed": also, "outputs": [{"name": "grad x", "ratio": 9}]}
+    write_run(tmp_path, each(*["failed"] * 4, dtype="float16", **wrong) + each("passed"))
+    [entry] = yaml.safe_load(kconform("draft", tmp_path)[1])["known_failures"]
+    assert entry["where"] == {"dtype": "float16"}

@@ -104,8 +104,8 @@ def _accuracy(devices: list[Column], results: list[list[Row]]) -> OpAccuracy:
     """Of one op. `results` has each device's rows."""
     places, dtypes = _line_up(devices, results)
     figures = np.full((len(devices), len(dtypes), len(_PARTS), len(FIGURES)), np.nan)
-    for own, at, rows in zip(figures, places, results, strict=True):
-        own[at] = _by_part(rows)
+    for of_device, at, rows in zip(figures, places, results, strict=True):
+        of_device[at] = _by_part(rows)
     ratios = figures[..., 0]
     measured = ~np.isnan(ratios)
     shared = np.fmax.reduce(np.where(measured.all(0), ratios, np.nan), -1)

@@ -76,7 +76,7 @@ def by_kernel(merged: MergedRuns) -> Iterator[list[Row]]:
 
 def find_groups(merged: MergedRuns) -> list[FailureGroup]:
     """The kernels' faults first and known failures last, each kind by size."""
-    groups = []
+    groups: list[FailureGroup] = []
     for rows in by_kernel(merged):
         rows = [row for row in rows if row.status not in UNTRIED]
         if not (kinds := kinds_of_finding(rows)):

@@ -27,7 +27,7 @@ class Triage:
 
     def elsewhere(self, group: FailureGroup) -> str:
         outcomes = self._outcomes(group)
-        sentences = []
+        sentences: list[str] = []
         for phrase in sorted(outcomes, key=lambda phrase: (phrase != _PASS, phrase != _SAME, phrase)):
             shares = [self._share(group, *item) for item in sorted(outcomes[phrase].items())]
             subject = "They" if sentences else "The same cases"
