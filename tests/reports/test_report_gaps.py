@@ -139,7 +139,7 @@ def test_other_runs_fill_in_a_killed_one(tmp_path, later):
         (NORM[6:], {}),
         (NORM[:5] + ROPE, {"selection": {"tags": ["some"]}}),
         (NORM[:5] + ROPE, {"selection": {}, "level": "smoke"}),
-        (NORM[:5] + ROPE, {"selection": {}, "profile": {}}),
+        (NORM[:5] + ROPE, {"selection": {}, "search": {"seed": 0, "ops": {}}}),
     ],
 )
 def test_runs_that_may_lack_some_of_its_cases_do_not(tmp_path, results, header):
