@@ -28,7 +28,7 @@ def kconform(*arguments, **environment):
 
 
 def bench(out, slowdown):
-    if not (out / "results.csv").exists():
+    if not (sheet := out / "results.csv").exists() or "not_run" in sheet.read_text():
         arguments = (HERE / "cases.yaml", "--backend", HERE / "kernels.py", "--out", out, "--resume")
         kconform("bench", *arguments, SLOWDOWN=str(slowdown))
     return out
