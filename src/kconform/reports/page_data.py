@@ -98,7 +98,8 @@ def _kinds(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes 
         for change in (changes.by_kind[kind] if changes else ())
     }
     kinds: dict[tuple[object, str, tuple[str, str]], int] = {}
-    firsts, codes = [], []
+    firsts: list[Row] = []
+    codes = []
     for row in merged.rows:
         key = _WORDING(row), group_of.get(id(row), ""), change_of.get((names[row.device], row.case), ("", ""))
         if (code := kinds.setdefault(key, len(kinds))) == len(firsts):
