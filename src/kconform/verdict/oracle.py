@@ -99,7 +99,7 @@ class LocalOracle:
 
     @property
     def _signatures(self) -> dict[str, Signature]:
-        known = self._past and self._past.signatures
+        known = self._past.signatures if self._past else None
         return self.truth.signatures if known is None else known
 
     def following(self, results: Tensors) -> LocalOracle:
