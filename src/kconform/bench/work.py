@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils.flop_counter import flop_registry
 
 from kconform.checks.copies import Copies
 from kconform.checks.fallback import only_moves, tensors_in
@@ -25,6 +24,10 @@ _PICKING = frozenset({"index", "index_select", "gather", "embedding", "take"})
 class _Tally(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        # Only in the oracle: it imports Triton, which in a worker must wait for the backend's environment.
+        from torch.utils.flop_counter import flop_registry
+
+        self._formulas = flop_registry
         self.products = self.other_steps = 0
         self.read: Counter[int] = Counter()
         """Elements, by the address of their storage."""
@@ -43,8 +46,8 @@ class _Tally(TorchDispatchMode):
         name = func.overloadpacket.__name__.removesuffix("_")
         for place, each in enumerate(given):
             self.read[_address(each)] += (made[0] if name in _PICKING and not place else each).numel()
-        if func.overloadpacket in flop_registry:
-            self.products += flop_registry[func.overloadpacket](*args, **(kwargs or {}), out_val=result)
+        if formula := self._formulas.get(func.overloadpacket):
+            self.products += formula(*args, **(kwargs or {}), out_val=result)
         elif not only_moves(name) and any(each.is_floating_point() for each in given):
             self.other_steps += max(each.numel() for each in (*given, *made))
         return result

@@ -17,8 +17,8 @@ _MARGIN, _UNSEEN_NOISE = 0.05, 0.01
 _MARGIN_BETWEEN_CPU_RUNS, _UNSEEN_NOISE_BETWEEN_RUNS = 0.10, 0.02
 # A call that starts on a cold CPU varies by this many seconds with where its process's code lies.
 _COLD_START_NOISE = 3e-6
-# How strongly a kernel follows the probes is 1 unless its rounds say otherwise, and is never known exactly.
-_SLOPE_SPREAD, _SLOPE_DOUBT, _STEEPEST = 0.3, 0.15, 1.5
+# No kernel follows the probes exactly: this share of the allowance for them may be wrong.
+_SLOPE_DOUBT = 0.15
 _MOST_FREEDOM = 100
 
 
@@ -82,7 +82,7 @@ def compare_speeds(old: Measurement, new: Measurement, comparisons: int) -> Spee
 
 
 def _adjusted(old: Measurement, new: Measurement, key: str) -> _Adjusted:
-    """How much of a change is the machine's, by a regression of the time on the probes within each run."""
+    """How much of a change is the machine's, by how the time follows the probes within each run."""
     times, probes = [logs(each.rounds[key]) for each in (old, new)], [_slowness(each) for each in (old, new)]
     if old.threads != new.threads or list(map(len, times)) != list(map(len, probes)):
         return _Adjusted(times[0], times[1])
@@ -92,14 +92,16 @@ def _adjusted(old: Measurement, new: Measurement, key: str) -> _Adjusted:
         for pair in zip(_centred(xs), _centred(ys), strict=True)
     ]
     xx, xy, yy = (sum(point[a] * point[b] for point in points) for a, b in ((0, 0), (0, 1), (1, 1)))
-    residual = max(1e-8, (yy - (xy**2 / xx if xx else 0)) / (len(points) - 3))
-    precision = xx / residual + _SLOPE_SPREAD**-2
-    slope = min(max((xy / residual + _SLOPE_SPREAD**-2) / precision, 0), _STEEPEST)
+    if not xx:
+        return _Adjusted(times[0], times[1])
+    # The probes' own noise flattens a least-squares line, and the kernel's steepens the ratio of the spreads.
+    slope, least_slope = min(math.sqrt(yy / xx), 1), min(max(xy / xx, 0), 1)
+    slope_variance = (_SLOPE_DOUBT * slope) ** 2 + ((slope - least_slope) / 2) ** 2
     drift = statistics.fmean(probes[1]) - statistics.fmean(probes[0])
     before, after = (
         [y - slope * x for x, y in zip(xs, ys, strict=True)] for xs, ys in zip(probes, times, strict=True)
     )
-    return _Adjusted(before, after, drift**2 * (1 / precision + (slope * _SLOPE_DOUBT) ** 2))
+    return _Adjusted(before, after, drift**2 * slope_variance)
 
 
 def _slowness(measurement: Measurement) -> list[float]:
