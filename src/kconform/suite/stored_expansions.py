@@ -1,4 +1,4 @@
-"""Entries' cases, kept op by op in the reference cache: reading them is much quicker than making them."""
+"""Entries' cases, kept in the reference cache by op and level: they are much quicker to read than to make."""
 
 from __future__ import annotations
 
@@ -22,15 +22,15 @@ _LEAST_CASES = 50
 
 class StoredExpansions:
     def __init__(self, entries: Iterable[Entry]) -> None:
-        by_op: dict[str, list[Entry]] = {}
+        groups: dict[tuple[str, str], list[Entry]] = {}
         # A private op may depend on code that the cache's keys do not cover.
         for entry in (each for each in entries if each.op.is_standard):
-            by_op.setdefault(entry.op.name, []).append(entry)
+            groups.setdefault((entry.op.name, entry.level), []).append(entry)
         self.found: dict[Entry, list[Case]] = {}
         self._missing: dict[str, list[Entry]] = {}
-        if by_op:
+        if groups:
             self._cache = ReferenceCache(Suites())
-        for op, group in by_op.items():
+        for (op, _), group in groups.items():
             if stored := self._cache.load(key := repr(("cases", op, *map(_settings, group)))):
                 tables = json.loads(zlib.decompress(raw_bytes(stored[1]["tables"])))
                 for entry, rows in zip(group, tables, strict=True):
