@@ -6,6 +6,9 @@ import pytest
 
 from workspace import CHECKOUT
 
+# As all that needs the emulated device, which has to be compiled.
+pytestmark = pytest.mark.slow
+
 BACKEND = """
 import torch
 from kconform import Backend

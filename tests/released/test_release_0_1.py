@@ -30,7 +30,8 @@ BACKENDS = ("right", "wrong")
 
 @pytest.fixture(scope="module")
 def cases():
-    return {case.id: case for case in load_cases(SUITES, Selection(level="full"))}
+    ops = sorted({entry.split()[0] for entry in json.loads((HERE / "case_ids.json").read_text())})
+    return {case.id: case for case in load_cases(SUITES, Selection(level="full", ops=ops))}
 
 
 def test_each_entry_makes_the_same_ids_at_the_same_levels_but_for_the_retired(cases):

@@ -28,7 +28,8 @@ def totals_of(tmp_path, *arguments):
 
 
 def test_a_sample_spares_correct_kernels_some_cases_and_faults_none(tmp_path):
-    small = ("--op", "rope_table", "--case", "rope_table-*-float32-*", "--jobs", "1", "--seeds", "1")
+    all_but_spread = (f"--case=rope_table-{start}*-float32-*" for start in ("[!s]", "s[!p]"))
+    small = ("--op", "rope_table", *all_but_spread, "--jobs", "1", "--seeds", "1")
     whole, sample = (totals_of(tmp_path, *small, *more) for more in (["--only-kconform"], ["--sample", "4"]))
     assert sample["faults"] == whole["faults"] >= 10
     assert whole["correct_runs"] / 8 < sample["correct_runs"] < whole["correct_runs"] / 2

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from kconform.cli.options import WithPytestArguments, run_options
+from kconform.cli.request import request_of
 from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError, Place
 from kconform.exit_codes import BAD_INPUT, NO_FINDINGS, NOT_VERIFIED
@@ -60,6 +61,9 @@ def command(
     arguments += (["-k", keyword] if keyword else []) + (["-n", processes] if processes else [])
     if not context.obj:
         arguments += _QUICK
+        if not assists:
+            # So that a misspelt option is refused before torch is imported.
+            request_of(options, list(map(Path, paths)))
     start_supervisor()
     sys.exit(_run_pytest([*arguments, *context.obj], assists))
 

@@ -10,6 +10,8 @@ from . import tmo
 from .machines import DEVIATION, install
 from .samples import all_traits, options_of, own_kernels, sample
 
+pytestmark = pytest.mark.slow
+
 # No small case of the standard level has these within the vendor's limits. test_cambricon_limits has.
 UNSAMPLED_OPTIONS = {("block_scaled_linear", "pow2_scales")}
 
@@ -127,7 +129,6 @@ def test_a_release_between_the_known_ones_gets_the_options_that_it_has(runs):
     assert "flash_attention has no sink in this release" in reasons
 
 
-@pytest.mark.slow
 def test_the_ops_across_ranks_pass():
     report = run_group_contract(install, "mlu")
     report.assert_conforms()
