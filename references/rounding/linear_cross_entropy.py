@@ -34,6 +34,8 @@ class _MeanLoss(torch.autograd.Function):
             log_total = shifted.exp().sum(-1, keepdim=True).log() + rounding_error(top)
         ctx.operands, ctx.forward_steps = (x, weight, target), (logits, shifted, log_total)
         losses = log_total - shifted.gather(1, target[:, None])
+        # A row's total may be stored before its log is taken.
+        losses = losses + rounding_error(torch.full_like(losses, 0.5))
         with in_float32():
             total = losses.sum()
         return (total + rounding_error(total)) / len(x)

@@ -25,6 +25,18 @@ AWKWARD = {
         "fused_moe-test-float16-tokens:100-hidden:8-inter:8-experts:32-k:32-activation:silu-weights:normalized"
         "-values:tiny",
     ),
+    "scores whose rounding is as large as the weights": (
+        "attention",
+        "eager steps",
+        "attention-test-bfloat16-batch:2-heads:66-kv_heads:33-seq_q:1-seq_k:64-head_dim:2-scale:0.11-shift:-400"
+        "-bias:keys-values:tiny_grad-seed:2083522189",
+    ),
+    "a lone row whose total is stored": (
+        "fused_loss",
+        "eager steps",
+        "linear_cross_entropy-test-float16-tokens:16-hidden:768-vocab:2-ignored:all_but_one-ignore_index:255"
+        "-spread:0.25-plain-values:large-seed:1149554489",
+    ),
     "a repeated key in TF32": (
         "reduced",
         "cuts its factors off",

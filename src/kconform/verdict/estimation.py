@@ -14,13 +14,14 @@ from kconform.noise.reduced import in_effect
 from kconform.verdict.compare import FINAL, Spread
 from kconform.verdict.evaluation import Evaluation
 from kconform.verdict.interface import CaseError, Tensors
-from kconform.verdict.spread import FINAL_RUNS, FinalEstimate, NoisyRun, quick_spread
+from kconform.verdict.spread import FINAL_RUNS, TAIL_RUNS, FinalEstimate, NoisyRun, quick_spread
 
 # A noisy run is looked into if it is this far from the truth, relatively, and this many unit roundoffs.
 _FAR, _FAR_IN_ROUNDINGS = 2.0**-10, 6
 # float32 arithmetic cannot itself be off by this many times the noise that models it.
 _BEYOND_ARITHMETIC = 50
 _SAMPLE = 1 << 12
+_MOST_TAIL_ELEMENTS = 1 << 17
 # Odd, so that each meets the runs with and without `snap`.
 _BINADES = 5
 _QUIET = NoisyRun(0.0)
@@ -70,6 +71,12 @@ class Estimator:
             noisy = self._run(run, seed, dtype)
             for name, estimate in estimates.items():
                 estimate.add(noisy.pop(name), run)
+        tailed = [name for name, estimate in estimates.items() if estimate.has_large_noise]
+        is_affordable = self._inputs.footprint <= _MOST_TAIL_ELEMENTS
+        for seed, run in enumerate(TAIL_RUNS if tailed and is_affordable else (), FINAL + len(FINAL_RUNS)):
+            noisy = self._run(run, seed, dtype)
+            for name in tailed:
+                estimates[name].add_to_envelope(noisy.pop(name))
         return {name: estimates.pop(name).finish() for name in self._expected}
 
     def _run(self, run: NoisyRun, seed: int, dtype: torch.dtype) -> Tensors:

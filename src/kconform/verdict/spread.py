@@ -26,6 +26,9 @@ class NoisyRun:
 # The final stage's runs, which only results that no quick run could pass will need.
 # In twice the case's width. Some overdrive the errors, to find what they can tip, such as a ReLU's sign.
 FINAL_RUNS = (NoisyRun(0.0, snap=True), *(NoisyRun(),) * 7, *(NoisyRun(3.0), NoisyRun(3.0, snap=True)) * 8)
+# Errors as large as the result multiply instead of adding up. These further runs look for the rare large ones.
+TAIL_RUNS = (NoisyRun(2.0), NoisyRun(2.0, snap=True)) * 32
+_LARGE_NOISE = 0.25
 
 _ENVELOPE = 1.25
 """An element may always be off by this many times the most that any noisy run moved it."""
@@ -85,12 +88,21 @@ class FinalEstimate:
         self._sampled = slice(None, None, max(1, expected.numel() // _RMS_SAMPLE) | 1)
 
     def add(self, noisy: torch.Tensor, run: NoisyRun) -> None:
-        moved = finite(distance(flat(noisy), flat(self._expected)))
-        torch.maximum(self._largest, moved, out=self._largest)
+        moved = self.add_to_envelope(noisy)
         moved /= max(1.0, run.amplitude)
         # hypot, because the squares would leave float32's range.
         self._root_sum.hypot_(moved)
         self._samples.append(moved[self._sampled].clone())
+
+    def add_to_envelope(self, noisy: torch.Tensor) -> torch.Tensor:
+        moved = finite(distance(flat(noisy), flat(self._expected)))
+        torch.maximum(self._largest, moved, out=self._largest)
+        return moved
+
+    @property
+    def has_large_noise(self) -> bool:
+        size = float(finite(magnitude(self._expected)).mean())
+        return 0 < _LARGE_NOISE * size < float(self._root_sum.mean()) / len(self._samples) ** 0.5
 
     def finish(self) -> Spread:
         true, width = flat(self._expected), row_width(self._expected)
