@@ -136,14 +136,16 @@ known_failures:
   - {<<: *group_mean, where: {dtype: *half, backward: true, per_group*height*width: "<= 8"}}
   - {<<: *group_mean, where: {dtype: *half, backward: true, axes: 1, per_group*width: "<= 8"}}
   - {<<: *group_mean, where: {dtype: *half, backward: true, axes: 0, per_group: "<= 8"}}
-  - case: group_norm-*
-    where: {x: [channels_last, channels_last_padded], values: offset}
+  - &one_pass
+    case: group_norm-*
+    where: {x: &channels_last [channels_last, channels_last_padded], values: offset}
     check: [values, gradients]
     devices: cpu
     sometimes: true
     reason: >-
       On channels-last memory, torch's CPU kernel takes the variance as E[x²] − E[x]², which cancels if the
       mean is large.
+  - {<<: *one_pass, where: {x: *channels_last, dtype: float32, per_group*height*width: "<= 8"}}
 
   - case: interpolate-*
     where: {antialias: true, out_width: 1}
