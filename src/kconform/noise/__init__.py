@@ -1,5 +1,6 @@
 """The noise model: a reference run with every intermediate off by one rounding error."""
 
+from kconform.noise.like_terms import nearly_constant
 from kconform.noise.marks import (
     estimating,
     gradient_error,
@@ -10,7 +11,6 @@ from kconform.noise.marks import (
 )
 from kconform.noise.mode import Disturbance
 from kconform.noise.precision import PRECISIONS
-from kconform.noise.sums import nearly_constant
 
 __all__ = [
     "PRECISIONS",

@@ -12,16 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform.noise import reduced
+from kconform.noise import like_terms, reduced
 from kconform.noise.draws import POOL, Noise
-from kconform.noise.precision import FLUSHED
 
 # A sum of K terms, added one by one, is off by about this many unit roundoffs times the root of K.
 _SUM_GROWTH = 0.5
 # From this many terms on, roundings that all go one way can outgrow that.
 _ABSORBING_LENGTH = 64
-# A running sum of random terms seldom gets further from its end than this many times their norm.
-_RANDOM_WALK = 3
 # This many terms may be added to one address in the result's own dtype.
 _FEW_ATOMICS = 12
 # Past this many multiplications, the size of a product's terms is estimated from norms.
@@ -30,24 +27,8 @@ _EXACT_TERMS_WORK = 1 << 27
 _LISTED_TERMS = 1 << 23
 
 
-def nearly_constant(x: Tensor, axis: int, within: float = 2.0**-6) -> Tensor:
-    """Whether each line along `axis` scatters by less than that share of its mean. Such terms round alike."""
-    return x.std(axis, correction=0) < within * x.mean(axis).abs()
-
-
 def _summing_unit(noise: Noise, terms: int) -> float:
     return math.hypot(noise.precision.unit, _SUM_GROWTH * math.sqrt(terms) * noise.accumulator_unit)
-
-
-def _absorbed(noise: Noise, terms: Tensor, totals: Tensor) -> Tensor:
-    """What each term loses when it is rounded to its running sum's last place. Like terms lose alike."""
-    place = totals.abs().clamp_min_(FLUSHED).log2_().floor_().exp2_().mul_(2 * noise.accumulator_unit)
-    if not noise.earlier_binades:
-        return (terms / place).round_().mul_(place).sub_(terms)
-    # A term may happen to fit this place and not the smaller ones that the sum passes through.
-    scaled, size = terms * (1 << noise.earlier_binades), terms.abs()
-    lost = (scaled / place).round_().mul_(place).sub_(scaled).clamp_(-size, size)
-    return lost.where(2 * size >= place, -terms)
 
 
 def _sum_spread(noise: Noise, result: Tensor, source: Tensor, axes: Any, averaged: bool = False) -> Tensor:
@@ -58,27 +39,11 @@ def _sum_spread(noise: Noise, result: Tensor, source: Tensor, axes: Any, average
     spread = (norms.view(result.shape) * share).hypot_(result).mul_(_summing_unit(noise, terms))
     if terms >= _ABSORBING_LENGTH:
         totals = source.sum(axes, keepdim=True)
-        lost = _absorbed(noise, source, totals).sum(axes, keepdim=True)
-        if _can_absorb(noise, terms):
-            lost.hypot_(_lost_on_the_way(noise, source, axes, totals, norms))
+        lost = like_terms.absorbed(noise, source, totals).sum(axes, keepdim=True)
+        if like_terms.can_show(noise, terms):
+            lost.hypot_(like_terms.lost_on_the_way(noise, source, axes, totals, norms))
         spread.hypot_(lost.view(result.shape).mul_(share))
     return spread
-
-
-def _can_absorb(noise: Noise, terms: int) -> bool:
-    """Whether this run looks for like terms, in a sum so long that their loss can show."""
-    return noise.thorough and terms * noise.accumulator_unit > noise.precision.unit
-
-
-def _lost_on_the_way(
-    noise: Noise, source: Tensor, axes: Sequence[int], totals: Tensor, norms: Tensor
-) -> Tensor:
-    """Runs of like terms take the running sum far out, even if they cancel in the end."""
-    lines = source.movedim(sorted(axis % source.dim() for axis in axes), tuple(range(-len(axes), 0)))
-    peaks = lines.flatten(-len(axes)).cumsum(-1).abs_().amax(-1).view(totals.shape)
-    if not (far_out := peaks > _RANDOM_WALK * norms + totals.abs()).any():
-        return torch.zeros_like(totals)
-    return _absorbed(noise, source, peaks).sum(tuple(axes), keepdim=True).mul_(far_out)
 
 
 def reduction(noise: Noise, result: Tensor, args: Sequence[Any], averaged: bool = False) -> None:
@@ -91,8 +56,8 @@ def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
     unit = math.hypot(_summing_unit(noise, terms), reduced.tf32(noise, result))
     if "fp8_sums" in noise.reduced:
         reduced.fp8_sums(noise, result, left, right)
-    if _can_absorb(noise, terms) and _ABSORBING_LENGTH <= terms <= _LISTED_TERMS / result.numel():
-        _add_like_terms(noise, result, left, right if right.dim() > 1 else right[:, None])
+    if like_terms.can_show(noise, terms) and _ABSORBING_LENGTH <= terms <= _LISTED_TERMS / result.numel():
+        like_terms.add_to_product(noise, result, left, right if right.dim() > 1 else right[:, None])
     if result.numel() * terms <= _EXACT_TERMS_WORK or right.dim() < 2:
         noise.add(result, (left.square() @ right.square()).addcmul_(result, result).sqrt_(), unit)
         return
@@ -100,16 +65,6 @@ def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
     step = max(1, POOL * result.shape[-2] // result.numel())
     for part, part_rows in zip(result.split(step, -2), rows.split(step, -2), strict=True):
         noise.add(part, (part_rows * columns).addcmul_(part, part).sqrt_(), unit)
-
-
-def _add_like_terms(noise: Noise, result: Tensor, left: Tensor, right: Tensor) -> None:
-    """Terms repeat only where a factor is nearly constant along the sum."""
-    if not (nearly_constant(left, -1).any() or nearly_constant(right, -2).any()):
-        return
-    terms = left[..., None] * right[..., None, :, :]
-    totals = terms.sum(-2, keepdim=True).hypot_(terms.norm(dim=-2, keepdim=True))
-    # Tripled: nearly equal terms lose alike only at the coarsest places, which few of the runs look at.
-    noise.add(result, _absorbed(noise, terms, totals).sum(-2).view(result.shape), 3.0)
 
 
 def _squared_norms(matrix: Tensor, axis: int) -> Tensor:
@@ -174,7 +129,7 @@ def cumsum(noise: Noise, result: Tensor, op: Any, x: Tensor, dim: int, **_: Any)
     spread = x.square().cumsum(dim).sqrt_().mul_(noise.precision.unit)
     spread.hypot_(result.square().cumsum(dim).sqrt_().mul_(noise.accumulator_unit))
     # Doubled, since a kernel that adds one by one is off by all of this, and not by a random share of it.
-    noise.add(result, spread.hypot_(_absorbed(noise, x, result).cumsum(dim).mul_(2)))
+    noise.add(result, spread.hypot_(like_terms.absorbed(noise, x, result).cumsum(dim).mul_(2)))
 
 
 def scatter_add(
@@ -191,7 +146,9 @@ def scatter_add(
     )
     units = counts.mul_((_SUM_GROWTH * noise.accumulator_unit) ** 2).add_(stored).sqrt_()
     size = x.square().scatter_add_(dim, index, terms.square()).addcmul_(result, result).sqrt_()
-    lost = torch.zeros_like(x).scatter_add_(dim, index, _absorbed(noise, terms, result.gather(dim, index)))
+    lost = torch.zeros_like(x).scatter_add_(
+        dim, index, like_terms.absorbed(noise, terms, result.gather(dim, index))
+    )
     noise.add(result, size.mul_(units).hypot_(lost).mul_(summed))
 
 

@@ -1,0 +1,56 @@
+"""What a running sum loses when its terms are alike, and so all round the same way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from kconform.noise.draws import Noise
+from kconform.noise.precision import FLUSHED
+
+# A running sum of random terms seldom gets further from its end than this many times their norm.
+_RANDOM_WALK = 3
+
+
+def nearly_constant(x: Tensor, axis: int, within: float = 2.0**-6) -> Tensor:
+    """Whether each line along `axis` scatters by less than that share of its mean. Such terms round alike."""
+    return x.std(axis, correction=0) < within * x.mean(axis).abs()
+
+
+def can_show(noise: Noise, terms: int) -> bool:
+    """Whether this run looks for like terms, in a sum so long that their loss can show."""
+    return noise.thorough and terms * noise.accumulator_unit > noise.precision.unit
+
+
+def absorbed(noise: Noise, terms: Tensor, totals: Tensor) -> Tensor:
+    """What each term loses when it is rounded to its running sum's last place. Like terms lose alike."""
+    place = totals.abs().clamp_min_(FLUSHED).log2_().floor_().exp2_().mul_(2 * noise.accumulator_unit)
+    if not noise.earlier_binades:
+        return (terms / place).round_().mul_(place).sub_(terms)
+    # A term may happen to fit this place and not the smaller ones that the sum passes through.
+    scaled, size = terms * (1 << noise.earlier_binades), terms.abs()
+    lost = (scaled / place).round_().mul_(place).sub_(scaled).clamp_(-size, size)
+    return lost.where(2 * size >= place, -terms)
+
+
+def lost_on_the_way(
+    noise: Noise, source: Tensor, axes: Sequence[int], totals: Tensor, norms: Tensor
+) -> Tensor:
+    """Runs of like terms take the running sum far out, even if they cancel in the end."""
+    lines = source.movedim(sorted(axis % source.dim() for axis in axes), tuple(range(-len(axes), 0)))
+    peaks = lines.flatten(-len(axes)).cumsum(-1).abs_().amax(-1).view(totals.shape)
+    if not (far_out := peaks > _RANDOM_WALK * norms + totals.abs()).any():
+        return torch.zeros_like(totals)
+    return absorbed(noise, source, peaks).sum(tuple(axes), keepdim=True).mul_(far_out)
+
+
+def add_to_product(noise: Noise, result: Tensor, left: Tensor, right: Tensor) -> None:
+    """Terms repeat only where a factor is nearly constant along the sum."""
+    if not (nearly_constant(left, -1).any() or nearly_constant(right, -2).any()):
+        return
+    terms = left[..., None] * right[..., None, :, :]
+    totals = terms.sum(-2, keepdim=True).hypot_(terms.norm(dim=-2, keepdim=True))
+    # Tripled: nearly equal terms lose alike only at the coarsest places, which few of the runs look at.
+    noise.add(result, absorbed(noise, terms, totals).sum(-2).view(result.shape), 3.0)
