@@ -26,7 +26,7 @@ class NoisyRun:
 # The final stage's runs, which only results that no quick run could pass will need.
 # In twice the case's width. Some overdrive the errors, to find what they can tip, such as a ReLU's sign.
 FINAL_RUNS = (NoisyRun(0.0, snap=True), *(NoisyRun(),) * 7, *(NoisyRun(3.0), NoisyRun(3.0, snap=True)) * 8)
-# Errors as large as the result multiply instead of adding up. These further runs look for the rare large ones.
+# Errors as large as the result multiply instead of adding up. These further runs look for the rare ones.
 TAIL_RUNS = (NoisyRun(2.0), NoisyRun(2.0, snap=True)) * 32
 _LARGE_NOISE = 0.25
 
