@@ -61,7 +61,7 @@ def crowded(waivers, features, refusals):
 
 
 @pytest.mark.parametrize(
-    ("waivers", "features", "refusals"), [(6, 11, 0), (48, 40, 0), (6, 40, 20), (99, 40, 20)]
+    ("waivers", "features", "refusals"), [(6, 11, 0), (48, 70, 0), (6, 70, 20), (99, 70, 20)]
 )
 def test_it_prints_on_one_page_and_fits_a_phone(chromium, tmp_path, waivers, features, refusals):  # noqa: F811
     page = chromium.new_page(viewport={"width": 360, "height": 700})

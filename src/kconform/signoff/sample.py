@@ -16,7 +16,7 @@ from kconform.suite.discovery import Suites
 from kconform.suite.profiles import Requirement
 
 # These numbers are part of the format: with others, a verifier would look for other files.
-_CASES_OF_EACH_OP = 3
+_CASES_OF_EACH_OP = 8
 _ALL_BYTES = 40_000_000
 _MOST_FILE_BYTES = 1_000_000
 # In elements of the inputs. Larger cases make a verifier wait, or cannot be stored whole.
