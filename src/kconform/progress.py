@@ -26,6 +26,10 @@ def duration(seconds: float) -> str:
     return f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
+def time_left(seconds: float, done: float, to_do: float) -> str:
+    return f"about {duration(seconds * to_do / done)} left" if done > 0 else "no estimate yet"
+
+
 class Progress:
     """A context manager. A thread shows the progress, so that it goes on through a long step."""
 
@@ -83,6 +87,5 @@ class Progress:
 
     def _now(self) -> tuple[float, str, str]:
         (share, words), elapsed = self._status(), self._elapsed
-        made = share - self._first_share
-        left = f"about {duration(elapsed * (1 - share) / made)} left" if made > 0 else "no estimate yet"
+        left = time_left(elapsed, share - self._first_share, 1 - share)
         return share, f"{duration(elapsed)}, {left}", clean(words)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 import threading
 from contextlib import suppress
 from dataclasses import replace
@@ -78,6 +79,10 @@ def start_run(config: pytest.Config, invocation: Invocation) -> None:
 
 
 def _preload_reports() -> None:
+    # At Python's usual interval, each of the run's system calls would wait 5 ms for this thread.
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
     # Whatever goes wrong here goes wrong again when the reports are written.
     with suppress(Exception):
         reports.preload()
+    sys.setswitchinterval(usual)
