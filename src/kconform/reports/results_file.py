@@ -32,7 +32,8 @@ class ResultsFile:
         self.device = clean(run.get("device"))
         self.hardware = one_line(clean(run.get("device_name") or self.device))
         self.started = clean(run.get("started"))
-        self.level = clean(run.get("level"))
+        # A profile has cases of its own, and covers no level of the suite.
+        self.level = "" if "profile" in run else clean(run.get("level"))
         self.suite_hash = clean(run.get("suite_hash"))
         self.selection_hash = clean(run.get("selection_hash"))
         self.whole_selection_hash = clean(run.get("whole_selection_hash"))
@@ -90,6 +91,8 @@ class ResultsFile:
     def selection_text(self) -> str:
         if self.is_watch or self.triples:
             return "the calls of a watched script" if self.is_watch else "cases drawn by a search"
+        if "profile" in self.header and self.selection:
+            return self.selection
         level = f"{self.level} level" if self.level else "unknown level"
         if self.selection is None:
             return f"{level} (the file does not say what was selected)"
