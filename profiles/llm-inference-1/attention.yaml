@@ -51,8 +51,10 @@ cases:
   - {name: window_calls, tags: sliding_window, params: {causal: true, window_left: 7}, after: {window_left: 3}}
   - {name: alibi, tags: alibi, shapes: [{sequences: 3, heads: [5, 12], seq_q: 23, head_dim: 64}, *tiled, *long], params: {causal: true, alibi: true}}
   - {name: softcap, tags: softcap, shapes: [*small, *tiled], params: {causal: true, softcap: [1.5, 50], sharpness: [1, 100]}}
+  - {name: long_softcap, tags: softcap, shapes: *long, params: {causal: true, softcap: 1.5}}
   - {name: capped_window, tags: [softcap, sliding_window], shapes: *tiled, params: {causal: true, softcap: 1.5, window_left: 63}}
   - {name: sinks, tags: sinks, shapes: [*small, *tiled], params: {causal: true, sinks: [near, far]}}
+  - {name: sink_calls, tags: sinks, shapes: [{sequences: 2, heads: 40, kv_heads: 8, seq_q: 5, head_dim: 64}, {sequences: 2, heads: 4, kv_heads: 2, seq_q: 1, seq_k: [21, 2100], head_dim: 64}], params: {causal: true, sinks: near}, after: {}}
   - {name: sinks_window, tags: [sinks, sliding_window], shapes: *tiled, params: {causal: true, sinks: near, window_left: 127}}
   - {name: both_ways, tags: dense_attention, shapes: [*small, *tiled, *long], params: {lengths: [ragged, unrelated, rotated]}}
   - {name: lse, tags: split_attention, shapes: [*small, *tiled], params: {causal: [false, true], return_lse: true, sharpness: [0.01, 8]}}
@@ -93,13 +95,16 @@ cases:
   - {name: calls, params: {scale: [auto, 0.37]}, after: [{}, {scale: 0.05}, {lengths: mixed}]}
   - {name: step_calls, shapes: [*decodes, {sequences: 3, heads: 2, seq_q: 9, context: 90, head_dim: 64}], params: {lengths: [equal, as_if_equal]}, layouts: {q: [contiguous, padded]}, after: {}}
   - {name: window, tags: sliding_window, shapes: [*small, *tiled, *split, *decodes], params: {window_left: [0, 16, 127]}}
+  - {name: long_window, tags: sliding_window, shapes: {sequences: 2, heads: 2, kv_heads: 1, seq_q: 4, context: 2300, head_dim: 64}, params: {window_left: [1023, 2047], landmarks: true}}
   - {name: freed_pages, tags: sliding_window, shapes: [*tiled, *split], params: {window_left: 20, freed_pages: true}, after: {window_left: 7}}
   - {name: alibi, tags: alibi, shapes: &paths [*small, *tiled, *split, *decodes], params: {alibi: true}}
   - {name: softcap, tags: softcap, shapes: *paths, params: {softcap: 1.5}}
+  - {name: capped_window, tags: [softcap, sliding_window], params: {softcap: 1.5, window_left: 20}}
   - {name: sinks, tags: sinks, shapes: *paths, params: {sinks: [near, far]}}
   - {name: sinks_window, tags: [sinks, sliding_window], shapes: *split, params: {sinks: near, window_left: 127}}
   - {name: lse, tags: split_attention, shapes: *paths, params: {return_lse: true}}
   - {name: codes, tags: fp8_cache, shapes: *paths, params: {k_scale: 0.013, v_scale: 0.037}}
+  - {name: code_window, tags: [fp8_cache, sliding_window], params: {k_scale: 0.013, v_scale: 0.037, window_left: 20}}
   - {name: code_scales, tags: fp8_cache, params: {k_scale: [0.005, 64], v_scale: [0.005, 64]}, after: {k_scale: 0.05, v_scale: 0.02}}
   - {name: pages, tags: large_pages, shapes: {sequences: 3, heads: 4, kv_heads: 2, seq_q: [1, 20, 140], context: [100, 600], head_dim: [64, 128], block: [128, 256]}, params: {landmarks: true}}
   - {name: head_sizes, tags: other_head_sizes, shapes: {sequences: 2, heads: 2, kv_heads: 1, seq_q: [3, 70], context: 130, head_dim: [32, 80, 96, 256]}}
@@ -139,7 +144,10 @@ cases:
   - {name: sinks, tags: sinks, shapes: [*small, *split], params: {sinks: [near, far]}, after: {}}
   - {name: sinks_window, tags: [sinks, sliding_window], shapes: [*split, {batch: 2, heads: 64, kv_heads: 8, seq: 140, head_dim: 64}], params: {sinks: near, window_left: 127}}
   - {name: lse, tags: split_attention, shapes: [*small, *split], params: {return_lse: true, sharpness: [0.01, 8]}}
+  - {name: sink_lse, tags: [sinks, split_attention], shapes: [*small, *split], params: {return_lse: true, sinks: [near, far]}}
   - {name: codes, tags: fp8_cache, shapes: [*small, *split], params: {k_scale: [0.004, 0.011, 70], v_scale: [0.017, 70], sharpness: [1, 8]}}
+  - {name: code_sinks, tags: [fp8_cache, sinks], params: {k_scale: [0.011, 1], v_scale: 0.017, sinks: near}}
+  - {name: code_softcap, tags: [fp8_cache, softcap], params: {k_scale: 0.011, v_scale: 0.017, softcap: 1.5}}
   - {name: code_values, tags: fp8_cache, params: {k_scale: 0.011, v_scale: 0.017}, values: [tiny, huge, positive], after: {k_scale: 0.03, v_scale: 0.008}}
   - {name: pages, tags: large_pages, shapes: {batch: 3, heads: 4, kv_heads: 2, seq: [43, 256, 700, 4200], head_dim: [64, 128], block: [128, 256]}}
   - {name: head_sizes, tags: other_head_sizes, shapes: {batch: 2, heads: 4, kv_heads: 2, seq: [43, 600], head_dim: [32, 80, 96, 256]}}

@@ -108,6 +108,7 @@ cases:
   - {name: calls, shapes: {batch: 1, seq: [1, 9], hidden: 1024}, params: {kind: silu, gated: true}, after: [{}, {kind: gelu_tanh}]}
   - {name: ungated, tags: layer_norm, shapes: {batch: 1, seq: [1, 33], hidden: [136, 3072]}, params: {kind: [gelu, gelu_tanh]}, values: [normal, tiny, large, huge, negative]}
   - {name: clamped, tags: clamped_swiglu, shapes: {batch: 1, seq: [1, 5, 1030], hidden: 72}, params: &clamped {kind: silu, gated: true, limit: 7, alpha: 1.702, offset: 1}, values: [normal, large, huge, negative]}
+  - {name: clamped_constants, tags: clamped_swiglu, params: {kind: silu, gated: true, limit: 7, alpha: 1.702, offset: 1}, values: large, after: {limit: 3, alpha: 1, offset: 0}}
   - {name: clamped_models, tags: clamped_swiglu, shapes: {batch: 1, seq: 3, hidden: [2880, 8200]}, params: *clamped, layouts: {x: [contiguous, padded]}, after: {}}
   - {name: squared, tags: squared_relu, shapes: {batch: 1, seq: [1, 5, 1030], hidden: 72}, params: {kind: relu, squared: true}, values: [normal, tiny, huge]}
   - {name: squared_models, tags: squared_relu, shapes: {batch: 1, seq: 2, hidden: 21504}, params: {kind: relu, squared: true}, layouts: {x: [contiguous, padded]}, after: {squared: false}}
@@ -123,7 +124,7 @@ cases:
   # Each request has a position of its own.
   - {name: decode, shapes: {batch: [2, 5, 33, 260], seq: [1, 3], heads: [1, 8, 12], head_dim: [64, 128]}, params: {batched_tables: true}}
   - {name: shared_tables, shapes: {batch: [2, 9], seq: [1, 5], heads: [2, 40], head_dim: 128}, params: {interleaved: [false, true]}}
-  - {name: head_sizes, shapes: {batch: 1, seq: 5, heads: [8, 64, 136], head_dim: [80, 96, 128, 256]}, params: {interleaved: [false, true]}, expand: product}
+  - {name: head_sizes, shapes: {batch: 1, seq: 5, heads: [8, 64, 136], head_dim: [80, 96, 128, 192, 256]}, params: {interleaved: [false, true]}, expand: product}
   - {name: partial, shapes: {batch: [1, 3], seq: [1, 9], heads: 4, head_dim: [96, 128], rotary_dim: [32, 64]}, params: {interleaved: [false, true]}}
   - {name: bands, shapes: {batch: 1, seq: [4, 9, 40, 200, 385, 1025], heads: [2, 5, 16], head_dim: [64, 128], rotary_dim: [64, 32]}, params: {interleaved: [false, true]}, values: [normal, huge], layouts: {x: [contiguous, padded]}}
   - {name: values, params: {interleaved: [false, true]}, values: [tiny, large, huge, offset, outliers, zero_rows, nan_rows]}

@@ -22,13 +22,18 @@ cases:
   - {name: permuted, shapes: [*small, *tiled], layouts: {all: permuted}}
   - {name: calls, after: [{}, {scale: 0.05}], backward: [true, false]}
   - {name: window, tags: sliding_window, shapes: [*small, *tiled], params: {causal: true, window_left: [0, 15, 127]}}
+  - {name: long_window, tags: sliding_window, shapes: {batch: 1, heads: 2, kv_heads: 1, seq_q: 9, seq_k: 1300, head_dim: 64}, params: {causal: true, window_left: [127, 1023], sharpness: 8}}
   - {name: window_calls, tags: sliding_window, params: {causal: true, window_left: 7}, after: {window_left: 3}}
   - {name: alibi, tags: alibi, shapes: [*tiled, {batch: 2, heads: [5, 12], seq_q: 23, head_dim: 64}], params: {causal: true, alibi: true}}
   - {name: softcap, tags: softcap, shapes: [*small, *tiled], params: {causal: true, softcap: [1.5, 50], sharpness: [1, 12]}}
+  - {name: capped_window, tags: [softcap, sliding_window], shapes: *tiled, params: {causal: true, softcap: 1.5, window_left: 63}}
+  - {name: softcap_calls, tags: softcap, params: {causal: true, softcap: 2, sharpness: 100}, after: {softcap: 5}}
   - {name: sinks, tags: sinks, shapes: [*small, *tiled], params: {causal: true, sinks: [near, far]}}
+  - {name: sink_calls, tags: sinks, shapes: {batch: 1, heads: 40, kv_heads: 8, seq_q: 9, head_dim: 64}, params: {causal: true, sinks: near}, after: {}}
   - {name: sinks_window, tags: [sinks, sliding_window], shapes: *tiled, params: {causal: true, sinks: near, window_left: 127}}
   - {name: latent, tags: mla, shapes: {batch: 1, heads: 2, seq_q: [21, 140], head_dim: 192}, params: {causal: true, v_dim: 128, scale: 0.135}}
   - {name: masks, tags: attention_masks, shapes: [*small, *tiled], params: {causal: false, mask: [none, per_batch, shared, keys]}}
+  - {name: mask_calls, tags: attention_masks, shapes: [*small, {batch: 2, heads: 2, seq_q: 9, seq_k: 1100, head_dim: 64}], params: {causal: [false, true], mask: [full, keys]}, after: {}}
   - {name: biases, tags: attention_masks, shapes: [*small, *tiled], params: {causal: [false, true], bias: [full, per_head]}}
   - {name: head_sizes, tags: other_head_sizes, shapes: {batch: 1, heads: 2, kv_heads: 1, seq_q: [9, 140], head_dim: [32, 80, 96, 256]}}
   - {name: no_keys, tags: rows_without_keys, shapes: {batch: 2, heads: 2, seq_q: [21, 140], seq_k: 9, head_dim: 64}}
@@ -55,6 +60,7 @@ cases:
   - {name: shifted, shapes: [*small, *tiled], params: {causal: true, shift: [-120, 120]}, values: positive}
   - {name: slices, layouts: {q: &views [contiguous, padded], k: *views, v: *views, grad: *views}}
   - {name: calls, after: [{}, {lengths: equal}, {scale: 0.05}], backward: [true, false]}
+  - {name: slice_calls, layouts: {all: padded}, after: {}}
   - {name: window, tags: sliding_window, shapes: [*small, *tiled], params: {causal: true, window_left: [7, 127]}}
   - {name: alibi, tags: alibi, shapes: [*small, *tiled], params: {causal: true, alibi: true}}
   - {name: softcap, tags: softcap, shapes: [*small, *tiled], params: {causal: true, softcap: 1.5}}

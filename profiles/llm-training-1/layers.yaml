@@ -8,6 +8,7 @@ cases:
   # A backward often changes from atomic sums to sorting past some thousands of ids.
   - {name: many_tokens, shapes: [{d0: [3100, 8200], vocab: 9000, hidden: 16}, {d0: 66001, vocab: 100000, hidden: 8}]}
   - {name: patterns, params: {picks: [random, sorted, skewed], padding_idx: [none, 0]}}
+  - {name: padding, shapes: [{d0: [1100, 8200], vocab: 2500, hidden: 8}, {d0: 9, vocab: 11, hidden: 1032}], params: {padding_idx: 0}}
   - {name: values, values: [tiny, huge, tiny_grad, huge_grad]}
   - {name: slices, layouts: {ids: [contiguous, padded, transposed], weight: [contiguous, padded], grad: [contiguous, padded, permuted]}}
   - {name: calls, after: [{}, {padding_idx: 0}]}
@@ -22,7 +23,7 @@ defaults: {dtypes: [bfloat16, float16], expand: pairwise, shapes: {batch: 3, seq
 cases:
   - {name: models, shapes: {batch: [1, 2], seq: 5, hidden: [576, 896, 2048, 2880, 4096, 5120, 7168, 8192, 16384]}, params: {rank: [2, 3]}}
   # The weight's gradient is a sum over the rows, in tiles.
-  - {name: rows, shapes: {batch: 1, seq: [1, 2, 33, 127, 260, 1025, 4100], hidden: [64, 136]}, values: [normal, heavy_end]}
+  - {name: rows, shapes: {batch: 1, seq: [1, 2, 33, 127, 260, 1025, 4099], hidden: [32, 136]}, values: [normal, heavy_end]}
   - {name: heads, shapes: {batch: [5, 67], seq: [8, 28], hidden: [64, 128]}, layouts: {x: [contiguous, padded]}}
   - {name: tails, shapes: {batch: 1, seq: 3, hidden: [8, 72, 520, 1160, 4104, 12296]}, values: [heavy_end, positive]}
   # Kernels switch paths by size, so a size in each band meets each kind of data and each layout.
@@ -30,7 +31,7 @@ cases:
   - {name: tiles, shapes: {batch: 1, seq: [257, 700], hidden: [328, 2048]}, values: heavy_end, after: {}}
   - {name: long_sums, shapes: {batch: 1, seq: [6000, 66000], hidden: 8}, values: positive, layouts: {grad: [contiguous, expanded]}}
   - {name: values, shapes: {batch: 2, seq: 5, hidden: [128, 2048]}, values: [small, tiny, large, huge, offset, outliers, uneven_rows, zero_rows, tiny_grad, huge_grad]}
-  - {name: eps, params: {eps: [1e-5, 0.1], rank: [2, 3]}, values: [normal, small, tiny]}
+  - {name: eps, params: {eps: [1e-8, 1e-5, 0.1], rank: [2, 3]}, values: [normal, small, tiny]}
   - {name: microbatch, shapes: {batch: 1, seq: 7, hidden: 2048}, copies: 150}
   - {name: slices, layouts: {x: [contiguous, padded], grad: [padded, permuted]}}
   - {name: calls, after: [{}, {eps: 0.1}], backward: [true, false]}
@@ -82,10 +83,10 @@ cases:
 op: rope
 defaults: {dtypes: [bfloat16, float16], expand: pairwise, shapes: {batch: 2, seq: 7, heads: 3, head_dim: 64}, params: {interleaved: [false, true]}}
 cases:
-  - {name: sizes, shapes: {batch: [1, 2], seq: [1, 17, 67], heads: [1, 7, 32], head_dim: [64, 128]}}
+  - {name: sizes, shapes: {batch: [1, 2], seq: [1, 17, 67], heads: [1, 7, 28, 32], head_dim: [64, 128]}}
   # Packed documents start their positions anew.
   - {name: positions, shapes: {batch: [2, 5], seq: [1, 33], heads: 4, head_dim: [64, 128]}, params: {batched_tables: true}}
-  - {name: head_sizes, shapes: {batch: 1, seq: 5, heads: [8, 64, 136], head_dim: [80, 96, 256]}, expand: product}
+  - {name: head_sizes, shapes: {batch: 1, seq: 5, heads: [8, 64, 136], head_dim: [80, 96, 192, 256]}, expand: product}
   - {name: partial, shapes: {batch: 2, seq: 9, heads: 4, head_dim: [96, 128], rotary_dim: [32, 64]}}
   - {name: values, values: [tiny, huge, outliers, tiny_grad, huge_grad]}
   - {name: long, shapes: [{batch: 1, seq: 4100, heads: 1, head_dim: 64}, {batch: 1, seq: 66000, heads: 1, head_dim: 8}], params: {}}

@@ -14,7 +14,7 @@ from kconform.worker.loading import load_backend
 from vendors.harness import Started, isolated
 
 INFERENCE, TRAINING, TENSOR_OPS = "llm-inference-1", "llm-training-1", "tensor-ops-1"
-_MOST_ELEMENTS = 1 << 21
+_MOST_ELEMENTS = 1 << 18
 
 
 def install_cuda():
