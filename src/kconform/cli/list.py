@@ -58,8 +58,8 @@ def command(
     if what == "backends":
         _list_backends(suites)
     elif what == "profiles":
-        named = [*(path for path in paths if not is_suite(path)), *filter(None, [profile])]
-        for each in [load_profile(suites, name) for name in named or profile_folders(suites)]:
+        named = [str(path) for path in paths if not is_suite(path)] + ([profile] if profile else [])
+        for each in [load_profile(suites, name) for name in named or list(profile_folders(suites))]:
             _show_profile(each, dtype)
     elif what == "ops":
         _list_ops(suites, ops_meant(suites, split_names(op)) or suites.op_names())

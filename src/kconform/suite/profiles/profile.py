@@ -81,7 +81,7 @@ class Profile:
             if entry.dtypes[0] not in not_chosen and set(self._definition.needs(entry.tags)) <= set(claimed)
         ]
         cases, groups = cases_by_pin(self._suites, self._definition, entries)
-        inputs_pins = {}
+        inputs_pins: dict[str, str] = {}
         for name, group in groups.items():
             pin = self._pins[name]
             if hash_lines(case.id for case in group) != pin.ids or len(group) != len(pin.inputs):
