@@ -106,7 +106,7 @@ def test_a_kernel_that_does_not_follow_the_machine_is_not_corrected_for_it(tmp_p
 def test_the_answer_is_corrected_for_the_number_of_cases(tmp_path):
     draw = random.Random(4)
     old = [times(0.002, draw, noise=0.08) for _ in range(300)]
-    grown = [1.12 * each for each in old[0]["rounds"]["device"]]
+    grown = [1.17 * each for each in old[0]["rounds"]["device"]]
     new = [old[0] | {"rounds": old[0]["rounds"] | {"device": grown, "host": grown}}, *old[1:]]
     assert diff(tmp_path, timed(old[0]), timed(new[0]))[0] == 1
     assert diff(tmp_path, timed(*old), timed(*new))[0] == 0

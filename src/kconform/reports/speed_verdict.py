@@ -13,10 +13,11 @@ from kconform.results.timing import logs, t_quantile, trimmed_mean
 # The chance that noise alone puts any case of a comparison beyond its interval.
 _ALARM_RATE = 0.01
 # The least change that counts, and the noise that the rounds of one run cannot show. Both are relative.
-_MARGIN, _UNSEEN_NOISE = 0.05, 0.01
-_MARGIN_BETWEEN_CPU_RUNS, _UNSEEN_NOISE_BETWEEN_RUNS = 0.10, 0.02
+_IN_TURNS, _BETWEEN_RUNS, _BETWEEN_CPU_RUNS = (0.05, 0.01), (0.05, 0.02), (0.10, 0.035)
 # A call that starts on a cold CPU varies by this many seconds with where its process's code lies.
 _COLD_START_NOISE = 3e-6
+# A call that loses its core loses its cache too. That costs about this share of the time that it waited.
+_CROWDING_COST = 0.3
 # No kernel follows the probes exactly: this share of the allowance for them may be wrong.
 _SLOPE_DOUBT = 0.15
 _MOST_FREEDOM = 100
@@ -58,8 +59,10 @@ def compare_speeds(old: Measurement, new: Measurement, comparisons: int) -> Spee
         parts = [trimmed_mean(times.old), trimmed_mean(times.new)]
         change = parts[1][0] - parts[0][0]
 
-    unseen = (_UNSEEN_NOISE if took_turns else _UNSEEN_NOISE_BETWEEN_RUNS) ** 2 + times.doubt
+    least_change, noise = _IN_TURNS if took_turns else _BETWEEN_CPU_RUNS if on_cpu else _BETWEEN_RUNS
+    unseen = noise**2 + times.doubt
     unseen += on_cpu * min(1, _COLD_START_NOISE / max(old.seconds, new.seconds)) ** 2
+    unseen += on_cpu * (_CROWDING_COST * (_crowding(new) - _crowding(old))) ** 2
     # Another seed can give other lengths, and so more or less work.
     unseen += max(
         math.log(a / b) ** 2 if a and b else 0 for a, b in ((old.bytes, new.bytes), (old.flops, new.flops))
@@ -73,7 +76,7 @@ def compare_speeds(old: Measurement, new: Measurement, comparisons: int) -> Spee
         for confidence in (1 - _ALARM_RATE / comparisons, 0.9)
     )
 
-    margin = math.log1p(_MARGIN_BETWEEN_CPU_RUNS if on_cpu and not took_turns else _MARGIN)
+    margin = math.log1p(least_change)
     if abs(change) > max(reach, margin):
         word = "slower" if change > 0 else "faster"
     else:
@@ -102,6 +105,12 @@ def _adjusted(old: Measurement, new: Measurement, key: str) -> _Adjusted:
         [y - slope * x for x, y in zip(xs, ys, strict=True)] for xs, ys in zip(probes, times, strict=True)
     )
     return _Adjusted(before, after, drift**2 * slope_variance)
+
+
+def _crowding(measurement: Measurement) -> float:
+    """The logarithm of how much longer its calls took by waiting for a core."""
+    host, device = (statistics.fmean(logs(measurement.rounds[key])) for key in ("host", "device"))
+    return host - device
 
 
 def _slowness(measurement: Measurement) -> list[float]:
