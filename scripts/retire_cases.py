@@ -2,9 +2,8 @@
 
     python scripts/retire_cases.py [OP...]
 
-A case of a sweep is retired if every three of its traits, and each of its sizes in its dtype, are also in
-a case that stays and that asks no more of a kernel; and if every planted fault is caught without it. The
-largest go first. All ops take about 20 minutes.
+A case of a sweep is retired if every three of its traits meet in a case that stays and that asks no more of
+a kernel, and if every planted fault is caught without it. The largest go first. All ops take 20 minutes.
 """
 
 from __future__ import annotations
@@ -21,7 +20,6 @@ from kconform.contract.case import Case
 from kconform.contract.inputs import footprint
 from kconform.contract.op import Op
 from kconform.results.retired import mark
-from kconform.search.factors import band
 from kconform.selfcheck.catalogue import KnownKernel
 from kconform.selfcheck.loading import load_known_kernels
 from kconform.selfcheck.rules import SUITE
@@ -37,10 +35,7 @@ def traits(case: Case) -> Iterator[Hashable]:
     yield from (case.dtype, ("values", case.values), ("backward", case.backward), *case.params.items())
     yield from (("layout", *each) for each in case.layouts.items() or [("all", "contiguous")])
     yield from (("after", name) for name in (() if case.after is None else ["", *case.after]))
-    yield "copies", band(case.copies)
-    for name, size in case.shapes.items():
-        yield "band", name, band(size)
-        yield "tile", name, max(tile for tile in (1, 8, 64) if size % tile == 0)
+    yield from (("copies", case.copies), *case.shapes.items())
 
 
 def demands(op: Op, case: Case) -> Iterator[Hashable]:
@@ -67,16 +62,13 @@ def covered_by_others(op: Op, cases: Sequence[Case], swept: set[str]) -> set[str
     """`swept` names the entries that may lose cases. The others were each written for a kind of fault."""
     has = as_table([set(traits(case)) for case in cases])
     asks = as_table([set(demands(op, case)) for case in cases])
-    sizes = as_table([{(case.dtype, *each) for each in case.shapes.items()} for case in cases])
     stays = np.ones(len(cases), bool)
     for at in np.argsort([-case.cost(footprint(op, case.settings())) for case in cases], kind="stable"):
         if cases[at].name not in swept:
             continue
         stays[at] = False
-        others = stays & ~asks[:, ~asks[at]].any(1)
-        shared = has[others][:, has[at]].astype(np.float32)
-        has_triples = all((shared[rows > 0].T @ shared[rows > 0]).all() for rows in shared.T)
-        stays[at] = not (has_triples and sizes[others][:, sizes[at]].any(0).all())
+        shared = has[stays & ~asks[:, ~asks[at]].any(1)][:, has[at]].astype(np.float32)
+        stays[at] = not all((shared[rows > 0].T @ shared[rows > 0]).all() for rows in shared.T)
     return {case.id for case, stay in zip(cases, stays, strict=True) if not stay}
 
 

@@ -5,10 +5,10 @@ import yaml
 from synthetic_runs import each, kconform, result, write_run
 
 from kconform.errors import InputError
-from kconform.suite.discovery import Suites
+from kconform.suite.discovery import Suites, standard_root
+from kconform.suite.entry import read_entries
 from kconform.suite.expectations import apply_known_failures, read_known_failures
-from kconform.suite.plan import load_cases
-from kconform.suite.selection import Selection
+from kconform.suite.plan import expand_entries
 
 BUGS = {
     "tail": lambda case: case.dtype == "bfloat16" and case.shapes["head_dim"] % 8,
@@ -29,7 +29,8 @@ def suites():
 
 @pytest.fixture(scope="module")
 def cases(suites):
-    return list(load_cases(suites, Selection(ops=["attention"])))[::2]
+    entries = read_entries(standard_root() / "cases" / "attention.yaml", suites)
+    return expand_entries(suites, [entry for entry in entries if entry.level != "full"])[::2]
 
 
 def results_of(cases, bug):

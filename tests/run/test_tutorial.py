@@ -32,5 +32,5 @@ def test_each_step_does_what_the_page_says(workspace):
     backend.write_text(backend.read_text().replace(*re.search(r"change `(.+?)` to `(.+?)`", PAGE).groups()))
     listed.unlink()
     step(0, "acme: no findings")
-    step(0, "Fixes: 18", "No regression")
+    step(0, "Fixes: 19", "No regression")
     assert next(commands, None) is None
