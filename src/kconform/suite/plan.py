@@ -27,7 +27,8 @@ def load_cases(suites: Suites, selection: Selection, cache: bool = True) -> list
     """The selected cases, in file order. Raises InputError for a bad file or an empty selection."""
     entries = [entry for file in files_to_read(suites, selection) for entry in read_entries(file, suites)]
     cases = expand_entries(suites, _select_entries(suites, entries, selection), cache)
-    cases = with_retirement(suites, cases, selection.level)
+    # A retired case that is asked for by its id, or by a glob, still runs.
+    cases = with_retirement(suites, cases, LEVELS[-1] if selection.ids else selection.level)
     if not selection.ids:
         return cases
     wanted: set[str] = set()
