@@ -211,6 +211,16 @@ known_failures:
     sometimes: true
     reason: With no keys at all, scaled_dot_product_attention gives zero times the sum of q, and that sum can overflow.
 
+  - case: scaled_grouped_linear-*
+    where: {format: int8}
+    check: values
+    sometimes: true
+    versions: {torch: "<2.13"}
+    devices: cpu
+    reason: >-
+      On a processor without VNNI, torch._int_mm saturates each pair of products at 16 bits. 2.4.1 does, and
+      2.13 does not.
+
   - case: "reduce_scatter-*"
     where: {reduce: max, ranks: "> 1"}
     check: values
