@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch._C._dynamo.eval_frame import set_eval_frame
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from kconform.capture import kinds
@@ -76,11 +75,11 @@ class Interceptor(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # Between two of its graphs, torch.compile would otherwise compile the watch itself.
-        compiler = set_eval_frame(None)
+        compiler = torch._C._dynamo.eval_frame.set_eval_frame(None)
         try:
             return self._dispatch(func, types, args, kwargs or {})
         finally:
-            set_eval_frame(compiler)
+            torch._C._dynamo.eval_frame.set_eval_frame(compiler)
 
     def _dispatch(self, func: Any, types: Any, args: Any, kwargs: Named) -> Any:
         watcher = self._watcher
