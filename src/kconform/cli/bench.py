@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kconform.cli.options import WithPytestArguments, run_options
-from kconform.cli.request import request_of
 from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError
+from kconform.run.options import request_of
 
 if TYPE_CHECKING:
     from kconform.contract.case import Case

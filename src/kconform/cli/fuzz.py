@@ -10,13 +10,10 @@ from typing import Any
 import click
 
 from kconform.cli.options import WithPytestArguments, run_options
-from kconform.cli.request import request_of
 from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError
-from kconform.flags import (
-    read_seconds,
-    read_seed,
-)
+from kconform.flags import read_seconds, read_seed
+from kconform.run.options import request_of
 from kconform.worker.process import usable_cores
 
 _MINUTES = 5

@@ -10,12 +10,12 @@ from typing import Any
 import click
 
 from kconform.cli.options import WithPytestArguments, run_options
-from kconform.cli.request import request_of
 from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError, Place
 from kconform.exit_codes import BAD_INPUT, NO_FINDINGS, NOT_VERIFIED
 from kconform.flags import FLAGS, PROFILE_FLAGS
 from kconform.reports import has_pytest_html
+from kconform.run.options import request_of
 from kconform.worker.hosts.torchrun import current_job
 
 # No other project's configuration, conftest.py or plugin applies: they may claim our options.

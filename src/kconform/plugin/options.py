@@ -8,26 +8,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from kconform.errors import InputError
-from kconform.flags import (
-    DEFAULT_TIMEOUT,
-    FLAGS,
-    LEVELS,
-    PROFILE_FLAGS,
-    read_devices,
-    read_promises,
-    read_seconds,
-    read_seed,
-    read_shard,
-    split_names,
-)
+from kconform.flags import FLAGS, LEVELS, PROFILE_FLAGS, read_promises
 from kconform.plugin.profile_run import read_claim
-from kconform.run.request import Request, RunnerOptions
-from kconform.suite.discovery import Suites, is_case_file, is_suite
+from kconform.run.options import request_of
+from kconform.run.request import Request
+from kconform.suite.discovery import is_case_file
 from kconform.suite.profiles import cases_among
 from kconform.suite.selection import Selection, level_for
 from kconform.text import listed
@@ -106,40 +96,28 @@ def read_invocation(config: pytest.Config) -> Invocation | None:
     if not (paths or _given_options(config) or option.kconform_only) and _has_own_tests(config):
         return None
 
-    suites = Suites([*(option.kconform_suite or []), *filter(is_suite, paths)])
+    given: dict[str, Any] = {flag.name: getattr(option, f"kconform_{flag.name}", None) for flag in FLAGS}
+    given |= {flag.name: given[flag.name] or [] for flag in FLAGS if flag.repeats}
     in_ids = (node_id.partition("[")[2].removesuffix("]") for node_id in node_ids)
-    backends = suites.backend_names(option.kconform_backend or in_ids)
-    if option.kconform_resume and not option.kconform_out:
-        raise InputError("--resume needs --out, the folder of the run to finish")
-    claim = read_claim(option, suites, seed := read_seed(option.kconform_seed))
     # A profile has chosen its own level already.
-    level, given_ids = option.kconform_level or (LEVELS[-1] if claim else None), option.kconform_case or []
-    ids = [*given_ids, *(node_id.partition("[")[0] for node_id in node_ids)]
-    selection = Selection(
-        paths, level_for(level, ids), split_names(option.kconform_op), split_names(option.kconform_tag), ids
-    )
-    beside = replace(selection, paths=whole, level=level_for(level, given_ids), ids=given_ids)
-    options = RunnerOptions(
-        devices=read_devices(option.kconform_device or ""),
-        timeout=read_seconds("--timeout", _take_timeout(option), DEFAULT_TIMEOUT),
-        cache=not option.kconform_no_cache,
-        seed=seed,
-        no_fallback=option.kconform_no_fallback,
-        promises=read_promises([*(option.kconform_promise or ()), *(claim.promises if claim else ())]),
-    )
-    request = Request(
-        suites,
-        selection,
-        options,
-        backends,
-        out=Path(option.kconform_out) if option.kconform_out else None,
-        label=option.kconform_label or None,
-        shard=read_shard(option.kconform_shard) if option.kconform_shard else None,
-        resume=option.kconform_resume,
-        require_all=option.kconform_require_all,
+    level, given_ids = given["level"] or (LEVELS[-1] if option.kconform_profile else None), given["case"]
+    given |= {
+        "backend": given["backend"] or in_ids,
+        "level": level,
+        "case": [*given_ids, *(node_id.partition("[")[0] for node_id in node_ids)],
+        "timeout": _take_timeout(option),
+    }
+    request = request_of(given, paths)
+    claim = read_claim(option, request.suites, request.options.seed)
+    promises = read_promises([*request.options.promises, *(claim.promises if claim else ())])
+    request = replace(
+        request,
+        # Each process takes its own device when it starts.
+        options=replace(request.options, device=None, promises=promises),
         filters=[f"{name} {value}" for name in _FILTERS if (value := getattr(option, name, None))],
         profile=claim.profile.name if claim else None,
     )
+    beside = replace(request.selection, paths=whole, level=level_for(level, given_ids), ids=given_ids)
     return Invocation(request, beside if whole and node_ids else None, node_ids, other_args, claim)
 
 

@@ -1,4 +1,4 @@
-"""From `kconform run`'s options to a request, for the commands that run cases without pytest."""
+"""From `kconform run`'s options to a request, for the commands and for pytest."""
 
 from __future__ import annotations
 
