@@ -27,8 +27,6 @@ T = TypeVar("T")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # cp437 stands for every code page: it gives each byte a letter, and only comments may hold such letters.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp437"]
-# Most files are, and guessing an encoding takes longer than parsing.
-_PLAIN_ASCII = re.compile(rb"[\t\n\r -~]*")
 _SYNTAX = re.compile(r':\s|":|\[]|\{}|(?:^|\n)#')
 
 
@@ -109,8 +107,7 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot be read: {error.strerror}", Place(path)) from None
     if len(data) > MAX_BYTES:
         raise InputError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB", Place(path))
-    if _PLAIN_ASCII.fullmatch(data):
-        return data.decode()
+    # Here, so that --help does not wait for it.
     import charset_normalizer
 
     readings = charset_normalizer.from_bytes(
