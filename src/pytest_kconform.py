@@ -7,19 +7,30 @@ and refuse the option. This module is outside the package, since importing that 
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 _PLUGIN = "kconform.plugin"
 
 
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    if early_config.known_args_namespace.noconftest:
-        return
-    here = early_config.invocation_params.dir
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None]:
+    if not early_config.known_args_namespace.noconftest and _is_asked_for(early_config.invocation_params.dir):
+        early_config.pluginmanager.import_plugin(_PLUGIN)
+    yield
+    # A plugin that is loaded during this hook gets no call of it.
+    if plugin := early_config.pluginmanager.get_plugin(_PLUGIN):
+        plugin.take_free_names(parser, args)
+
+
+def _is_asked_for(here: Path) -> bool:
     for folder in (here, *here.parents):
         with suppress(OSError):
             if _PLUGIN.encode() in (folder / "conftest.py").read_bytes():
-                early_config.pluginmanager.import_plugin(_PLUGIN)
-                return
+                return True
+    return False

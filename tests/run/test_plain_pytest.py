@@ -87,6 +87,24 @@ def test_another_projects_pytest_is_left_alone(workspace):
     workspace.pytest("--backend=theirs").expect(0, "1 passed")
 
 
+@pytest.mark.parametrize("conftest", ["conftest.py", "tests/conftest.py", "tests/deep/conftest.py"])
+def test_a_project_keeps_its_own_options(project, conftest):
+    own = "def pytest_addoption(parser):\n    parser.addoption('--seed', default='theirs')\n"
+    project.write(conftest, f"pytest_plugins = ['kconform.plugin']\n{own}" if "/" not in conftest else own)
+    project.write(
+        "tests/deep/test_own.py", "def test_own(pytestconfig):\n    print(pytestconfig.option.seed)\n"
+    )
+    project.pytest("-s").expect(0, "theirs", "1 passed")
+    project.pytest("-s", "tests/deep", "--seed", "abc").expect(0, "abc", "1 passed")
+
+
+def test_a_name_that_the_project_has_not_taken_is_kconforms(project):
+    project.write("own.py", "def pytest_addoption(parser):\n    parser.addoption('--seed')\n")
+    given = ("--seed=abc", "--kconform-seed", "7", "--require-all", "--out=out")
+    project.pytest("-p", "own", *OPTIONS, "toy/cases", "-k", "c3", *given).expect(1, "1 failed")
+    assert project.header("out/unruly.jsonl")["seed"] == 7
+
+
 def test_the_timeout_option_is_shared_with_pytest_timeout(project):
     install(project, ["hang", "none"])
     project.write(

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
+
 import pytest
 
 from kconform.errors import InputError
-from kconform.plugin.options import add_options, read_invocation
+from kconform.plugin.options import add_options, read_invocation, take_free_names
 from kconform.worker.hosts.torchrun import current_job
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
-    add_options(parser, pluginmanager.has_plugin)
+    add_options(parser, pluginmanager.has_plugin("timeout"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
+    yield
+    take_free_names(parser, args)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -29,24 +28,39 @@ if TYPE_CHECKING:
 # Where pytest keeps -k, -m, --deselect and --lf.
 _FILTERS = ("keyword", "markexpr", "deselect", "lf")
 _ALL_FLAGS = (*FLAGS, *PROFILE_FLAGS)
-# The plugins that have an option of the same name: pytest-profiling and pytest-bdd.
-_RIVALS = {"--profile": "pytest_profiling", "--feature": "pytest-bdd"}
+# Projects loaded this plugin before it had these options, and may have their own of the same names.
+_YIELDING = {"--seed", "--require-all", "--no-fallback", "--promise", "--profile", "--feature", "--dtype"}
 
 
-def add_options(parser: pytest.Parser, has_plugin: Callable[[str], bool]) -> None:
+def add_options(parser: pytest.Parser, timeout_is_taken: bool) -> None:
     group = parser.getgroup("kconform", "kernel conformance")
     group.addoption("--kconform-only", action="store_true", help=argparse.SUPPRESS)
     for flag in _ALL_FLAGS:
-        if flag.option == "--timeout" and has_plugin("timeout"):
+        if flag.option == "--timeout" and timeout_is_taken:
             continue
-        destination = f"kconform_{flag.name}"
+        name, text, destination = flag.option, flag.help, f"kconform_{flag.name}"
+        if name in _YIELDING:
+            name, text = _prefixed(name), f"{text} Also {name}, unless the project has that option."
         if flag.metavar is None:
-            group.addoption(flag.option, dest=destination, action="store_true", help=flag.help)
+            group.addoption(name, dest=destination, action="store_true", help=text)
         else:
             action = "append" if flag.repeats else "store"
-            is_taken = flag.option in _RIVALS and has_plugin(_RIVALS[flag.option])
-            name = f"--kconform-{flag.name}" if is_taken else flag.option
-            group.addoption(name, dest=destination, action=action, metavar=flag.metavar, help=flag.help)
+            group.addoption(name, dest=destination, action=action, metavar=flag.metavar, help=text)
+
+
+def take_free_names(parser: pytest.Parser, args: list[str]) -> None:
+    """Rewrites `--seed` to `--kconform-seed`, and so on, where no conftest.py or plugin has claimed it."""
+    _, unknown = parser.parse_known_and_unknown_args(args)
+    free = _YIELDING.intersection(map(_option_name, unknown))
+    args[:] = [_prefixed(each) if _option_name(each) in free else each for each in args]
+
+
+def _prefixed(option: str) -> str:
+    return f"--kconform-{option.removeprefix('--')}"
+
+
+def _option_name(argument: object) -> str:
+    return str(argument).partition("=")[0]
 
 
 @dataclass(frozen=True)
@@ -135,8 +149,8 @@ def _given_options(config: pytest.Config) -> list[str]:
 
 def _refuse_idle_options(config: pytest.Config) -> None:
     """Those in a project's `addopts` are there for its runs of cases, and may stay."""
-    typed = {str(argument).partition("=")[0] for argument in config.invocation_params.args}
-    if idle := [option for option in _given_options(config) if option in typed]:
+    typed = set(map(_option_name, config.invocation_params.args))
+    if idle := [option for option in _given_options(config) if typed & {option, _prefixed(option)}]:
         raise InputError(
             f"{listed(idle)} would select nothing: these paths hold ordinary tests, and no case file. "
             "Add a case file, or leave the paths out to run the suite's cases"

@@ -31,6 +31,10 @@ paged_attention:
     shapes: {batch: 3, heads: 4, kv_heads: 2, seq: 150, head_dim: 128, block: 128}
     dtypes: bfloat16
     params: {window_left: [none, 20], sinks: [none, near], return_lse: true}
+  - name: served
+    shapes: {batch: 3, heads: 4, kv_heads: 2, seq: 150, head_dim: 128, block: 128}
+    dtypes: bfloat16
+    params: {alibi: true}
 paged_prefill:
   - name: served
     shapes: {sequences: 3, heads: 4, kv_heads: 2, seq_q: 9, context: 150, head_dim: 128, block: 128}
