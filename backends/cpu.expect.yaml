@@ -179,7 +179,6 @@ known_failures:
     sometimes: true
     reason: logsumexp stores its sum of exponentials in float16, which overflows on over 65,504 like elements.
 
-  # torch 2.4, which vendors' images still carry. Each was seen on 2.4.1.
   - case: [linear-models_full-*, ffn-models_full-*, self_attention-models_full-*, linear_cross_entropy-models_full-*]
     where: {dtype: *half}
     check: timeout
@@ -190,6 +189,7 @@ known_failures:
       On a CPU without 16-bit instructions, torch's backward of a 16-bit product is about 15 times as slow as its
       forward. At a model's sizes, that takes many minutes.
 
+  # Entries with `versions` were seen on torch 2.4.1, which vendors' images still carry.
   - case: ["rms_norm-*", "add_rms_norm-*"]
     where: {dtype: float16}
     check: [values, gradients]

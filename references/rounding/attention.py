@@ -17,6 +17,9 @@ from .. import _attention
 from .softmax import probabilities, with_remainder
 from .substitution import with_steps
 
+# In a short split of the keys, one large value weighs more than it does in the whole row.
+_SPLITS = 3
+
 
 def _alibi_penalty(slopes: Tensor, position: Tensor, key: Tensor) -> Tensor:
     # Two products, since a causal kernel may add slope * key and leave the rest to the softmax.
@@ -105,6 +108,16 @@ def _for_each_query_head(cached: Tensor, q: Tensor) -> Tensor:
     return copies
 
 
+def _own_mean_error(weights: Tensor, v: Tensor, upstream: Tensor, splits: int) -> Tensor:
+    """A kernel takes the mean of a split of the keys, as it was stored, from their scores' gradients."""
+    errors = []
+    for part, values in zip(weights.tensor_split(splits, -1), v.tensor_split(splits, -2), strict=True):
+        with in_float32(), estimating():
+            size = (upstream * (part @ values)).norm(dim=-1, keepdim=True) / part.sum(-1, keepdim=True)
+        errors.append(part * rounding_error(size.nan_to_num(0, 0, 0)))
+    return torch.cat(errors, -1)
+
+
 class _WeightedValues(torch.autograd.Function):
     """softmax(scores) @ v, with the backward that kernels use, so that the noise falls where theirs does."""
 
@@ -144,9 +157,8 @@ class _WeightedValues(torch.autograd.Function):
             # A kernel that scales its result by the keys' share stores that share, which may underflow.
             with in_float32(), estimating():
                 reach = 4 * v.norm(dim=-1).amax(-1)[..., None, None] * scores.isfinite()
-                share = weights[..., :keys].sum(-1, keepdim=True)
-                # It also takes the keys' own mean, as it was stored, from the gradient of each score.
-                own_mean = ((upstream * mixed).norm(dim=-1, keepdim=True) / share).nan_to_num(0, 0, 0)
             of_scores = of_scores + rounding_error(torch.zeros_like(scores)) * reach
-            of_scores = of_scores + F.pad(weights[..., :keys] * rounding_error(own_mean), (0, 1))
+            for splits in (1, _SPLITS):
+                error = _own_mean_error(weights[..., :keys], v[..., :keys, :], upstream, splits)
+                of_scores = of_scores + F.pad(error, (0, 1))
         return of_scores, weights.mT @ upstream, None, None, None, None
