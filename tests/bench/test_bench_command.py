@@ -175,6 +175,9 @@ def test_without_a_path_the_model_sized_cases_are_timed(workspace):
         "smoke",
         5,
     )
+    page = (workspace.root / "out/index.html").read_text(encoding="utf-8")
+    assert "smoke level, model-sized cases, --op dropout" in page
+    assert "--cases" not in workspace.header("out/cpu.jsonl")["rerun"]
 
 
 @pytest.mark.parametrize(

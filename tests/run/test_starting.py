@@ -14,6 +14,7 @@ for words in [[], *([name] for name in main.list_commands(None))]:
     shown = CliRunner().invoke(main, [*words, "--help"])
     assert shown.exit_code == 0 and "Usage:" in shown.output, words
     assert not {"torch", "numpy", "pandas", "pytest", "jinja2"} & set(sys.modules), words
+assert "fuzz" in CliRunner().invoke(main, ["--help"]).output
 """
 FRESH = """
 import ctypes, os, sys

@@ -29,7 +29,9 @@ _BATCH = 24
 def run_bench(request: Request, rounds: int, is_level_given: bool, is_wanted: Callable[[Case], bool]) -> int:
     selection, selected = cases_to_time(request.suites, request.selection)
     may_shrink = not (is_level_given or request.selection.paths or selection.ids or selection.tags)
-    request = replace(request, selection=selection, backends=request.backends or [default_backend(request)])
+    backends = request.backends or [default_backend(request)]
+    model_sized = bool(selection.paths and not request.selection.paths)
+    request = replace(request, selection=selection, backends=backends, model_sized=model_sized)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     terminal = Terminal(request.require_all)
     with ExitStack() as stack:

@@ -39,7 +39,7 @@ class _Commands(click.Group):
         return super().main(args, *more, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [*_COMMANDS]  # Here, `list` can be the subcommand's module.
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _COMMANDS:

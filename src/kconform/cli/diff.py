@@ -22,10 +22,10 @@ from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS
 )
 @click.option("--strict", is_flag=True, help="Exit 1 on grown error too, though it is within the limit.")
 def command(old: Path, new: Path, html: Path | None, strict: bool) -> None:
-    """Show new failures, fixes, lost coverage, grown error and retired cases.
+    """Show new failures, fixes, lost coverage, grown error and changes of speed.
 
     OLD and NEW are results files, or folders that hold some at any depth. Exits 1 on a regression: a new
-    failure, lost coverage, or a run that is newly incomplete. A newly run case that fails exits 1 too.
+    failure, lost coverage, a slowdown, or a run that is newly incomplete. Also if a newly run case fails.
     """
     from kconform.reports import changes, page, terminal
     from kconform.reports.merge import merge

@@ -129,14 +129,15 @@ class ResultsFile:
 
 
 def _as_typed(selection: dict[str, Any]) -> str:
-    parts = []
-    for name, given in selection.items():
+    parts, typed = [], {**selection}
+    found = "model-sized cases" if typed.pop("model_sized", None) else ""
+    for name, given in typed.items():
         values = texts_of(given)
         flag = _SELECTING.get(name, f"--{clean(name)}")
         parts += [f"{flag} {shlex.quote(value)}".strip() for value in values[:_VALUES_SHOWN]]
         if len(values) > _VALUES_SHOWN:
             parts.append(f"(and {len(values) - _VALUES_SHOWN:,} more)")
-    return " ".join(parts).replace("--lf True", "--lf")
+    return ", ".join(filter(None, [found, " ".join(parts).replace("--lf True", "--lf")]))
 
 
 def split(files: Iterable[File], key: Callable[[File], object]) -> list[list[File]]:

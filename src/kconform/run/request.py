@@ -75,6 +75,8 @@ class Request:
     """How the front end narrows a shard further. Shards that are narrowed otherwise do not add up."""
     profile: str | None = None
     """The name of the profile whose cases the selection narrows."""
+    model_sized: bool = False
+    """The selection's paths are the folders in which `kconform bench` found its cases. No user gave them."""
 
     def flags(self) -> list[str]:
         """Those with which `kconform run` runs other cases in the same way, on one device."""
@@ -82,7 +84,11 @@ class Request:
 
     def rerun_command(self, backend: str) -> list[str]:
         """The command that reruns a case, less the case's id."""
-        cases = [word for path in self.selection.paths for word in ("--cases", str(path))]
+        # The standard suite lies elsewhere on another machine, and an id spells out each of its cases.
+        paths = [
+            path for path in self.selection.paths if not (self.model_sized and self.suites.is_standard(path))
+        ]
+        cases = [word for path in paths for word in ("--cases", str(path))]
         flags = self.options.as_flags() + ["--require-all"] * self.require_all
         backend = self.suites.backend_argument(backend)
         return ["kconform", "repro", "--backend", backend, *self._suite_flags(), *flags, *cases]
@@ -91,6 +97,7 @@ class Request:
         """What was given to choose among the level's cases."""
         chosen = self.selection
         given = {"paths": chosen.paths, "ops": chosen.ops, "tags": chosen.tags, "ids": chosen.ids}
+        given |= {"paths": [], "model_sized": ["True"]} if self.model_sized else {}
         given |= {"profile": [self.profile] if self.profile else []}
         given |= {name: [value] for name, _, value in (each.partition(" ") for each in self.filters)}
         return {name: list(map(str, values)) for name, values in given.items() if values}
