@@ -146,13 +146,13 @@ def test_two_backends_take_turns_and_diff_flags_the_sleep(workspace):
     command = (
         "--suite=mine",
         "--op=cube",
-        "--backend=quick.py",
         "--backend=sleepy.py",
+        "--backend=quick.py",
         "-k",
         "not rows:2",
         "--out=out",
     )
-    bench(workspace, *command).expect(0, "quick is faster than sleepy in 2 cases")
+    bench(workspace, *command).expect(0, "From sleepy to quick:", "quick is faster than sleepy in 2 cases")
     assert [each["shapes"]["rows"] for each in workspace.results("out/quick.jsonl").values()] == [3, 4]
     workspace.kconform("diff", "out/quick.jsonl", "out/sleepy.jsonl").expect(1, "slower in 2 cases")
 

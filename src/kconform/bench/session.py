@@ -80,6 +80,8 @@ def _time(
     for run in runs:
         run.plan([case for case, due in planned if run in due])
         if header := recorder.header(run.backend):
+            if runs[1:] and run is runs[0]:
+                header["bench_baseline"] = True
             recorder.open(header | {"bench": {"rounds": rounds}})
             if "unavailable" not in header:
                 where = f"{header['device']}, {header['device_name']}"

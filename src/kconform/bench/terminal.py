@@ -54,6 +54,8 @@ class Terminal:
                 for (device, case), each in merged.timings.items()
                 if merged.devices[device].first.backend == run["backend"]
             }
+            if timed and len(written) > 1:
+                say(f"\nTimes of {run['label']}:")
             _show_times(timed)
             say(f"{run['label']}: {writer.scope.headline}", "green" if writer.scope.is_clean else "red")
             for sentence in writer.scope.sentences:
@@ -63,7 +65,7 @@ class Terminal:
                 say(f"  {cases:,} not timed: {reason}")
             _show_rates([each[0] for each in timed.values()])
         for race in races(merged):
-            say(f"From {race.first} to {race.other}:")
+            say(f"\nFrom {race.first} to {race.other}:")
             for change in race.ordered()[:_MOST_TIMES]:
                 say(f"  {change.case}  {change.detail}")
             say(f"{race.headline()}.")
@@ -84,7 +86,7 @@ def _show_times(timed: dict[str, list[Measurement]]) -> None:
         if note := measurements[0].note():
             say(f"  The time {'is ' * note.startswith('without')}{note}.")
     if len(timed) > _MOST_TIMES:
-        say(f"The report has the other {len(timed) - _MOST_TIMES:,} times.")
+        say(f"The report has the other {count(len(timed) - _MOST_TIMES, 'time')}.")
 
 
 def _show_rates(measurements: Sequence[Measurement]) -> None:

@@ -130,7 +130,7 @@ class Terminal:
             for text in self._shown.values():
                 self._line(text + "\n")
             if (rest := self._findings - len(self._shown)) > 0:
-                self._line(f"The report has the other {rest} findings.\n")
+                self._line(f"The report has {count(rest, 'more finding')}.\n")
         for run, scope in self.totals:
             self._summarise(run, scope)
         for note in self.notes:

@@ -98,8 +98,9 @@ class Race(NamedTuple):
 
 
 def races(merged: MergedRuns) -> list[Race]:
-    """Each column against the first that shared a batch with it."""
-    times = {column: times_of(merged, column) for column in merged.devices} if merged.timings else {}
+    """Each column against the first that shared a batch with it. A run's first --backend is that one."""
+    columns = sorted(merged.devices, key=lambda column: not column.first.header.get("bench_baseline"))
+    times = {column: times_of(merged, column) for column in columns} if merged.timings else {}
     owners: dict[str, Column] = {}
     pairs: dict[tuple[Column, Column], dict[str, list[Measurement]]] = {}
     for column, cases in times.items():

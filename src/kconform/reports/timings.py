@@ -96,4 +96,5 @@ def duration(seconds: float) -> str:
 
 def rate(value: float, unit: str, best: float) -> str:
     """With its share of what the device reached on plain work. Empty if there is no such work."""
-    return with_unit(value, unit) + (f" ({value / best:.0%})" if best else "") if value else ""
+    share = f" ({value / best:.0%})".replace("(0%", "(<1%") if best else ""
+    return with_unit(value, unit) + share if value else ""

@@ -327,6 +327,8 @@ class Run(TypedDict, total=False):
     """Only in the results of `kconform fuzz`."""
     bench: dict[str, int]
     """Only in the results of `kconform bench`: its "rounds"."""
+    bench_baseline: bool
+    """Of several backends that took turns, the one that was given first."""
     watch: Watch
     """Only in the results of `kconform watch` and `kconform replay`."""
     replaced_references: dict[str, str]

@@ -52,7 +52,7 @@ function bugReport(group) {
 
 function markSectionInView() {
   const links = [...document.querySelectorAll(".top nav a")];
-  const current = links.findLast((link) => byId(link.hash.slice(1))?.getBoundingClientRect().top < innerHeight / 3) ?? links[0];
+  const current = links.findLast((link) => scrollY > 0 && byId(link.hash.slice(1))?.getBoundingClientRect().top < innerHeight / 3) ?? links[0];
   if (current.ariaCurrent) return;
   for (const link of links) link.ariaCurrent = link === current ? "location" : null;
   current.parentNode.scrollLeft = current.offsetLeft - innerWidth / 3;
