@@ -54,6 +54,10 @@ def test_all_that_qualifies_a_result_is_shown(vendor):
     )
 
 
+def test_an_id_may_be_longer_than_a_file_name(vendor):
+    vendor.repro("right", CASE.replace("mine", "long" * 70)).expect(0, "Result: passed")
+
+
 def test_a_replaced_reference_is_named(vendor):
     file = vendor.write("a suite/references/rms_norm.py", REFERENCE)
     cases = vendor.write("mine.yaml", "op: rms_norm\ncases: [{name: a, shapes: {n: 3}, dtypes: float32}]")

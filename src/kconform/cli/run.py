@@ -51,7 +51,7 @@ def command(
     # Another host's bad input goes to the first host, which would otherwise wait for it.
     assists = (job := current_job()) is not None and not job.is_first
     for path in () if assists else paths:
-        if not Path(path).exists() and not Path(path.partition("::")[0]).exists():
+        if not os.path.exists(path) and not os.path.exists(path.partition("::")[0]):
             raise InputError("no such file or folder", Place(Path(path)))
     arguments = [*_ISOLATION, *_PLUGINS, *_BRIEF, *map(_plain_path, paths)]
     for flag in (*FLAGS, *PROFILE_FLAGS):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -48,13 +49,11 @@ def find_saved(reference: str, folders: Sequence[Path]) -> Path | None:
     """By its file, by its id in one of the folders, or as the first wrong call of a watch's folder."""
     if (given := Path(reference)).suffix == saved.SUFFIX:
         return saved.saved_files(given)[0]
-    if given.is_dir() and (files := saved.saved_files(given)):
+    # Path.is_dir would raise for a case's id that is too long for a file name.
+    if os.path.isdir(given) and (files := saved.saved_files(given)):
         calls = [(*saved.load(each, with_values=False), each) for each in files]
-        if not (
-            wrong := [
-                (call.context.get("time", 0), path) for call, status, path in calls if status == "failed"
-            ]
-        ):
+        wrong = [(call.context.get("time", 0), path) for call, status, path in calls if status == "failed"]
+        if not wrong:
             raise InputError("no call of this watch was wrong: name one of its saved calls", Place(given))
         return min(wrong)[1]
     places = (each for folder in folders if folder.exists() for each in saved.saved_files(folder))
