@@ -70,9 +70,16 @@ def mla_decode(
     (q_latent, q_rope), (latent, k_rope) = split_latent(q, cache, v_dim)
     if cache.shape[1] not in (16, 128):
         assume("MLA takes any block size that 16 divides, as the manual says; older source has 16 and 128")
+    if 0 in fused_infer.step.key_counts:
+        assume("MLA gives zeros for a sequence with no keys, and +inf as its log-sum-exp")
     options = fused_infer.packed_arguments(q, latent.unsqueeze(2), block_table, None)
     options |= {"query_rope": q_rope, "key_rope": k_rope}
-    return fused_infer.attend(q_latent, latent, latent, q_latent.shape, scale, return_lse, options)
+    result = fused_infer.attend(q_latent, latent, latent, q_latent.shape, scale, return_lse, options)
+    if not return_lse:
+        return result
+    y, lse = result
+    with conversion():  # The manual's mark for an invalid row is +inf.
+        return y, lse.masked_fill(lse.isposinf() & (seq_lens == 0)[:, None], float("-inf"))
 
 
 @conversion()

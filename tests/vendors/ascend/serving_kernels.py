@@ -87,7 +87,8 @@ def _packed(query, key, value, ropes, mask, ends, lengths, table, kv_heads, scal
         check((sink.dtype, sink.shape) == (torch.bfloat16, (heads,)) and size <= 128, "bad learnable_sink")
     sequences = _sequences(key, value, table, lengths, kv_heads, block)
     for (start, end), (k, v) in zip(pairwise([0, *ends]), sequences, strict=True):
-        if start == end:
+        if start == end or not k.shape[2]:
+            lse[start:end] = torch.inf
             continue
         # Keys behind every query's band are not read.
         first = max(k.shape[2] - (end - start) - window[0], 0) if mode == 4 else 0

@@ -88,6 +88,7 @@ def run_everything():
     found.chips = {chip: run_sample(start("npu", chip), OF_OLD_CHIPS, most=3) for chip in (FIRST, P310)}
     found.infer_on_310p = run_sample(start("npu_infer", P310), ["paged_attention", "scaled_linear"])
     found.low_scores = run_one(start("npu"), "softmax", ROWS, "float32", mask="scattered", shift=-3e4)
+    found.padded = run_one(start("npu"), "mla_decode", MLA | {"batch": 5}, lengths="empty", return_lse=True)
 
     early = start("npu", without=["npu_fusion_attention_v2"])
     found.without_v2 = [run_one(early, "attention", ATTENTION, alibi=each) for each in (False, True)]
@@ -119,6 +120,10 @@ def test_a_case_runs_up_to_a_limit_and_is_refused_past_it(index, found):
 def test_a_deviation_in_canns_source_is_not_waived_and_its_failure_names_it(found):
     assert (found.low_scores["status"], found.low_scores["check"]) == ("failed", "values")
     assert "only sets its score to -10000" in found.low_scores["message"]
+
+
+def test_a_sequence_with_no_keys_passes(found):
+    assert found.padded["status"] == "passed", found.padded["message"]
 
 
 def ops_that_pass(report):
