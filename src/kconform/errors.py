@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,3 +40,11 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(name[:200].lower(), names, n=1, cutoff=0.5):
         message += f"; did you mean {nearest[0]!r}?"
     return f"{message} (valid: {', '.join(names)})" if len(names) <= 40 else message
+
+
+def read_choice(what: str, text: str, choices: tuple[str, ...]) -> str:
+    spelling = unicodedata.normalize("NFKC", text).strip().lower().replace("-", "_").removeprefix("torch.")
+    for choice in choices:
+        if spelling == choice.lower():
+            return choice
+    raise ValueError(unknown(what, text, choices))

@@ -66,7 +66,7 @@ def command(
     else:
         from kconform.suite.shards import shard_of
 
-        level = level_for(level or ("full" if profile else None), case)
+        level = level_for(level, case, profile)
         selection = Selection(paths, level, split_names(op), split_names(tag), case)
         cases = selected_cases(suites, selection, profile, feature, dtype)
         if shard:

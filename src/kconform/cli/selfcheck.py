@@ -15,7 +15,7 @@ from kconform.cli.startup import restart_as_a_worker
 from kconform.exit_codes import FINDINGS_MADE, NOT_VERIFIED
 from kconform.flags import split_names
 from kconform.suite.discovery import Suites
-from kconform.suite.selection import Selection
+from kconform.suite.selection import Selection, level_for
 from kconform.worker.process import usable_cores
 
 
@@ -70,9 +70,7 @@ def command(
     from kconform.selfcheck.summary import as_json, show
 
     suites = Suites(suite)
-    selection = Selection(
-        paths, level or ("full" if profile else "standard"), split_names(op), split_names(tag), case
-    )
+    selection = Selection(paths, level_for(level, case, profile), split_names(op), split_names(tag), case)
     cases = selected_cases(suites, selection, profile, feature, dtype)
     # FlashAttention's rule needs the plain kernel's error on every case.
     effort = Effort(seeds, sample or 1, (SUITE,) if only_kconform or sample else RULES)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-import unicodedata
 from dataclasses import dataclass
 from typing import Protocol
 
-from kconform.errors import quoted, unknown
+from kconform.errors import quoted, read_choice
 
 Scalar = bool | int | float | str | None
 
@@ -50,14 +49,6 @@ def read_flag(text: str) -> bool:
     if (truth := _TRUTH.get(text.strip().lower())) is None:
         raise ValueError(f"expected true or false, got {quoted(text)}")
     return truth
-
-
-def read_choice(what: str, text: str, choices: tuple[str, ...]) -> str:
-    spelling = unicodedata.normalize("NFKC", text).strip().lower().replace("-", "_").removeprefix("torch.")
-    for choice in choices:
-        if spelling == choice.lower():
-            return choice
-    raise ValueError(unknown(what, text, choices))
 
 
 def means_nothing(text: str) -> bool:

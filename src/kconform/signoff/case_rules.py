@@ -57,7 +57,7 @@ def _objections(submission: Submission, claim: Claim, result: Result) -> Iterato
     elif status == "passed":
         if cause := _unlike_a_pass(op, case, result, bool(submission.first.run.get("no_fallback"))):
             yield CONTRADICTED, f"its status is passed, but {cause}"
-        elif claim.seed is None and requirement.has_other_inputs(result):
+        elif claim.seed is None and not str(result.get("inputs_hash")).startswith(requirement.inputs_pin):
             yield OTHER_INPUTS, "its inputs_hash is not the one that the profile pins"
         for promise in requirement.promises:
             said = (result.get("promises") or {}).get(promise)

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 from kconform.contract.case import Case, Tolerance
 from kconform.contract.distributions import DISTRIBUTIONS, NAMED_DISTRIBUTIONS, NAN_ROWS, SPARSE
-from kconform.contract.fields import Scalar, read_choice, read_flag, read_integer
+from kconform.contract.fields import Scalar, read_flag, read_integer
 from kconform.contract.layouts import LAYOUTS, ONLY_BY_NAME, UPSTREAM
 from kconform.contract.op import Op
 from kconform.dtypes import ALL_DTYPES, DTYPES, dtype_name
-from kconform.errors import InputError, Place, unknown
+from kconform.errors import InputError, Place, read_choice, unknown
 from kconform.flags import LEVELS, split_names
 from kconform.suite.discovery import Suites
 from kconform.suite.sizes import MAX_ELEMENTS

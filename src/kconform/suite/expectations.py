@@ -19,11 +19,11 @@ from packaging.version import InvalidVersion, Version
 from kconform.backend import PROMISES
 from kconform.contract.case import Case
 from kconform.contract.distributions import NAMED_DISTRIBUTIONS
-from kconform.contract.fields import means_nothing, read_choice, read_flag, read_real
+from kconform.contract.fields import means_nothing, read_flag, read_real
 from kconform.contract.layouts import UPSTREAM
 from kconform.contract.op import Op
 from kconform.dtypes import dtype_name
-from kconform.errors import InputError, Place, quoted, unknown
+from kconform.errors import InputError, Place, quoted, read_choice, unknown
 from kconform.results.records import CHECKS, Result, Run, failed_checks
 from kconform.suite.discovery import Suites
 from kconform.suite.entry import read_dtype

@@ -13,11 +13,12 @@ from kconform.flags import LEVELS
 from kconform.suite.discovery import Suites, case_files_in
 
 
-def level_for(given: str | None, ids: Sequence[str] = ()) -> str:
-    """The level that a command means. A case that is named in full is found whatever its level."""
+def level_for(given: str | None, ids: Sequence[str] = (), profile: str | None = None) -> str:
+    """The level that a command means. A profile's cases, and one that is named in full, may be of any."""
     if given:
         return given.strip().lower()
-    return LEVELS[-1] if ids and not any(set("*?[") & set(each) for each in ids) else "standard"
+    is_named_in_full = ids and not any(set("*?[") & set(each) for each in ids)
+    return LEVELS[-1] if profile or is_named_in_full else "standard"
 
 
 def ops_meant(suites: Suites, names: Sequence[str]) -> list[str]:

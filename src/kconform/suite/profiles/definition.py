@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from kconform.backend import PROMISES
 from kconform.dtypes import ALL_DTYPES, dtype_name
-from kconform.errors import InputError, Place, quoted, unknown
+from kconform.errors import InputError, Place, quoted, read_choice
 from kconform.flags import LEVELS
 from kconform.suite.discovery import Suites, is_case_file
 from kconform.suite.yaml_tree import Node, load_documents
@@ -91,13 +91,14 @@ def read_definition(folder: Path) -> Definition:
         if key not in fields:
             raise documents[0].error(f"a profile needs `{key}`")
     features = fields["features"].mapping("features") if "features" in fields else {}
+    read_level = partial(read_choice, "level", choices=LEVELS)
     return Definition(
         folder,
         tuple(file for file in sorted(folder.glob("[!.]*")) if is_case_file(file) and file != path),
         fields["name"].read("name", read_name),
         _description(fields),
         tuple(fields["dtypes"].read_all("dtypes", _read_dtype)),
-        fields["level"].read("level", partial(_one_of, "level", LEVELS)) if "level" in fields else "standard",
+        fields["level"].read("level", read_level) if "level" in fields else "standard",
         {name: _feature(name, node) for name, node in features.items()},
     )
 
@@ -115,13 +116,7 @@ def read_feature_name(text: str) -> str:
 
 
 def _read_dtype(text: str) -> str:
-    return _one_of("dtype", ALL_DTYPES, dtype_name(text) or text)
-
-
-def _one_of(what: str, choices: tuple[str, ...], text: str) -> str:
-    if (spelling := text.strip().lower()) not in choices:
-        raise ValueError(unknown(what, text, choices))
-    return spelling
+    return read_choice("dtype", dtype_name(text) or text, ALL_DTYPES)
 
 
 def _description(fields: Mapping[str, Node]) -> str:
@@ -133,6 +128,6 @@ def _feature(name: str, node: Node) -> Feature:
     key.read("a feature's name", read_feature_name)
     is_text = isinstance(node.value, str)
     fields = {"description": node} if is_text else node.mapping(name, ("description", "promise"))
-    read_promise = partial(_one_of, "promise", PROMISES)
+    read_promise = partial(read_choice, "promise", choices=PROMISES)
     promise = fields["promise"].read("promise", read_promise) if "promise" in fields else None
     return Feature(name, _description(fields), key.place, promise)

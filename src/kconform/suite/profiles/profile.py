@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from kconform.backend import PROMISES
 from kconform.dtypes import dtype_name
@@ -28,12 +28,6 @@ class Requirement:
     promises: tuple[str, ...]
     inputs_pin: str
     """The start of its `inputs_hash` in a run without --seed."""
-
-    def has_other_inputs(self, result: Mapping[str, Any]) -> bool:
-        """Whether this case's result, from a run without --seed, is a pass on inputs that are not pinned."""
-        # Only a whole pass has a hash to compare: another may be of any rank, or lack the upstream gradient.
-        is_whole_pass = result.get("status") == "passed" and not result.get("forward_only")
-        return is_whole_pass and not str(result.get("inputs_hash")).startswith(self.inputs_pin)
 
 
 class Profile:
@@ -91,17 +85,6 @@ class Profile:
         promises = tuple(name for name in PROMISES if name in promising.values())
         return [
             Requirement(case, self._parts(case, promising), promises, inputs_pins[case.id]) for case in cases
-        ]
-
-    def other_inputs(
-        self, dtype: str | None, features: Iterable[str], results: Iterable[Mapping[str, Any]]
-    ) -> list[str]:
-        """The ids of the required cases that passed on other inputs, in a run without --seed."""
-        required = {each.case.id: each for each in self.requirements(dtype, features)}
-        return [
-            result["case"]
-            for result in results
-            if result["case"] in required and required[result["case"]].has_other_inputs(result)
         ]
 
     def _parts(self, case: Case, promising: Iterable[str]) -> tuple[str, ...]:
