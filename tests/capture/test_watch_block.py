@@ -97,3 +97,13 @@ def test_large_calls_are_sampled_within_the_budgets_and_own_bindings_are_used(tm
         load(saved)
     with pytest.raises(ValueError, match="earlier run"), kconform.watch(tmp_path):
         pass
+
+
+def test_require_all_sees_an_unjudged_call_after_the_disk_budget_is_spent(tmp_path):
+    x = torch.ones(3)
+    with kconform.watch(tmp_path, every_call=True, require_all=True, disk=1) as outcome:
+        for _ in range(600):
+            x.neg()
+        torch.rand(3)
+    assert len(outcome.results) < 600
+    assert outcome.exit_code == 1 and "No wrong call, but not every call passed" in repr(outcome)

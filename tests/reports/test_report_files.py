@@ -5,7 +5,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from synthetic_runs import AWKWARD, awkward_run, each, result, write_run
+from synthetic_runs import AWKWARD, awkward_run, each, kconform, result, write_run
 
 from kconform.reports import pytest_page, write_reports
 from kconform.results.records import STATUSES
@@ -101,3 +101,12 @@ def test_awkward_text_stays_text(tmp_path):
     summary = (tmp_path / "summary.md").read_text(encoding="utf-8")
     assert "[a](b)" not in summary
     assert {len(re.findall(r"(?<!\\)\|", line)) for line in summary.splitlines() if line[:1] == "|"} == {3, 5}
+
+
+def test_a_watched_scripts_text_may_hold_any_bytes(tmp_path):
+    wrong = result("failed", **dict.fromkeys(("module", "line", "function", "message"), AWKWARD))
+    watch = {"ended": AWKWARD, "unjudged": [[AWKWARD, AWKWARD, 1]]}
+    assert kconform("report", write_run(tmp_path, [wrong], watch=watch), "--out", tmp_path)[0] == 1
+    for name in ("index.html", "summary.md"):
+        text = (tmp_path / name).read_text(encoding="utf-8")
+        assert "is wrong" in text and "<img" not in text and "\x00" not in text

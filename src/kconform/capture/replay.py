@@ -64,16 +64,13 @@ class Replay:
             "planned": len(calls),
             "selection_hash": selection_hash(each.stem for each in calls),
         }
-        header["rerun"], header["watch"] = (
-            [*run.rerun_command, "--cases", str(self.folder)],
-            {"replayed": str(self.folder)},
-        )
+        header["rerun"] = [*run.rerun_command, "--cases", str(self.folder)]
+        header["watch"] = {"replayed": str(self.folder)}
 
         def status() -> tuple[float, str]:
             done = len(writer.written)
-            return done / len(
-                calls
-            ), f"{done:,}/{len(calls):,} calls, {count(writer.scope.findings, 'finding')}"
+            findings = count(writer.scope.findings, "finding")
+            return done / len(calls), f"{done:,}/{len(calls):,} calls, {findings}"
 
         with (
             closing(ResultsWriter(path, header, self.request.resume)) as writer,

@@ -11,10 +11,7 @@ import click
 from kconform.cli.options import WithPytestArguments, run_options
 from kconform.cli.startup import start_supervisor
 from kconform.errors import InputError, Place
-from kconform.flags import DEFAULT_TIMEOUT, read_devices, read_seconds, read_shard, split_names
-from kconform.run.request import Request, RunnerOptions
-from kconform.suite.discovery import Suites
-from kconform.suite.selection import Selection, level_for
+from kconform.run.options import request_of
 
 _EXIT_FIRST = ("-x", "--exitfirst")
 _MEANINGLESS = ("seed", "no_fallback", "promise")
@@ -43,25 +40,11 @@ def command(context: click.Context, /, folder: Path, exit_first: bool, **options
         raise InputError(f"after --, replay takes only -x; got {strangers[0]!r}")
     if given := [name for name in _MEANINGLESS if options[name]]:
         raise InputError(f"--{given[0].replace('_', '-')} is for cases: a saved call is made once, as it was")
-    if options["resume"] and not options["out"]:
-        raise InputError("--resume needs --out, the folder of the replay to finish")
     if not folder.exists():
         raise InputError("no such file or folder", Place(folder))
-    if len(devices := read_devices(options["device"] or "")) > 1:
+    request = request_of(options | {"level": options["level"] or "standard", "no_cache": True})
+    if len(request.options.devices) > 1:
         raise InputError("replay takes one --device")
-    suites, ops, tags = Suites(options["suite"]), split_names(options["op"]), split_names(options["tag"])
-    timeout = read_seconds("--timeout", options["timeout"], DEFAULT_TIMEOUT)
-    request = Request(
-        suites,
-        Selection((), level_for(options["level"]), ops, tags, options["case"]),
-        RunnerOptions(next(iter(devices), None), timeout, False, devices),
-        suites.backend_names(options["backend"]),
-        out=Path(options["out"]) if options["out"] else None,
-        label=options["label"] or None,
-        shard=read_shard(options["shard"]) if options["shard"] else None,
-        resume=options["resume"],
-        require_all=options["require_all"],
-    )
     start_supervisor()
     from kconform.capture.replay import Replay
 

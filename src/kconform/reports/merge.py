@@ -22,7 +22,7 @@ from kconform.reports.timings import Measurement, measurements_of
 from kconform.results.consistency import contradiction
 from kconform.results.records import FINDINGS
 from kconform.results.scope import is_finding
-from kconform.results.store import read_results
+from kconform.results.store import MALFORMED, read_results
 from kconform.text import clean
 
 
@@ -118,7 +118,7 @@ def _read(
                 timed[len(rows)] = clean(result["not_timed"])
             if row.status != "passed":
                 details.offer(len(rows), (device, row.op, row.status, row.check), result)
-        except (TypeError, ValueError, AttributeError, KeyError, OverflowError) as error:
+        except MALFORMED as error:
             cause = f"the result of case {quoted(result['case'])} is malformed: {error!r}"
             raise InputError(cause, Place(file.path)) from None
         rows.append(row)

@@ -14,7 +14,7 @@ from kconform.errors import InputError, Place
 from kconform.exit_codes import FINDINGS_MADE, NOT_VERIFIED
 from kconform.results.records import Result, Run
 from kconform.results.scope import Scope
-from kconform.results.store import read_results, read_run
+from kconform.results.store import MALFORMED, read_results, read_run
 from kconform.text import clean, count, listed, one_line
 
 PRIVACY = "Saved calls hold real weights and prompts: share them as you would the model and its data."
@@ -39,34 +39,36 @@ class Watched:
     def __init__(self, files: Sequence[Path]) -> None:
         self.files = list(files)
         self.notes: list[str] = []
-        self._runs = [read_run(file) for file in files]
-        self._scopes = [Scope.of(run) for run in self._runs]
+        self._runs: list[Run] = []
+        self._scopes: list[Scope] = []
         self._notable: list[tuple[Result, Run]] = []
         self._unjudged: dict[tuple[str, str], int] = {}
         self._judged_ops: set[str] = set()
         self._judged = self._calls = self._saved = 0
-        for file, run, scope in zip(files, self._runs, self._scopes, strict=True):
+        for file in files:
             try:
-                self._read(file, run, scope)
+                self._read(file)
                 self._notable.sort(key=lambda pair: float(pair[0].get("time") or 0))
-                self.sections()
-            except (TypeError, ValueError, AttributeError, KeyError) as error:
+                list(self.lines())
+            except MALFORMED as error:
                 raise InputError(f"these results of a watch are malformed: {error!r}", Place(file)) from None
 
-    def _read(self, file: Path, run: Run, scope: Scope) -> None:
+    def _read(self, file: Path) -> None:
+        self._runs.append(run := _cleaned(read_run(file)))
+        self._scopes.append(scope := Scope.of(run))
         facts, judged = run.get("watch", {}), 0
         unjudged: dict[tuple[str, str], int] = {}
         for result in read_results(file):
             scope.add(result)
             self._saved += "saved" in result
             if result["status"] in ("unsupported", "not_run", "error"):
-                kind = (_function(result), result["message"])
+                kind = (clean(_function(result)), clean(result["message"]))
                 unjudged[kind] = unjudged.get(kind, 0) + 1
             else:
                 judged += 1
                 self._judged_ops.add(result["op"])
             if result["status"] in (*_WRONG, "xfailed") or "nonfinite" in result:
-                self._notable.append((result, run))
+                self._notable.append((_cleaned(result), run))
         for function, reason, calls in facts.get("unjudged", ()):
             unjudged[function, reason] = max(int(calls), unjudged.get((function, reason), 0))
         for kind, calls in unjudged.items():
@@ -84,8 +86,11 @@ class Watched:
             return FINDINGS_MADE
         if not self._judged or any(scope.unavailable for scope in self._scopes):
             return NOT_VERIFIED
-        is_whole = all("planned" in run for run in self._runs)
-        return int(not is_whole or any(scope.findings for scope in self._scopes))
+        return int(not self._is_whole or any(scope.findings for scope in self._scopes))
+
+    @property
+    def _is_whole(self) -> bool:
+        return all("planned" in run for run in self._runs)
 
     def sections(self) -> list[Section]:
         wrong = [pair for pair in self._notable if pair[0]["status"] in _WRONG]
@@ -121,7 +126,11 @@ class Watched:
             said.append(f"The limits of some products allow for {mode}.")
         if any(scope.require_all for scope in self._scopes):
             said.append("With --require-all, each call that did not pass is a finding.")
-        return [*dict.fromkeys(said), *self.notes, *[PRIVACY] * bool(self._saved and not is_replay)]
+        return [
+            *map(clean, dict.fromkeys(said)),
+            *self.notes,
+            *[PRIVACY] * bool(self._saved and not is_replay),
+        ]
 
     @property
     def headline(self) -> str:
@@ -131,7 +140,10 @@ class Watched:
             return f"{_function(first)} is wrong{others}"
         if self.exit_code == NOT_VERIFIED:
             return "Nothing was judged"
-        return "No wrong call" + (", but the watch is incomplete" if self.exit_code else "")
+        if not self.exit_code:
+            return "No wrong call"
+        is_required = self._is_whole and any(scope.require_all for scope in self._scopes)
+        return "No wrong call, but " + ("not every call passed" if is_required else "the watch is incomplete")
 
     def lines(self) -> Iterator[str]:
         for section in self.sections():
@@ -167,6 +179,15 @@ class Watched:
             (count(len(names), "op"), f"{listed(names, limit=_MOST_OPS)}: {one_line(reason)}")
             for reason, names in by_reason.items()
         ]
+
+
+def _cleaned(value: Any) -> Any:
+    """A script's paths, its modules' names and its errors may hold any bytes."""
+    if isinstance(value, dict):
+        return {clean(key): _cleaned(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_cleaned, value))
+    return clean(value) if isinstance(value, str) else value
 
 
 def _function(result: Result) -> str:

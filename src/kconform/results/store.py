@@ -11,6 +11,8 @@ from typing import Any, cast
 from kconform.errors import InputError, Place, quoted
 from kconform.results.records import FORMAT, STATUSES, Result, Run
 
+MALFORMED = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
+"""What Python raises where a line's value is not of its key's type."""
 _RESULT_KEYS = ("backend", "op", "case", "dtype", "status")
 
 

@@ -99,7 +99,9 @@ class Ledger:
         if line["status"] != "unsupported" and (is_notable or call.is_first):
             self._save(line, call, "wrong" if line["status"] == "failed" else "passed")
         self._room["lines"] -= len(encode(line))
-        if is_notable or self._room["lines"] > 0:
+        # With --require-all, an unjudged call is a finding, so the first of its kind is never dropped.
+        is_first_unjudged = self._unjudged[call.function, line["message"]] == 1
+        if is_notable or is_first_unjudged or self._room["lines"] > 0:
             self._writer.write(line)
 
     def _save(self, line: Result, call: Call, share: str) -> None:
