@@ -122,6 +122,12 @@ def test_diff_says_what_it_could_not_compare(tmp_path):
     )
 
 
+def test_a_case_that_can_no_longer_be_timed_is_lost_coverage(tmp_path):
+    declined = result(shapes={"rows": 1}, not_timed="the kernel declined a timed call")
+    code, text = diff(tmp_path, timed(times(0.002, random.Random(5))), [declined])
+    assert code == 1 and "Lost coverage: 1" in text and "declined a timed call" in text
+
+
 @pytest.mark.parametrize(
     "damage",
     [
@@ -203,3 +209,16 @@ def test_the_page_plots_time_against_size(visit, expect, tmp_path):
     page.keyboard.press("Escape")
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+@pytest.mark.libraries
+def test_a_case_with_two_changes_is_listed_under_both(visit, expect, tmp_path):
+    draw = random.Random(9)
+    old = write_run(tmp_path / "old", timed(times(0.002, draw)))
+    new = write_run(tmp_path / "new", timed(times(0.2, draw), error=1e-5))
+    kconform("report", new, "--baseline", old, "--out", tmp_path)
+    page = visit(tmp_path / "index.html")
+    links = page.locator("#changes a[href^='#cases']").evaluate_all("all => all.map(each => each.href)")
+    assert len(links) == 2
+    for link in links:
+        expect(visit(link).locator("#found")).to_have_text("1 to 1 of 1")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,7 @@ def command(
         raise InputError(f"bench takes no arguments for pytest; got {context.obj[0]!r}")
     if options["workers"] not in (None, 0, 1):
         raise InputError("-n would make kernels disturb each other; give each device a --shard of its own")
-    request = request_of(options, paths)
+    request = replace(request_of(options, paths), filters=[f"keyword {keyword}"] if keyword else [])
     start_supervisor()
     from kconform.bench.session import run_bench
 

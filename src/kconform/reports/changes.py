@@ -165,11 +165,15 @@ def _compare_times(changes: Changes, old: MergedRuns, new: MergedRuns) -> None:
     times = [
         (speed_changes.times_of(old, before), speed_changes.times_of(new, after)) for before, after in pairs
     ]
-    ops = {row.case: row.op for row in new.rows if (row.device, row.case) in new.timings}
+    ops = {row.case: row.op for row in new.rows} if old.timings else {}
     for (_, column), both, found in zip(pairs, times, speed_changes.speed_changes(times), strict=True):
         changes.warnings += speed_changes.unlike_conditions(column.name, *both)
         for case, word, detail in found:
             changes.by_kind[word].append(Change(column.name, ops[case], case, word, detail, True))
+        for (device, case), reason in new.not_timed.items():
+            if new.devices[device] is column and case in both[0]:
+                lost = Change(column.name, ops[case], case, "timed → not timed", reason, True)
+                changes.by_kind["lost"].append(lost)
 
 
 def _side(merged: MergedRuns, paths: Sequence[Path]) -> Side:

@@ -92,16 +92,17 @@ def _kinds(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes 
     """Rows that read alike are of one kind. Each row names its kind, and the columns describe the kinds."""
     names = [device.name for device in merged.devices]
     group_of = {id(row): str(number) for number, group in enumerate(groups, 1) for row in group.rows}
-    change_of = {
-        (change.device, change.case): (kind, change.what)
-        for kind in KINDS
-        for change in (changes.by_kind[kind] if changes else ())
-    }
-    kinds: dict[tuple[object, str, tuple[str, str]], int] = {}
+    # A case's verdict and its speed may both have changed.
+    changes_of: dict[tuple[str, str], tuple[tuple[str, str], ...]] = {}
+    for kind in KINDS:
+        for change in changes.by_kind[kind] if changes else ():
+            place = change.device, change.case
+            changes_of[place] = (*changes_of.get(place, ()), (kind, change.what))
+    kinds: dict[tuple[object, str, tuple[tuple[str, str], ...]], int] = {}
     firsts: list[Row] = []
     codes = []
     for row in merged.rows:
-        key = _WORDING(row), group_of.get(id(row), ""), change_of.get((names[row.device], row.case), ("", ""))
+        key = _WORDING(row), group_of.get(id(row), ""), changes_of.get((names[row.device], row.case), ())
         if (code := kinds.setdefault(key, len(kinds))) == len(firsts):
             firsts.append(row)
         codes.append(code)
@@ -110,8 +111,8 @@ def _kinds(merged: MergedRuns, groups: Sequence[FailureGroup], changes: Changes 
         "device": [names[row.device] for row in firsts],
         "finding": ["yes" * merged.is_finding(row) for row in firsts],
         "group": [group for _, group, _ in kinds],
-        "change": [kind for _, _, (kind, _) in kinds],
-        "what": [what for _, _, (_, what) in kinds],
+        "change": ["\n".join(kind for kind, _ in each) for _, _, each in kinds],
+        "what": ["\n".join(what for _, what in each) for _, _, each in kinds],
         "reason": [gist(row.message) if row.status == "unsupported" else "" for row in firsts],
         "promise": [" ".join(map(":".join, promise_statuses(row))) for row in firsts],
         "remarks": [" ".join(one_line(text) for _, text in row.remarks()) for row in firsts],

@@ -15,11 +15,14 @@ function rowTest(kindTest) {
   return (row) => accepted[index.kind[row]];
 }
 
+// The columns in which a row can have several values.
+const SEPARATORS = { flags: " ", promise: " ", change: "\n", what: "\n" };
+
 function filterTest(name, wanted) {
   if (name === "q") return searchTest(wanted);
   if (name === "status" && wanted === "findings") return rowTest(columnTest("finding", Boolean));
   const choices = ["dtype", "status", "promise"].includes(name) ? [wanted, ...wanted.split(",")] : [wanted];
-  const values = (text) => (["flags", "promise"].includes(name) ? text.split(" ") : [text]);
+  const values = (text) => (name in SEPARATORS ? text.split(SEPARATORS[name]) : [text]);
   return rowTest(columnTest(name, (text) => values(text).some((value) => choices.includes(value))));
 }
 
@@ -39,7 +42,7 @@ const WORDING = {
   op: (op) => `${op} ${index.families[op] ?? ""}`,
   status: (status) => `${status} ${index.looks[status][0]}`,
   group: (group) => (group ? index.groups[group - 1][0] : ""),
-  change: (kind) => index.changes[kind] ?? "",
+  change: (kinds) => kinds.split("\n").map((kind) => index.changes[kind]).join(" "),
   finding: (yes) => yes && "findings",
   flags: (flags) => (flags.includes("lenient") ? `${flags} by own tolerance` : flags),
   ...Object.fromEntries(["device", "dtype", "check", "message", "function", "remarks", "what"].map((name) => [name, String])),
