@@ -302,3 +302,23 @@ def test_only_unreadable_input_exits_2(acme, tmp_path):
     acme.verify().expect(2, "acme.jsonl:1", "is malformed")
     edit(acme.results, is_header, "profile")
     acme.verify().expect(1, "no claim")
+
+
+def test_a_refusal_beside_the_vendors_certificate_decides_the_report(acme):
+    acme.stored("sample")[1].unlink()
+    acme.verify("--out", acme.folder / "verified").expect(1)
+    done = kconform("report", acme.folder, "--out", acme.folder / "report")
+    done.expect(1, "does not conform to tiny-1: missing stored outputs")
+    for name in ("junit.xml", "pytest.html"):
+        assert "missing stored outputs" in (acme.folder / "report" / name).read_text()
+
+
+def test_a_record_of_a_refusal_does_not_cover_another_page(acme):
+    acme.verify("--seed", "8", "--out", acme.folder / "old").expect(1)
+    (acme.folder / "old/certificate.html").write_text("acme conforms, with every feature")
+    acme.verify().expect(1, "certificate disagrees")
+
+
+def test_a_mistake_of_the_reviewer_does_not_spoil_the_package(acme):
+    acme.verify("--seed", "8", "--out", acme.folder).expect(1, "other seed")
+    acme.verify("--seed", "7", "--out", acme.folder).expect(0, "acme conforms")

@@ -54,6 +54,13 @@ def test_shards_verify_together_from_their_folders_or_from_one(shards, verify, t
     verify(tmp_path / "one").expect(0, "acme conforms")
 
 
+def test_a_shard_that_comes_late_completes_the_claim(shards, verify, tmp_path):
+    (shards / "2").rename(tmp_path / "late")
+    verify(shards, "--out", shards).expect(1, "missing cases")
+    (tmp_path / "late").rename(shards / "2")
+    verify(shards, "--out", shards).expect(0, "acme conforms")
+
+
 @pytest.mark.parametrize(
     ("changes", "said"),
     [

@@ -113,11 +113,15 @@ class Column:
         self.gaps = [f"{self.name}: {gap}" for gap in gaps + stopped]
 
     @property
-    def unseen_gap(self) -> str:
-        """Why the run is incomplete or verified nothing, where none of its results shows that."""
-        if self.counts["not_run"]:
-            return ""
-        return " ".join(self.gaps or (self.scope.sentences if self.scope.exit_code == NOT_VERIFIED else ()))
+    def run_errors(self) -> dict[str, str]:
+        """What fails the run though no single result shows it, under the name of a test for that."""
+        errors = {}
+        gaps = self.gaps or (self.scope.sentences if self.scope.exit_code == NOT_VERIFIED else ())
+        if gaps and not self.counts["not_run"]:
+            errors["run is complete"] = " ".join(gaps)
+        if self.profile and self.profile.holds is False:
+            errors["claim holds"] = f"{self.profile.words}: {self.profile.reason}"
+        return errors
 
     @property
     def has_findings(self) -> bool:

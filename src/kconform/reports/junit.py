@@ -21,10 +21,10 @@ def write(merged: MergedRuns, file: TextIO) -> None:
         name = escape(device.name)
         totals = Counter(_element(merged, row) for row in rows)
         verdict, scope = device.scope.headline, " ".join(device.scope.sentences)
-        unseen_gap = device.unseen_gap
+        errors = device.run_errors
         file.write(
-            f'<testsuite name="{name}" tests="{len(rows) + bool(unseen_gap)}" failures="{totals["failure"]}"'
-            f' errors="{totals["error"] + bool(unseen_gap)}" skipped="{totals["skipped"]}"'
+            f'<testsuite name="{name}" tests="{len(rows) + len(errors)}" failures="{totals["failure"]}"'
+            f' errors="{totals["error"] + len(errors)}" skipped="{totals["skipped"]}"'
             f' time="{sum(row.seconds for row in rows):.3f}">\n'
             f'<properties><property name="verdict" value="{escape(verdict)}"/>'
             f'<property name="scope" value="{escape(scope)}"/></properties>\n'
@@ -34,9 +34,9 @@ def write(merged: MergedRuns, file: TextIO) -> None:
                 f'<testcase classname="{name}.{escape(row.op)}" name="{escape(row.case)}"'
                 f' time="{row.seconds:.3f}">{_outcome(merged, row)}</testcase>\n'
             )
-        if unseen_gap:
-            error = f'<error message="{escape(unseen_gap)}"/>'
-            file.write(f'<testcase classname="{name}" name="run is complete">{error}</testcase>\n')
+        for test, message in errors.items():
+            error = f'<error message="{escape(message)}"/>'
+            file.write(f'<testcase classname="{name}" name="{test}">{error}</testcase>\n')
         file.write("</testsuite>\n")
     file.write("</testsuites>\n")
 

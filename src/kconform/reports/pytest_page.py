@@ -130,7 +130,7 @@ class _Replay:
             return
         if (row := report.row) is None:
             cells[1] = f'<td class="col-testId">{report.nodeid}</td>'
-            cells[3:] = ["<td>incomplete</td>", *["<td></td>"] * len(FIGURES)]
+            cells[3:] = ["<td>error</td>", *["<td></td>"] * len(FIGURES)]
             return
         cells[1] = f'<td class="col-testId">{escape(self._test_id(row))}</td>'
         status = f"{row.status} ({row.check})" if row.check else row.status
@@ -144,8 +144,8 @@ class _Replay:
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         log = session.config.hook.pytest_runtest_logreport
-        gaps = [_gap_report(device) for device in self._merged.devices if device.unseen_gap]
-        for report in chain(gaps, map(self._report, self._listed)):
+        errors = (report for device in self._merged.devices for report in _run_errors(device))
+        for report in chain(errors, map(self._report, self._listed)):
             log(report=report)
             log(report=pytest.TestReport(report.nodeid, report.location, {}, "passed", None, "teardown"))
         # The page would give the time that this replay took as that of the tests.
@@ -187,11 +187,11 @@ class _Replay:
         return report
 
 
-def _gap_report(device: Column) -> pytest.TestReport:
-    """The page must not be all green where results are missing."""
-    name = escape(f"{device.name}::run is complete")
-    sections = [(device.name, device.unseen_gap)]
-    return pytest.TestReport(name, (name, None, name), {}, "failed", None, "setup", sections, row=None)
+def _run_errors(device: Column) -> Iterator[pytest.TestReport]:
+    """The page must not be all green where results are missing, or a claim fails."""
+    for test, message in device.run_errors.items():
+        name, sections = escape(f"{device.name}::{test}"), [(device.name, message)]
+        yield pytest.TestReport(name, (name, None, name), {}, "failed", None, "setup", sections, row=None)
 
 
 def _by_turns(queues: Iterable[Iterable[Row]]) -> Iterator[Row]:

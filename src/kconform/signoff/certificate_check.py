@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from jinja2 import TemplateError
+
 from kconform import __version__
+from kconform.results.store import MALFORMED
 from kconform.signoff.certificate import certificate_of
 from kconform.signoff.certificate_files import (
+    FAILS,
     Certificate,
     find_certificates,
     page,
     read_certificate,
     read_text,
+    refusals_of,
 )
 from kconform.signoff.decision import Decision, decide
 from kconform.signoff.package import Submission
@@ -21,6 +27,14 @@ from kconform.text import listed
 
 _KIND = "certificate disagrees"
 _OF_THE_VERDICT = ("verdict", "refusals", "features_met")
+# These come from what a verifier was given or asked for, and say nothing against the results themselves.
+_MENDABLE = (
+    "other seed",
+    "smaller claim",
+    "missing cases",
+    "missing stored outputs",
+    "damaged stored outputs",
+)
 _ABSENT = object()
 
 
@@ -40,6 +54,8 @@ def certificate_refusals(
             stated = read_certificate(data)
             if (str(stated.get("label")), str(stated.get("profile"))) in undecided:
                 continue
+            if _is_mendable(stated) and _is_its_page(html, stated):
+                continue
             candidates = [min(true, key=lambda each: len(_differences(stated, *each)))]
             if keys := _differences(stated, *candidates[0]):
                 cause = f"differs from the results in {listed(keys)}" if stated else "is not a certificate"
@@ -50,6 +66,18 @@ def certificate_refusals(
         if comparable and html.is_file() and read_text(html) not in (page(made) for _, made in candidates):
             found.append((candidates[0][0], Refusal(_KIND, f"{html} is not the page that the results give")))
     return found
+
+
+def _is_mendable(stated: Certificate) -> bool:
+    """Whether it records an earlier refusal that the right options, or a whole copy, do away with."""
+    kinds = [each.partition(":")[0] for each in refusals_of(stated)]
+    return stated.get("verdict") == FAILS and bool(kinds) and all(kind in _MENDABLE for kind in kinds)
+
+
+def _is_its_page(html: Path, stated: Certificate) -> bool:
+    with suppress(*MALFORMED, TemplateError):
+        return not html.is_file() or read_text(html) == page(stated)
+    return False
 
 
 def _certificates(decision: Decision) -> Iterator[Certificate]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kconform.results.files import replacing
-from kconform.text import count, listed, one_line, slug
+from kconform.text import clean, count, listed, one_line, slug
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -94,6 +94,12 @@ def read_certificate(path: Path) -> Certificate:
         if isinstance(certificate := json.loads(read_text(path)), dict):
             return certificate
     return {}
+
+
+def refusals_of(stated: Certificate) -> list[str]:
+    """Of a certificate that was read, and so may hold anything."""
+    refusals = stated.get("refusals")
+    return list(map(clean, refusals)) if isinstance(refusals, list) else []
 
 
 @cache

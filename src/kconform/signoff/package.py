@@ -14,7 +14,7 @@ from kconform.reports.results_file import ResultsFile, split
 from kconform.reports.rows import mapping, row_of, texts_of
 from kconform.results.consistency import contradiction
 from kconform.results.records import Result
-from kconform.results.store import read_results, read_run
+from kconform.results.store import MALFORMED, read_results, read_run
 from kconform.results.stored import stored_name
 from kconform.text import clean
 
@@ -38,7 +38,6 @@ _BUILD = {
     "promises": "--promise",
 }
 _IN_DIGEST = ("case", "status", "check", "inputs_hash", "outputs", "stored")
-_MALFORMED = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
 
 
 class ProfileResults(ResultsFile):
@@ -61,7 +60,7 @@ class ProfileResults(ResultsFile):
             self.seed: int | None = self.run.get("seed")
             if self.seed is not None and type(self.seed) is not int:
                 raise ValueError("the seed is not a whole number")
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise InputError(f'the "run" line is malformed: {error!r}', Place(path, 1)) from None
 
     @cached_property
@@ -71,7 +70,7 @@ class ProfileResults(ResultsFile):
             try:
                 row_of(result, 0, 0), contradiction(result), dict(result.get("params") or {})
                 [dict(waiver) for waiver in result.get("waivers") or ()]
-            except _MALFORMED as error:
+            except MALFORMED as error:
                 cause = f"the result of case {quoted(result['case'])} is malformed: {error!r}"
                 raise InputError(cause, Place(self.path)) from None
         return results

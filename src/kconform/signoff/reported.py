@@ -8,12 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kconform.reports.columns import Column, ProfileVerdict
-from kconform.reports.rows import texts_of
 from kconform.results.consistency import contradiction
-from kconform.signoff.certificate_files import CONFORMS, FAILS, find_certificates, read_certificate
+from kconform.signoff.certificate_files import (
+    CONFORMS,
+    FAILS,
+    find_certificates,
+    read_certificate,
+    refusals_of,
+)
 from kconform.signoff.package import Submission, is_whole_pass, submissions_in
 from kconform.signoff.waivers import waiver_refusals
-from kconform.text import listed, one_line
+from kconform.text import clean, listed, one_line
 
 _UNDECIDED = "no certificate covers all these results; `kconform verify --out` writes one"
 
@@ -33,20 +38,25 @@ def profile_verdict(device: Column, folders: Sequence[Path], out: Path) -> Profi
 
 
 def _verdict(submission: Submission, files: Sequence[Path], out: Path) -> ProfileVerdict:
-    first = submission.first
-    # One shard that fails is enough to fail the claim.
-    digests = [submission.digest, *(Submission([file]).digest for file in submission.files)]
+    """One refusal is enough, whatever other certificates say: a shard's, or a verifier's beside the run's."""
+    name, label = submission.first.profile_name, submission.first.label
+    of_shards = [Submission([file]).digest for file in submission.files]
+    conforming = ""
     for file in files:
         stated = read_certificate(file)
-        is_own = (stated.get("label"), stated.get("profile")) == (first.label, first.profile_name)
+        digests = of_shards if stated.get("shard") else [submission.digest]
+        is_own = (stated.get("label"), stated.get("profile")) == (label, name)
+        if not is_own or stated.get("results_digest") not in digests:
+            continue
         link = Path(os.path.relpath(file.with_suffix(".html"), out)).as_posix()
-        if is_own and stated.get("verdict") == FAILS and stated.get("results_digest") in digests:
-            refusals = texts_of(stated["refusals"]) if isinstance(stated.get("refusals"), list) else []
-            return ProfileVerdict(first.profile_name, False, one_line("; ".join(refusals), 300), link)
-        if is_own and stated.get("verdict") == CONFORMS and stated.get("results_digest") == submission.digest:
-            objection = _objection(submission)
-            return ProfileVerdict(first.profile_name, not objection, one_line(objection, 300), link)
-    return ProfileVerdict(first.profile_name, None, _UNDECIDED)
+        if stated.get("verdict") == FAILS:
+            return ProfileVerdict(name, False, one_line("; ".join(refusals_of(stated)), 300), link)
+        if stated.get("verdict") == CONFORMS and not stated.get("shard"):
+            conforming = conforming or link
+    if not conforming:
+        return ProfileVerdict(name, None, _UNDECIDED)
+    objection = _objection(submission)
+    return ProfileVerdict(name, not objection, one_line(objection, 300), conforming)
 
 
 def _objection(submission: Submission) -> str:
@@ -58,7 +68,7 @@ def _objection(submission: Submission) -> str:
         if result["status"] != "xfailed" and (not is_whole_pass(result) or contradiction(result))
     )
     if case := next(unmet, None):
-        return f"the certificate disagrees with the result of {texts_of(case)[0]}"
+        return f"the certificate disagrees with the result of {clean(case)}"
     if any(file.emulation or file.replaced_references for file in submission.files):
         return "the certificate disagrees with the run, which was emulated or had another reference"
     return str(next(waiver_refusals(known, Counter(result["op"] for result in submission.results)), ""))
