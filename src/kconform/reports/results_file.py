@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from kconform.errors import InputError, Place
 from kconform.reports.rows import mapping, texts_of
-from kconform.results.store import read_run, selection_hash
+from kconform.results.store import MALFORMED, read_run, selection_hash
 from kconform.text import clean, count, one_line
 
 File = TypeVar("File", bound="ResultsFile")
@@ -80,7 +80,7 @@ class ResultsFile:
             self.shard, self.shards = map(int, run.get("shard") or (1, 1))
             if not 1 <= self.shard <= self.shards <= MAX_SHARDS:
                 raise ValueError(f"there is no shard {self.shard}/{self.shards}")
-        except (TypeError, ValueError, AttributeError, KeyError, OverflowError) as error:
+        except MALFORMED as error:
             raise InputError(f'the "run" line is malformed: {error}', Place(path, 1)) from None
 
     @property
