@@ -10,7 +10,7 @@ import click
 from kconform.cli.options import run_options
 from kconform.results.files import refuse_existing, replacing
 from kconform.suite.discovery import Suites
-from kconform.text import slug
+from kconform.text import count, slug
 
 _PATH = click.Path(path_type=Path)
 
@@ -64,6 +64,5 @@ def command(
         click.echo(line, err=True)
     if out:
         shown = click.format_filename(out)
-        click.echo(
-            f"\nWrote {cases.cases} cases to {shown}. Next: kconform run {shlex.quote(shown)}", err=True
-        )
+        wrote = count(cases.cases, "case")
+        click.echo(f"\nWrote {wrote} to {shown}. Next: kconform run {shlex.quote(shown)}", err=True)
