@@ -21,6 +21,7 @@ class KnownFailures:
 
         self._listed = listed
         self._backend = backend
+        self._is_standard = suites.is_standard
         # Now, so that a bad file stops the run before anything starts.
         self._own = listed(backend)
 
@@ -55,6 +56,8 @@ class KnownFailures:
             if entry.applies_to(run)
             and (all_ops or {glob.partition("-")[0] for glob in entry.patterns} <= ops)
             and not set(entry.checks) <= unasked
+            # Those that ship also serve other processors, levels and drawn cases.
+            and not (entry.sometimes and self._is_standard(entry.place.file))
         ]
         for result in results if entries else ():
             if result["status"] in ("xfailed", "xpassed", "not_run") or "also_failed" in result:
