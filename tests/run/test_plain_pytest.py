@@ -39,6 +39,14 @@ def test_node_ids_beside_whole_files_and_ordinary_tests(project):
     assert list(project.results(file)) == [PASSING, "twin-c0-float32", "twin-c1-float32"]
 
 
+def test_a_node_id_may_be_longer_than_a_files_name(project):
+    name = "long" * 70
+    cases = project.root / "toy/cases/gate.yaml"
+    cases.write_text(cases.read_text().replace("c0", name))
+    node = f"toy/cases/gate.yaml::gate-{name}-float32[unruly]"
+    project.kconform("run", "--suite", "toy", node).expect(0, "1 passed")
+
+
 def test_the_checkout_takes_options_whose_values_lie_outside_it(project):
     toy = project.root / "toy"
     arguments = ("--suite", toy, "--backend", "tame", "--op", "gate", "-k", "c0 or wrong")

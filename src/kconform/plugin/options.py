@@ -6,13 +6,14 @@ import argparse
 import os
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from kconform.errors import InputError
-from kconform.flags import FLAGS, LEVELS, PROFILE_FLAGS, read_promises
+from kconform.flags import FLAGS, PROFILE_FLAGS, read_promises
 from kconform.plugin.profile_run import read_claim
 from kconform.run.options import request_of
 from kconform.run.request import Request
@@ -97,7 +98,7 @@ def read_invocation(config: pytest.Config) -> Invocation | None:
         return None
     paths, whole, node_ids, other_args = [], [], [], []
     for argument in _arguments(config):
-        name, _, node_id = (argument, "", "") if Path(argument).exists() else argument.partition("::")
+        name, _, node_id = (argument, "", "") if os.path.exists(argument) else argument.partition("::")
         if option.kconform_only or _holds_cases(Path(name)):
             paths.append(Path(name))
             node_ids += [node_id] if node_id else []
@@ -113,12 +114,13 @@ def read_invocation(config: pytest.Config) -> Invocation | None:
     given: dict[str, Any] = {flag.name: getattr(option, f"kconform_{flag.name}", None) for flag in FLAGS}
     given |= {flag.name: given[flag.name] or [] for flag in FLAGS if flag.repeats}
     in_ids = (node_id.partition("[")[2].removesuffix("]") for node_id in node_ids)
-    # A profile has chosen its own level already.
-    level, given_ids = given["level"] or (LEVELS[-1] if option.kconform_profile else None), given["case"]
+    given_ids = given["case"]
+    ids = [*given_ids, *(node_id.partition("[")[0] for node_id in node_ids)]
+    level = partial(level_for, given["level"], profile=option.kconform_profile)
     given |= {
         "backend": given["backend"] or in_ids,
-        "level": level,
-        "case": [*given_ids, *(node_id.partition("[")[0] for node_id in node_ids)],
+        "level": level(ids),
+        "case": ids,
         "timeout": _take_timeout(option),
     }
     request = request_of(given, paths)
@@ -131,7 +133,7 @@ def read_invocation(config: pytest.Config) -> Invocation | None:
         filters=[f"{name} {value}" for name in _FILTERS if (value := getattr(option, name, None))],
         profile=claim.profile.name if claim else None,
     )
-    beside = replace(request.selection, paths=whole, level=level_for(level, given_ids), ids=given_ids)
+    beside = replace(request.selection, paths=whole, level=level(given_ids), ids=given_ids)
     return Invocation(request, beside if whole and node_ids else None, node_ids, other_args, claim)
 
 
