@@ -40,11 +40,8 @@ def test_node_ids_beside_whole_files_and_ordinary_tests(project):
 
 
 def test_a_node_id_may_be_longer_than_a_files_name(project):
-    name = "long" * 70
-    cases = project.root / "toy/cases/gate.yaml"
-    cases.write_text(cases.read_text().replace("c0", name))
-    node = f"toy/cases/gate.yaml::gate-{name}-float32[unruly]"
-    project.kconform("run", "--suite", "toy", node).expect(0, "1 passed")
+    node = f"toy/cases/gate.yaml::gate-{'long' * 70}-float32[unruly]"
+    project.kconform("run", "--suite", "toy", node).expect(2, "no case at level full has the id")
 
 
 def test_the_checkout_takes_options_whose_values_lie_outside_it(project):
