@@ -29,6 +29,8 @@ _TARGETS_FOR_A_CASE = 4
 _MISSED_TAKES = 7.0
 _MOST_IN_VAIN = 300
 _ELITE = 8
+# A climbing case costs four or five of the others, so this share of the cases is half of the time.
+_MOST_CLIMBING = 0.2
 _RECOUNT = 64
 
 
@@ -55,8 +57,9 @@ class OpSearch:
         return self._in_vain >= _MOST_IN_VAIN
 
     def propose(self) -> Case | None:
+        climbs = self._draw.random() < self._covered_share**4 * _MOST_CLIMBING
         try:
-            case = self._climb() if self._draw.random() < self._covered_share**4 / 2 else self._cover()
+            case = self._climb() if climbs else self._cover()
         except Exception as error:
             self.discarded[f"the op's own code raised {type(error).__name__}: {error}"] += 1
             case = None
