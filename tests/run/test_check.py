@@ -95,8 +95,13 @@ def test_nothing_verified_is_not_ok():
     outcome = kconform.check(declining, "rms_norm")
     assert not outcome.ok and "nothing verified" in repr(outcome)
     assert "&lt;b&gt;never" in outcome._repr_html_()
+
+
+def test_a_device_that_cannot_start_leaves_the_callers_variables_alone(monkeypatch):
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "1")
     with pytest.raises(AssertionError, match="could not start"):
         kconform.assert_correct(rms_norm, "rms_norm", device="cuda:99")
+    assert os.environ["NVIDIA_TF32_OVERRIDE"] == "1" and "TRITON_F32_DEFAULT" not in os.environ
 
 
 @pytest.mark.parametrize(

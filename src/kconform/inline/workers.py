@@ -6,6 +6,7 @@ Pickling it would lose what it depends on, such as an overridden torch. Its orac
 from __future__ import annotations
 
 import multiprocessing
+import os
 import socket
 import sys
 import tempfile
@@ -112,17 +113,27 @@ class _ThisProcess:
 
     def __init__(self, backend: LoadedBackend, oracles: socket.socket, timeout: float) -> None:
         self.timeout = timeout
-        self._files = ExitStack()
-        phase, log = (self._files.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
+        self._closing = ExitStack()
+        phase, log = (self._closing.enter_context(tempfile.TemporaryFile()) for _ in range(2))  # noqa: SIM115
         # Only a group of ranks uses the connection.
         self._server = FunctionServer(cast(Any, None), phase.fileno(), log.fileno())
         self._server.given = backend, oracles
 
     def request(self, message: Message) -> Message:
-        return answer(self._server, message)
+        if message["do"] != "start":
+            return answer(self._server, message)
+        before = dict(os.environ)
+        reply = answer(self._server, message)
+        # The device's set-up pins variables, which the caller's later work must not inherit.
+        for name, _ in os.environ.items() - before.items():
+            if name in before:
+                self._closing.callback(os.environ.update, {name: before[name]})
+            else:
+                self._closing.callback(os.environ.pop, name, None)
+        return reply
 
     def output(self) -> str:
         return ""
 
     def close(self) -> None:
-        self._files.close()
+        self._closing.close()
