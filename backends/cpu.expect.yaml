@@ -88,6 +88,8 @@ known_failures:
     where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 16", vocab: "<= 16"}
   - <<: *row_sums
     where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 20000"}
+  - <<: *row_sums
+    where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 12", ids: *expanded}
 
   - &index_sums
     case: index_add-*

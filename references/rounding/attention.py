@@ -43,7 +43,13 @@ def attend(
     k, v = _for_each_query_head(k, q), _for_each_query_head(v, q)
     scores, v = _attention.with_sinks(_scores(q, k, scale, position, **options), v, sinks)
     shifted = scores if sinks is None else _below_the_sink(scores)
-    mixed: Tensor = _WeightedValues.apply(shifted, v, q.detach(), k.detach(), scale, options.get("softcap"))  # type: ignore[no-untyped-call]
+    with in_float32(), estimating():
+        # A fast tanh is off by a few units of 1, which the cap magnifies.
+        slack = q.new_full((), 4 * (options.get("softcap") or 0.0))
+        if (slopes := options.get("alibi_slopes")) is not None:
+            # With slope * key left in, both the scores and the saved sum are rounded at that size.
+            slack = slack + 3 * (slopes[:, None, None] * position).abs()
+    mixed: Tensor = _WeightedValues.apply(shifted, v, q.detach(), k.detach(), scale, slack)  # type: ignore[no-untyped-call]
     return (mixed, _log_sum_exp(scores.detach(), k.shape[-2])) if return_lse else mixed
 
 
@@ -123,12 +129,13 @@ class _WeightedValues(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, scores: Tensor, v: Tensor, q: Tensor, k: Tensor, scale: float, softcap: float | None
+        ctx: Any, scores: Tensor, v: Tensor, q: Tensor, k: Tensor, scale: float, slack: Tensor
     ) -> Tensor:
+        """The scores that the backward remakes are also off by a float32 rounding of `slack`."""
         weights = probabilities(scores)
         mixed = weights @ v
         ctx.save_for_backward(scores, weights, v, mixed, q, k)
-        ctx.scale, ctx.softcap = scale, softcap or 0.0
+        ctx.scale, ctx.slack = scale, slack
         return mixed
 
     @staticmethod
@@ -142,8 +149,7 @@ class _WeightedValues(torch.autograd.Function):
                 typical_key = k.norm(dim=(-2, -1), keepdim=True) / math.sqrt(keys * k.shape[-1])
                 terms = q.norm(dim=-1, keepdim=True) * typical_key * ctx.scale
                 size = scores[..., :keys].amax(-1, keepdim=True).hypot(terms)
-                # A fast tanh is off by a few units of 1, which the cap magnifies.
-                summing = rounding_error((size * q.shape[-1] ** 0.5 + 4 * ctx.softcap).expand_as(scores))
+                summing = rounding_error((size * q.shape[-1] ** 0.5 + ctx.slack).expand_as(scores))
                 if scores.shape[-1] > keys:
                     # The saved sum is rounded at the size of a sink that dominates it.
                     summing = summing + rounding_error(2 * scores.amax(-1, keepdim=True))
@@ -153,6 +159,12 @@ class _WeightedValues(torch.autograd.Function):
         of_weights = upstream @ v.mT
         of_scores = weights * (of_weights - (upstream * mixed).sum(-1, keepdim=True))
         of_scores = with_remainder(of_scores, weights * of_weights)
+        if keys:
+            # With splits merged by their logs, a split's own mean is subtracted, and added back times a
+            # weight that was rounded apart.
+            with in_float32(), estimating():
+                typical = of_weights.norm(dim=-1, keepdim=True) * size / math.sqrt(keys)
+                of_scores = of_scores + rounding_error((weights - weights * weights) * typical)
         if scores.shape[-1] > keys > 0:
             # A kernel that scales its result by the keys' share stores that share, which may underflow.
             with in_float32(), estimating():

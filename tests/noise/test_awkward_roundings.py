@@ -31,6 +31,18 @@ AWKWARD = {
         "attention-test-bfloat16-batch:2-heads:66-kv_heads:33-seq_q:1-seq_k:64-head_dim:2-scale:0.11-shift:-400"
         "-bias:keys-values:tiny_grad-seed:2083522189",
     ),
+    "splits merged by their logs, beside values of zero": (
+        "attention",
+        "split keys",
+        "attention_varlen-test-float32-sequences:9-heads:8-seq_q:8-seq_k:24-head_dim:6-causal-sharpness:8"
+        "-shift:-120-values:zero_rows-seed:1421444523",
+    ),
+    "scores that hold slope * key": (
+        "attention",
+        "flash, sequential sums",
+        "attention_varlen-test-float32-sequences:1-heads:2-seq_q:11-seq_k:7169-head_dim:2-causal-alibi"
+        "-softcap:1.5-values:tiny-seed:1194434188",
+    ),
     "a lone row whose total is stored": (
         "fused_loss",
         "eager steps",

@@ -68,6 +68,9 @@ def test_truncation_is_told_from_rounding():
 def test_one_rounded_factor_is_not_taken_for_truncation():
     expected = torch.randn(4000, generator=torch.Generator().manual_seed(0)).half().float()
     assert not is_truncated(expected, expected * 1.00047, torch.float16)
+    for count in range(2, 40):
+        share = torch.tensor(1 / count).half().float()
+        assert not is_truncated(expected * share, expected / count, torch.float16), count
 
 
 def test_wrong_and_missing_gradients():

@@ -11,6 +11,7 @@ import torch
 _SAMPLE = 1 << 13
 _LEAST_DISTINCT = 128
 _AGREEMENT = 0.97
+_PLACES = 16
 
 
 def is_truncated(got: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) -> bool:
@@ -30,6 +31,10 @@ def is_truncated(got: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) 
     # 16-bit values times one factor have few significands, which can all happen to round one way.
     significands = telling.abs().frexp().mantissa.float().unique().numel()
     if significands < _LEAST_DISTINCT or float(agrees[rounded_up].float().mean()) < _AGREEMENT:
+        return False
+    # So do such values over a small whole number: they lie at a few places between two floats.
+    places = (expected[normal].abs().frexp().mantissa * (2 / torch.finfo(dtype).eps)).frac()
+    if 2 * places.mul(_PLACES).round().remainder(_PLACES).unique().numel() < _PLACES:
         return False
     # One legitimately rounded factor can lower all values alike. Truncation takes a different share
     # from each, and does so at every magnitude.
