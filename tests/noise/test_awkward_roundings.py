@@ -49,6 +49,12 @@ AWKWARD = {
         "linear_cross_entropy-test-float16-tokens:16-hidden:768-vocab:2-ignored:all_but_one-ignore_index:255"
         "-spread:0.25-plain-values:large-seed:1149554489",
     ),
+    "a bias that cancels a sum in TF32": (
+        "reduced",
+        "cuts its factors off",
+        "conv-test-float32-batch:8-in_per_group:3-out_per_group:160-width:200-kernel_w:48-axes:1-stride_w:2"
+        "-padding_w:1-dilation_w:4-bias-values:positive-seed:66500780",
+    ),
     "a repeated key in TF32": (
         "reduced",
         "cuts its factors off",

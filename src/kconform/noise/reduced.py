@@ -32,10 +32,20 @@ def in_effect(declared: Collection[str], arguments: Iterable[object]) -> frozens
     return frozenset(mode for mode in declared if has_codes or mode != "fp8_sums")
 
 
+def _uses_tf32(noise: Noise) -> bool:
+    # 16-bit factors lose nothing in TF32, and float64 products do not use it.
+    return "tf32" in noise.reduced and noise.precision is FLOAT32
+
+
+def spare_bias(noise: Noise, result: Tensor, bias: Tensor) -> None:
+    """Call it before `tf32`. Only the products shrink, which shows where the bias cancels them."""
+    if _uses_tf32(noise):
+        result.add_(bias, alpha=_TF32_SHRINKAGE * noise.amplitude)
+
+
 def tf32(noise: Noise, result: Tensor) -> float:
     """Shrinks a product's result, and gives the unit of each term's own error."""
-    # 16-bit factors lose nothing in TF32, and float64 products do not use it.
-    if "tf32" not in noise.reduced or noise.precision is not FLOAT32:
+    if not _uses_tf32(noise):
         return 0.0
     result.mul_(1 - _TF32_SHRINKAGE * noise.amplitude)
     # Both factors may be cut off, which scatters a term more than one rounding does.

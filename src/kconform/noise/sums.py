@@ -87,6 +87,7 @@ def product_bias(
     **_: Any,
 ) -> None:
     """A bias is one more term, and the running sum may start from it."""
+    reduced.spare_bias(noise, result, bias * beta)
     noise.add(result, (bias * beta).abs_().expand_as(result).clone(), _summing_unit(noise, left.shape[-1]))
 
 
@@ -104,6 +105,8 @@ def convolution(
 ) -> None:
     *_, transposed, _, groups = geometry
     squares = op(x.square(), weight.square(), None if bias is None else bias.square(), *geometry)
+    if bias is not None:
+        reduced.spare_bias(noise, result, bias.view(-1, *[1] * (result.dim() - 2)))
     _add_terms(noise, result, squares, _convolved_terms(weight, transposed, groups), products=True)
 
 
