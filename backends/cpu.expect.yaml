@@ -65,13 +65,16 @@ known_failures:
   - {<<: *raw_memory, where: {exp_avg: *strided}}
   - {<<: *raw_memory, where: {exp_avg_sq: *strided}}
 
-  - case: linear_cross_entropy-*
-    where: {dtype: *half, softcap: none, tokens: "> 256", vocab: "> 256", hidden: "<= 4"}
+  # It makes about vocab / hidden chunks, and at most one for each token.
+  - &chunk_sums
+    case: linear_cross_entropy-*
+    where: {dtype: *half, softcap: none, tokens: "> 48", vocab: "> 48", hidden: "<= 4"}
     check: [values, gradients]
     sometimes: true
     reason: >-
       F.linear_cross_entropy adds up its chunks' losses and gradients in 16 bits. Over hundreds of chunks
       the sums stall: in bfloat16, a loss of 7.24 comes out as 4.
+  - {<<: *chunk_sums, where: {dtype: *half, softcap: none, tokens: "> 48", vocab: "> 500", hidden: "<= 32"}}
 
   - &row_sums
     case: embedding-*

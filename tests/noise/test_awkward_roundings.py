@@ -50,7 +50,7 @@ AWKWARD = {
         "-spread:0.25-plain-values:large-seed:1149554489",
     ),
     "a bias that cancels a sum in TF32": (
-        "reduced",
+        "vision",
         "cuts its factors off",
         "conv-test-float32-batch:8-in_per_group:3-out_per_group:160-width:200-kernel_w:48-axes:1-stride_w:2"
         "-padding_w:1-dilation_w:4-bias-values:positive-seed:66500780",
