@@ -7,7 +7,17 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from kconform.contract import Arguments, CaseSettings, Flag, Normal, Param, Size, Weight
+from kconform.contract import (
+    Arguments,
+    CaseSettings,
+    Flag,
+    Normal,
+    Param,
+    Size,
+    Weight,
+    in_float32,
+    rounding_error,
+)
 
 from ._activations import activate
 
@@ -29,7 +39,12 @@ def filter_arguments(case: CaseSettings) -> Arguments:
 def filtered(windows: Tensor, weight: Tensor, bias: Tensor | None, silu: bool) -> Tensor:
     """`windows` [...,C,W] holds each output's inputs, oldest first."""
     y = (windows * weight).sum(-1)
-    y = y if bias is None else y + bias
+    if bias is not None:
+        with in_float32():
+            # The sum may start from the bias, and so round at its size after each tap.
+            slack = rounding_error((bias * weight.shape[1] ** 0.5 / 2).expand_as(y))
+            y = y + slack
+        y = y + bias
     return activate(y, "silu") if silu else y
 
 

@@ -43,6 +43,17 @@ AWKWARD = {
         "attention_varlen-test-float32-sequences:1-heads:2-seq_q:11-seq_k:7169-head_dim:2-causal-alibi"
         "-softcap:1.5-values:tiny-seed:1194434188",
     ),
+    "taps that are added to the bias": (
+        "convolution",
+        "like fla",
+        "causal_conv1d-test-float32-seq:895-channels:1-width:16-bias-values:small-seed:34067569-forward",
+    ),
+    "a short sum of like weights": (
+        "routing",
+        "sequential sums",
+        "moe_route-test-bfloat16-tokens:49-experts:496-k:58-score:softmax-bias:raised-groups:2-top_groups:1"
+        "-renormalize-factor:16-nan_rows-values:tiny-seed:1052993700",
+    ),
     "a lone row whose total is stored": (
         "fused_loss",
         "eager steps",

@@ -17,8 +17,8 @@ from kconform.noise.draws import POOL, Noise
 
 # A sum of K terms, added one by one, is off by about this many unit roundoffs times the root of K.
 _SUM_GROWTH = 0.5
-# From this many terms on, roundings that all go one way can outgrow that.
-_ABSORBING_LENGTH = 64
+# From this many terms on, roundings that all go one way can outgrow that: often, and now and then.
+_ABSORBING_LENGTH, _LEAST_ABSORBING_LENGTH = 64, 16
 # This many terms may be added to one address in the result's own dtype.
 _FEW_ATOMICS = 12
 # Past this many multiplications, the size of a product's terms is estimated from norms.
@@ -37,7 +37,7 @@ def _sum_spread(noise: Noise, result: Tensor, source: Tensor, axes: Any, average
     share = 1 / max(terms, 1) if averaged else 1.0
     norms = source.square().sum(axes, keepdim=True).sqrt_()
     spread = (norms.view(result.shape) * share).hypot_(result).mul_(_summing_unit(noise, terms))
-    if terms >= _ABSORBING_LENGTH:
+    if terms >= (_LEAST_ABSORBING_LENGTH if noise.thorough else _ABSORBING_LENGTH):
         totals = source.sum(axes, keepdim=True)
         lost = like_terms.absorbed(noise, source, totals).sum(axes, keepdim=True)
         if like_terms.can_show(noise, terms):
@@ -56,7 +56,10 @@ def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
     unit = math.hypot(_summing_unit(noise, terms), reduced.tf32(noise, result))
     if "fp8_sums" in noise.reduced:
         reduced.fp8_sums(noise, result, left, right)
-    if like_terms.can_show(noise, terms) and _ABSORBING_LENGTH <= terms <= _LISTED_TERMS / result.numel():
+    if (
+        like_terms.can_show(noise, terms)
+        and _LEAST_ABSORBING_LENGTH <= terms <= _LISTED_TERMS / result.numel()
+    ):
         like_terms.add_to_product(noise, result, left, right if right.dim() > 1 else right[:, None])
     if result.numel() * terms <= _EXACT_TERMS_WORK or right.dim() < 2:
         noise.add(result, (left.square() @ right.square()).addcmul_(result, result).sqrt_(), unit)
