@@ -35,12 +35,17 @@ def absorbed(noise: Noise, terms: Tensor, totals: Tensor) -> Tensor:
     return lost.where(2 * size >= place, -terms)
 
 
-def lost_on_the_way(
-    noise: Noise, source: Tensor, axes: Sequence[int], totals: Tensor, norms: Tensor
-) -> Tensor:
-    """Runs of like terms take the running sum far out, even if they cancel in the end."""
+def running_sums(source: Tensor, axes: Sequence[int], totals: Tensor) -> tuple[Tensor, Tensor]:
+    """The largest of each sum's partial sums, and their norm. Runs of like terms take them far out."""
     lines = source.movedim(sorted(axis % source.dim() for axis in axes), tuple(range(-len(axes), 0)))
-    peaks = lines.flatten(-len(axes)).cumsum(-1).abs_().amax(-1).view(totals.shape)
+    partial = lines.flatten(-len(axes)).cumsum(-1).abs_()
+    return partial.amax(-1).view(totals.shape), partial.norm(dim=-1).view(totals.shape)
+
+
+def lost_on_the_way(
+    noise: Noise, source: Tensor, axes: Sequence[int], totals: Tensor, norms: Tensor, peaks: Tensor
+) -> Tensor:
+    """Where the running sum gets far out, even if it comes back in the end."""
     if not (far_out := peaks > _RANDOM_WALK * norms + totals.abs()).any():
         return torch.zeros_like(totals)
     return absorbed(noise, source, peaks).sum(tuple(axes), keepdim=True).mul_(far_out)

@@ -17,6 +17,8 @@ from kconform.noise.draws import POOL, Noise
 
 # A sum of K terms, added one by one, is off by about this many unit roundoffs times the root of K.
 _SUM_GROWTH = 0.5
+# Over a binade, half a last place is on average this share of a unit roundoff.
+_MEAN_PLACE = 0.72
 # From this many terms on, roundings that all go one way can outgrow that: often, and now and then.
 _ABSORBING_LENGTH, _LEAST_ABSORBING_LENGTH = 64, 16
 # This many terms may be added to one address in the result's own dtype.
@@ -41,7 +43,10 @@ def _sum_spread(noise: Noise, result: Tensor, source: Tensor, axes: Any, average
         totals = source.sum(axes, keepdim=True)
         lost = like_terms.absorbed(noise, source, totals).sum(axes, keepdim=True)
         if like_terms.can_show(noise, terms):
-            lost.hypot_(like_terms.lost_on_the_way(noise, source, axes, totals, norms))
+            peaks, walk = like_terms.running_sums(source, axes, totals)
+            lost.hypot_(like_terms.lost_on_the_way(noise, source, axes, totals, norms, peaks))
+            rounded = walk.view(result.shape).mul_(share * _MEAN_PLACE * noise.accumulator_unit)
+            torch.maximum(spread, rounded, out=spread)
         spread.hypot_(lost.view(result.shape).mul_(share))
     return spread
 
