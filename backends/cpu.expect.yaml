@@ -161,6 +161,15 @@ known_failures:
     sometimes: true
     reason: With antialias and a result of width 1, torch's CPU kernel gives the first row in every row.
 
+  - case: interpolate-*
+    where: {mode: nearest, dtype: float64, backward: true}
+    check: gradients
+    devices: cpu
+    sometimes: true
+    reason: >-
+      In float64, torch's forward finds the nearest pixel in float64 and its backward in float32. From width 2
+      to 164, each pixel is copied 82 times, and they get 83 and 81 gradients.
+
   - case: scaled_grouped_linear-*
     where: {format: int8, in_features: 1}
     check: values
