@@ -99,13 +99,13 @@ def beside_plain_pytest(repeats, tags, cold_target, warm_target):
     show("The same in kconform, warm", f"{warm.wall / plain.wall:.2f} x plain", f"{warm_target} x", warm)
 
 
-def level(name, target, cache_target=None):
+def level(name, target, cache_target=None, options=()):
     with tempfile.TemporaryDirectory() as folder:
-        took = timed([*KCONFORM, "run", "--backend", "cpu", "--level", name, "--out", "out"], folder)
+        took = timed([*KCONFORM, "run", "--backend", "cpu", "--level", name, "--out=out", *options], folder)
         with Path(folder, "out/cpu.jsonl").open() as file:
             run = json.loads(file.readline())
         scope = f"{run['planned']:,} cases of {len(run['suite_ops'])} ops"
-        show(f"The {name} level, cold", scope, target, took)
+        show(" ".join([f"The {name} level, cold", *options]), scope, target, took)
         if cache_target:
             size = sum(file.stat().st_blocks * 512 for file in Path(folder, "cache").rglob("*"))
             show("The cache after it", f"{size / 1e9:.2f} GB", cache_target)
@@ -122,6 +122,7 @@ ROWS = {
     "plain": lambda repeats: beside_plain_pytest(repeats, [], 0.9, 0.4),
     "smoke": lambda repeats: level("smoke", "20 s"),
     "standard": lambda repeats: level("standard", "360 s", "2 GB"),
+    "parallel": lambda repeats: level("standard", "360 s", options=[f"-n{usable_cores()}"]),
     "test": lambda repeats: alone("`make test`", ["make", "-C", CHECKOUT, "test"], "240 s", 1),
 }
 
