@@ -56,8 +56,9 @@ class WarmCommand:
         self.returncode = None
         self._output, output = os.pipe()
         self._news, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        os.umask(umask := os.umask(0))
         with theirs:
-            request = json.dumps([arguments, str(cwd), environment, mark]).encode()
+            request = json.dumps([arguments, str(cwd), environment, mark, umask]).encode()
             descriptors = [theirs.fileno(), output if stdout == subprocess.PIPE else stdout]
             socket.send_fds(_server(), [request], descriptors)
         os.close(output)
@@ -130,7 +131,7 @@ def _serve(requests):
         os.close(output)
 
 
-def _become_command(news, output, arguments, cwd, environment, mark):
+def _become_command(news, output, arguments, cwd, environment, mark, umask):
     code = 1
     try:
         os.setsid()
@@ -141,6 +142,7 @@ def _become_command(news, output, arguments, cwd, environment, mark):
         os.close(news)
         os.close(output)
         os.chdir(cwd)
+        os.umask(umask)
         os.environ.clear()
         os.environ.update(environment | {RESTARTED: "1"})
         sys.path[0], sys.argv[1:] = cwd, arguments
