@@ -7,17 +7,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from kconform.contract import (
-    Arguments,
-    CaseSettings,
-    Flag,
-    Normal,
-    Param,
-    Size,
-    Weight,
-    in_float32,
-    rounding_error,
-)
+from kconform.contract import Arguments, CaseSettings, Flag, Normal, Param, Size, Weight
 
 from ._activations import activate
 
@@ -36,15 +26,15 @@ def filter_arguments(case: CaseSettings) -> Arguments:
     }
 
 
+def _biased(y: Tensor, bias: Tensor, width: int) -> Tensor:
+    return y + bias
+
+
 def filtered(windows: Tensor, weight: Tensor, bias: Tensor | None, silu: bool) -> Tensor:
     """`windows` [...,C,W] holds each output's inputs, oldest first."""
     y = (windows * weight).sum(-1)
     if bias is not None:
-        with in_float32():
-            # The sum may start from the bias, and so round at its size after each tap.
-            slack = rounding_error((bias * weight.shape[1] ** 0.5 / 2).expand_as(y))
-            y = y + slack
-        y = y + bias
+        y = _biased(y, bias, weight.shape[1])
     return activate(y, "silu") if silu else y
 
 

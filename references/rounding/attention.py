@@ -114,13 +114,19 @@ def _for_each_query_head(cached: Tensor, q: Tensor) -> Tensor:
     return copies
 
 
-def _own_mean_error(weights: Tensor, v: Tensor, upstream: Tensor, splits: int) -> Tensor:
-    """A kernel takes the mean of a split of the keys, as it was stored, from their scores' gradients."""
+def _own_mean_error(weights: Tensor, mixed: Tensor, upstream: Tensor) -> Tensor:
+    """A kernel takes the mean of some keys, as it was stored, from their scores' gradients."""
+    with in_float32(), estimating():
+        size = (upstream * mixed).norm(dim=-1, keepdim=True) / weights.sum(-1, keepdim=True)
+    return weights * rounding_error(size.nan_to_num(0, 0, 0))
+
+
+def _split_mean_error(weights: Tensor, v: Tensor, upstream: Tensor) -> Tensor:
     errors = []
-    for part, values in zip(weights.tensor_split(splits, -1), v.tensor_split(splits, -2), strict=True):
+    for part, values in zip(weights.tensor_split(_SPLITS, -1), v.tensor_split(_SPLITS, -2), strict=True):
         with in_float32(), estimating():
-            size = (upstream * (part @ values)).norm(dim=-1, keepdim=True) / part.sum(-1, keepdim=True)
-        errors.append(part * rounding_error(size.nan_to_num(0, 0, 0)))
+            mixed = part @ values
+        errors.append(_own_mean_error(part, mixed, upstream))
     return torch.cat(errors, -1)
 
 
@@ -170,7 +176,8 @@ class _WeightedValues(torch.autograd.Function):
             with in_float32(), estimating():
                 reach = 4 * v.norm(dim=-1).amax(-1)[..., None, None] * scores.isfinite()
             of_scores = of_scores + rounding_error(torch.zeros_like(scores)) * reach
-            for splits in (1, _SPLITS):
-                error = _own_mean_error(weights[..., :keys], v[..., :keys, :], upstream, splits)
-                of_scores = of_scores + F.pad(error, (0, 1))
+            of_keys = weights[..., :keys]
+            whole = _own_mean_error(of_keys, mixed, upstream)
+            in_splits = _split_mean_error(of_keys, v[..., :keys, :], upstream)
+            of_scores = of_scores + F.pad(whole, (0, 1)) + F.pad(in_splits, (0, 1))
         return of_scores, weights.mT @ upstream, None, None, None, None

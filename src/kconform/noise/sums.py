@@ -17,10 +17,10 @@ from kconform.noise.draws import POOL, Noise
 
 # A sum of K terms, added one by one, is off by about this many unit roundoffs times the root of K.
 _SUM_GROWTH = 0.5
-# Over a binade, half a last place is on average this share of a unit roundoff.
-_MEAN_PLACE = 0.72
 # From this many terms on, roundings that all go one way can outgrow that: often, and now and then.
 _ABSORBING_LENGTH, _LEAST_ABSORBING_LENGTH = 64, 16
+# Over a binade, half a last place is on average this share of a unit roundoff.
+_MEAN_PLACE = 0.72
 # This many terms may be added to one address in the result's own dtype.
 _FEW_ATOMICS = 12
 # Past this many multiplications, the size of a product's terms is estimated from norms.
