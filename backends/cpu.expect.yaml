@@ -167,8 +167,8 @@ known_failures:
     devices: cpu
     sometimes: true
     reason: >-
-      In float64, torch's forward finds the nearest pixel in float64 and its backward in float32. From width 2
-      to 164, each pixel is copied 82 times, and they get 83 and 81 gradients.
+      In float64, torch's backward takes other pixels than its forward. From width 2 to 164,
+      each pixel is copied 82 times, and they get 83 and 81 gradients.
 
   - case: scaled_grouped_linear-*
     where: {format: int8, in_features: 1}
