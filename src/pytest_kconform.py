@@ -20,11 +20,13 @@ _PLUGIN = "kconform.plugin"
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None]:
+    plugins = early_config.pluginmanager
+    is_late = not plugins.has_plugin(_PLUGIN)
     if not early_config.known_args_namespace.noconftest and _is_asked_for(early_config.invocation_params.dir):
-        early_config.pluginmanager.import_plugin(_PLUGIN)
+        plugins.import_plugin(_PLUGIN)
     yield
     # A plugin that is loaded during this hook gets no call of it.
-    if plugin := early_config.pluginmanager.get_plugin(_PLUGIN):
+    if is_late and (plugin := plugins.get_plugin(_PLUGIN)):
         plugin.take_free_names(parser, args)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from kconform.capture.options import DEFAULT_DISK, DEFAULT_MEMORY
 from kconform.capture.request import watch_options
 from kconform.capture.session import ENDED_WELL, WatchSession
+from kconform.environment import restore_variables
 from kconform.errors import InputError
 from kconform.reports.watched import Watched
 from kconform.results.records import Result
@@ -115,9 +116,7 @@ def _watching(session: WatchSession) -> Iterator[None]:
         yield
     finally:
         installation.stop()
-        for name, value in before.items():
-            os.environ.pop(name, None)
-            os.environ.update({} if value is None else {name: value})
+        restore_variables(before)
 
 
 def _listed(given: File | Iterable[File]) -> list[str]:

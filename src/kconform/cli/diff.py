@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from kconform.cli.startup import seldom_collect_garbage
 from kconform.exit_codes import FINDINGS_MADE, NO_FINDINGS
 
 
@@ -31,6 +32,7 @@ def command(old: Path, new: Path, html: Path | None, strict: bool) -> None:
     from kconform.reports.merge import merge
     from kconform.results.files import find_results, replacing
 
+    seldom_collect_garbage()
     changed = changes.compare(merge(find_results([old])), merge(find_results([new])), [old], [new])
     if html and (html.is_dir() or not html.suffix):
         html /= "diff.html"

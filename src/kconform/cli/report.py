@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 from pathlib import Path
 
 import click
+
+from kconform.cli.startup import seldom_collect_garbage
 
 
 @click.command("report")
@@ -42,8 +43,7 @@ def command(runs: tuple[Path, ...], out: Path, baseline: tuple[Path, ...], requi
     from kconform.results.files import find_results
     from kconform.signoff.reported import profile_verdict
 
-    # Nearly all that is made from here on lasts to the end, so searching it for garbage is a waste.
-    gc.set_threshold(100_000)
+    seldom_collect_garbage()
     old_files = find_results(baseline)
     # A baseline may be kept inside a folder that is merged.
     old = {file.resolve() for file in old_files}

@@ -48,6 +48,11 @@ def restart_as_a_worker() -> None:
         _restart("-u", {**TUNING, **os.environ, RESTARTED: "1"})
 
 
+def seldom_collect_garbage() -> None:
+    """For a command that merges results: nearly all that it makes lasts to its end."""
+    gc.set_threshold(100_000)
+
+
 def start_supervisor() -> None:
     """As a copy of this process. Call it as early as `restart_as_a_worker`."""
     from kconform.worker.process import ForkedSupervisor, supervisor

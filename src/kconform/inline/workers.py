@@ -23,6 +23,7 @@ import torch
 import torch.fx.experimental.symbolic_shapes
 
 from kconform.checks.settings import settings_restored
+from kconform.environment import restore_variables
 from kconform.run.request import Launch
 from kconform.suite.discovery import Suites
 from kconform.worker import supervisor
@@ -125,11 +126,8 @@ class _ThisProcess:
         before = dict(os.environ)
         reply = answer(self._server, message)
         # The device's set-up pins variables, which the caller's later work must not inherit.
-        for name, _ in os.environ.items() - before.items():
-            if name in before:
-                self._closing.callback(os.environ.update, {name: before[name]})
-            else:
-                self._closing.callback(os.environ.pop, name, None)
+        pinned = {name: before.get(name) for name, _ in os.environ.items() - before.items()}
+        self._closing.callback(restore_variables, pinned)
         return reply
 
     def output(self) -> str:

@@ -17,7 +17,7 @@ from kconform.results.consistency import contradiction
 from kconform.results.records import Result
 from kconform.signoff.claim import Claim
 from kconform.signoff.package import Submission, is_whole_pass
-from kconform.signoff.refusal import Refusal, of_cases
+from kconform.signoff.refusal import MISSING_OUTPUTS, Refusal, of_cases
 from kconform.verdict.oracle import LocalOracle
 
 CONTRADICTED = "contradicted status"
@@ -64,7 +64,7 @@ def _objections(submission: Submission, claim: Claim, result: Result) -> Iterato
             if said != "kept" and (said != "not_applicable" or _applies(promise, op, case)):
                 yield "promise not checked", f"{promise} is not recorded as kept"
         if case.stored_bytes and (cause := _lacking_files(submission, op, case, result)):
-            yield "missing stored outputs", cause
+            yield MISSING_OUTPUTS, cause
 
 
 def _other_settings(case: Case, result: Result) -> str | None:

@@ -22,19 +22,11 @@ from kconform.signoff.certificate_files import (
 )
 from kconform.signoff.decision import Decision, decide
 from kconform.signoff.package import Submission
-from kconform.signoff.refusal import Refusal
+from kconform.signoff.refusal import Refusal, is_mendable
 from kconform.text import listed
 
 _KIND = "certificate disagrees"
 _OF_THE_VERDICT = ("verdict", "refusals", "features_met")
-# These come from what a verifier was given or asked for, and say nothing against the results themselves.
-_MENDABLE = (
-    "other seed",
-    "smaller claim",
-    "missing cases",
-    "missing stored outputs",
-    "damaged stored outputs",
-)
 _ABSENT = object()
 
 
@@ -70,8 +62,8 @@ def certificate_refusals(
 
 def _is_mendable(stated: Certificate) -> bool:
     """Whether it records an earlier refusal that the right options, or a whole copy, do away with."""
-    kinds = [each.partition(":")[0] for each in refusals_of(stated)]
-    return stated.get("verdict") == FAILS and bool(kinds) and all(kind in _MENDABLE for kind in kinds)
+    refusals = refusals_of(stated)
+    return stated.get("verdict") == FAILS and bool(refusals) and all(map(is_mendable, refusals))
 
 
 def _is_its_page(html: Path, stated: Certificate) -> bool:

@@ -7,6 +7,14 @@ from typing import NamedTuple
 
 from kconform.text import clean, count, one_line
 
+OTHER_SEED = "other seed"
+SMALLER_CLAIM = "smaller claim"
+MISSING_CASES = "missing cases"
+MISSING_OUTPUTS = "missing stored outputs"
+DAMAGED_OUTPUTS = "damaged stored outputs"
+# These come from what a verifier was given or asked for, and say nothing against the results themselves.
+_MENDABLE = (OTHER_SEED, SMALLER_CLAIM, MISSING_CASES, MISSING_OUTPUTS, DAMAGED_OUTPUTS)
+
 
 class Refusal(NamedTuple):
     kind: str
@@ -15,6 +23,11 @@ class Refusal(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind}: {one_line(clean(self.detail), 900)}"
+
+
+def is_mendable(written: str) -> bool:
+    """Of a refusal as a certificate holds it."""
+    return written.partition(":")[0] in _MENDABLE
 
 
 def of_cases(kind: str, causes: Mapping[str, str]) -> Refusal:

@@ -21,7 +21,7 @@ from kconform.results.stored import digest_of
 from kconform.signoff.case_rules import CONTRADICTED, OTHER_INPUTS
 from kconform.signoff.decision import Decision
 from kconform.signoff.package import is_whole_pass
-from kconform.signoff.refusal import Refusal, of_cases
+from kconform.signoff.refusal import DAMAGED_OUTPUTS, Refusal, of_cases
 from kconform.suite.profiles.pinning import inputs_hash
 from kconform.verdict.interface import CaseError, Tensors
 from kconform.verdict.oracle import LocalOracle
@@ -73,7 +73,7 @@ class Rejudging:
                 elif digest_of(path.read_bytes()) != digest:
                     raise Damaged("it was changed after the run")
             except Damaged as error:
-                yield "damaged stored outputs", f"{path.name}: {error}"
+                yield DAMAGED_OUTPUTS, f"{path.name}: {error}"
             except CaseError as error:
                 yield CONTRADICTED, f"its status is passed, but no kernel can be judged on it: {error}"
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from kconform import __version__
 from kconform.signoff.claim import Claim
 from kconform.signoff.package import Submission
-from kconform.signoff.refusal import Refusal, of_cases
+from kconform.signoff.refusal import MISSING_CASES, Refusal, of_cases
 from kconform.text import listed
 
 
@@ -51,7 +51,7 @@ def coverage_refusals(
     times = Counter(result["case"] for result in submission.results)
     ran = {result["case"] for result in submission.results if result["status"] != "not_run"}
     if missing := [case for case in due if case not in ran]:
-        yield of_cases("missing cases", dict.fromkeys(missing, _why_missing(submission, missing[0], is_part)))
+        yield of_cases(MISSING_CASES, dict.fromkeys(missing, _why_missing(submission, missing[0], is_part)))
     if doubled := {case: f"it has {number} results" for case, number in times.items() if number > 1}:
         yield of_cases("doubled cases", doubled)
     if foreign := [case for case in times if case not in claim.requirements]:

@@ -13,7 +13,7 @@ from kconform.signoff.certificate_check import certificate_refusals
 from kconform.signoff.claim import Claim
 from kconform.signoff.decision import Decision, decide
 from kconform.signoff.package import ProfileResults, Submission
-from kconform.signoff.refusal import Refusal
+from kconform.signoff.refusal import OTHER_SEED, SMALLER_CLAIM, Refusal
 from kconform.signoff.rejudging import Progress, Rejudging
 from kconform.suite.discovery import Suites
 from kconform.suite.profiles import Profile, load_profile, profile_folders
@@ -95,14 +95,14 @@ def _claim_of(file: ProfileResults, suites: Suites, demands: Demands) -> Claim:
 def _unmet(claim: Claim, demands: Demands) -> Iterator[Refusal]:
     if demands.seed is not None and demands.seed != claim.seed:
         used = "no seed" if claim.seed is None else f"the seed {claim.seed}"
-        yield Refusal("other seed", f"the run had {used}, and --seed asks for {demands.seed}")
+        yield Refusal(OTHER_SEED, f"the run had {used}, and --seed asks for {demands.seed}")
     if demands.dtype and dtype_name(demands.dtype) != claim.dtype:
         asked = claim.profile.dtype_meant(demands.dtype)
-        yield Refusal("smaller claim", f"it is in {claim.dtype}, and --dtype asks for {asked}")
+        yield Refusal(SMALLER_CLAIM, f"it is in {claim.dtype}, and --dtype asks for {asked}")
     if lacking := [
         name for name in claim.profile.features_meant(demands.features) if name not in claim.features
     ]:
-        yield Refusal("smaller claim", f"it lacks {listed(lacking)}, which --feature asks for")
+        yield Refusal(SMALLER_CLAIM, f"it lacks {listed(lacking)}, which --feature asks for")
 
 
 def _notes(decision: Decision, rejudging: Rejudging, demands: Demands) -> Iterator[str]:
