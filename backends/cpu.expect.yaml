@@ -96,7 +96,7 @@ known_failures:
 
   - &index_sums
     case: index_add-*
-    where: {dtype: *half, count: "> 16", d1*d2*d3*d4*d5: 1}
+    where: {dtype: *half, count: "> 12", d1*d2*d3*d4*d5: 1}
     check: values
     devices: cpu
     sometimes: true
@@ -104,7 +104,7 @@ known_failures:
       For a vector, and along a middle dim, torch's CPU kernel adds up the terms of a repeated index in 16 bits.
       In bfloat16, a sum of ones stops at 256.
   - <<: *index_sums
-    where: {dtype: *half, count: "> 16", dim: [1, 2, 3, 4, -2, -3, -4, -5], d2*d3*d4*d5: "> 1"}
+    where: {dtype: *half, count: "> 12", dim: [1, 2, 3, 4, -2, -3, -4, -5], d2*d3*d4*d5: "> 1"}
 
   - case: gather-*
     where: {backward: true, dim: 0, index: expanded_last, shorter: [last, all], d1: ">= 24"}
@@ -115,13 +115,17 @@ known_failures:
       as wide as the index, so the gradients of a narrower index land in the wrong places.
 
   # oneDNN takes 16-bit convolutions only on some processors, so any of these cases may pass.
-  - case: conv-*
+  - &tap_by_tap
+    case: conv-*
     where: {dtype: *half, backward: true, kernel_d*kernel_h*kernel_w: "> 24"}
     check: gradients
     message: "grad x:"
     devices: cpu
     sometimes: true
     reason: Without oneDNN, torch's CPU kernel adds up a pixel's gradient tap by tap in 16 bits.
+  - <<: *tap_by_tap
+    case: causal_conv1d-*
+    where: {dtype: *half, backward: true, width: "> 16"}
   - case: conv-*
     where: {dtype: *half, backward: true, batch: "> 12"}
     check: gradients

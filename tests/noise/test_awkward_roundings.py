@@ -60,6 +60,11 @@ AWKWARD = {
         "linear_cross_entropy-test-float16-tokens:16-hidden:768-vocab:2-ignored:all_but_one-ignore_index:255"
         "-spread:0.25-plain-values:large-seed:1149554489",
     ),
+    "equal values that are rounded once": (
+        "elementwise",
+        "in float32",
+        "binary-test-float32-d5:15872-fn:remainder-b_along:one-a_dtype:float16-grad:expanded-seed:58",
+    ),
     "a bias that cancels a sum in TF32": (
         "vision",
         "cuts its factors off",

@@ -38,6 +38,8 @@ class Spread:
     """How much the noisy runs' own RMS errors differ, in sigma: large if one error moves all elements."""
     unmodelled: Sequence[str] = ()
     """The ATen ops in the reference for which the noise model has no rule."""
+    like_share: float = 0.0
+    """The share of the elements that one rounding moves together, since their true values are equal."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,9 @@ class Limits:
         """The most that the RMS error may be, in sigma. It catches a small error that is everywhere."""
         if not self.checks_rms:
             return math.inf
-        scatter = self.spread.rms_scatter if self.spread else 0.0
-        return _RMS_BASE + _RMS_SAMPLING / math.sqrt(count) + _RMS_SCATTERS * scatter
+        scatter, like_share = (self.spread.rms_scatter, self.spread.like_share) if self.spread else (0, 0)
+        usual = _RMS_BASE + _RMS_SAMPLING / math.sqrt(count) + _RMS_SCATTERS * scatter
+        return max(usual, 1 + _RMS_SAMPLING * like_share)
 
 
 @dataclass(frozen=True)

@@ -158,7 +158,10 @@ class LocalOracle:
             else:
                 started = time.process_time()
                 spreads = self._estimate(stage)
-                facts = {name: (each.rms_scatter, each.unmodelled) for name, each in spreads.items()}
+                facts = {
+                    name: (each.rms_scatter, each.unmodelled, each.like_share)
+                    for name, each in spreads.items()
+                }
                 self._store(part, (facts, {name: each.limit for name, each in spreads.items()}), started)
             self._spreads[key] = spreads
         return self._spreads.get(key, {})

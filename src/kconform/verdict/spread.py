@@ -116,7 +116,14 @@ class FinalEstimate:
 
         limit = _gathered(limits, self._expected)
         scores = torch.stack(self._samples) / limit[self._sampled] * SIGMAS
-        return Spread(limit, float(scores.square_().mean(1).sqrt_().std()))
+        scatter = float(scores.square_().mean(1).sqrt_().std())
+        return Spread(limit, scatter, like_share=_like_share(true[self._sampled], self._dtype))
+
+
+def _like_share(values: torch.Tensor, dtype: torch.dtype) -> float:
+    """Equal values round alike, unless the dtype holds them as they are."""
+    rounded = values[values.isfinite() & (values.to(dtype).to(values.dtype) != values)]
+    return float(rounded.abs().unique(return_counts=True)[1].double().norm()) / len(values)
 
 
 def _gathered(limits: Callable[[slice], Array], expected: torch.Tensor) -> torch.Tensor:
