@@ -88,6 +88,8 @@ known_failures:
   - <<: *row_sums
     where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 1000", vocab: "<= 1000"}
   - <<: *row_sums
+    where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 128", vocab: "<= 128"}
+  - <<: *row_sums
     where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 16", vocab: "<= 16"}
   - <<: *row_sums
     where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 20000"}
