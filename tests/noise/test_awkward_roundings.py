@@ -65,6 +65,17 @@ AWKWARD = {
         "in float32",
         "binary-test-float32-d5:15872-fn:remainder-b_along:one-a_dtype:float16-grad:expanded-seed:58",
     ),
+    "huge scores of which many are equal": (
+        "softmax",
+        "sequential sums",
+        "softmax-test-float32-batch:1-seq:6-hidden:1056-infinities:scattered-shift:-10000000-rank:4"
+        "-seed:263702598-forward",
+    ),
+    "like squares about an exact mean": (
+        "reduction",
+        "sequential sums",
+        "reduce-test-float32-d4:48-d5:2048-fn:var-dims:last-numbers:lowest-seed:84327588-forward",
+    ),
     "a bias that cancels a sum in TF32": (
         "vision",
         "cuts its factors off",

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kconform.noise.marks import in_float32, rounding_error
+from kconform.noise.marks import estimating, in_float32, rounding_error
 
 
 @in_float32()
@@ -36,7 +36,11 @@ def variance(
     terms = x.numel() // mean.numel()
     # Welford's method centres each term on a running mean, whose error grows as a sum's does.
     centred = x - mean + rounding_error((mean * (1 + 0.5 * terms**0.5)).expand_as(x))
-    return centred.square().sum(dim, keepdim) / max(0, terms - (1 if correction is None else correction))
+    # That scatters the terms. Where the mean comes out exact, like terms stay alike, and lose alike.
+    with estimating():
+        squares = (x - x.mean(dim, keepdim=True)).square()
+    total = squares.sum(dim, keepdim) + (centred.square() - squares).sum(dim, keepdim)
+    return total / max(0, terms - (1 if correction is None else correction))
 
 
 @in_float32()
