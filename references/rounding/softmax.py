@@ -72,9 +72,9 @@ def softmax(x: Tensor, scale: float = 1.0, mask: Tensor | None = None) -> Tensor
         with estimating():
             true_total = weights.sum(-1, keepdim=True).clamp_min(1)
             drift = (total / true_total - 1).where(total > 0, 0)
-            shares = weights / true_total
+            tied = weights / true_total * (2 * scale)
         y = y.addcmul(y, drift)
-    return _with_ties(y, x, shares * (2 * scale)) if y.requires_grad else y
+    return _with_ties(y, x, tied) if y.requires_grad else y
 
 
 def _weights_of_huge_rows(x: Tensor, scale: float, mask: Tensor | None) -> Tensor | None:

@@ -49,6 +49,9 @@ def _library(units: Callable[[Tensor, Tensor], Tensor | float], flushed: float =
 
 
 def _power(noise: Noise, result: Tensor, op: Any, base: Any, exponent: Any) -> None:
+    if isinstance(exponent, Tensor) and exponent.is_floating_point():
+        # A whole exponent that noise has moved, such as the backward's, would give a negative base no power.
+        result.copy_(op(base, exponent.round()).where(result.isnan(), result))
     # Up to a cube, it is plain products. Beyond, exp(exponent * log(base)) magnifies the log's error.
     if isinstance(exponent, Tensor) or exponent not in (0, 1, 2, 3):
         noise.add(result, result * (3 + abs(exponent) + 2 * result.abs().log().abs()), noise.accumulator_unit)
@@ -60,17 +63,17 @@ EXACT = frozenset(
     amin aminmax arange cat clamp clamp_max clamp_min clone constant_pad_nd convert_element_type copy
     copy_to cummax cummin empty empty_like empty_permuted empty_strided eq fill flip full full_like gather
     index index_select kthvalue lift_fresh masked_fill max max_pool2d_with_indices
-    max_pool3d_with_indices maximum median min minimum mode nanmedian neg new_empty new_empty_strided
-    new_full new_ones new_zeros ones ones_like relu repeat repeat_interleave roll round scalar_tensor
-    scatter select_backward sgn sign slice_backward sort split_with_sizes stack threshold_backward topk tril
-    triu unsafe_split unsafe_split_with_sizes where zero zeros zeros_like
+    max_pool3d_with_indices maximum median min minimum mode nan_to_num nanmedian neg new_empty
+    new_empty_strided new_full new_ones new_zeros ones ones_like relu repeat repeat_interleave roll round
+    scalar_tensor scatter select_backward sgn sign slice_backward sort split_with_sizes stack
+    threshold_backward topk tril triu unsafe_split unsafe_split_with_sizes where zero zeros zeros_like
     """.split()  # noqa: SIM905
 )
 
 # A line's names share its rule. In-place and out= variants have the rule of the plain op.
 _TABLE = {
     "add sub rsub mul addcmul addcdiv lerp hypot remainder fmod floor_divide": ONE_ROUNDING,
-    "floor ceil trunc frac nan_to_num copysign fmax fmin sigmoid_backward": ONE_ROUNDING,
+    "floor ceil trunc frac copysign fmax fmin sigmoid_backward": ONE_ROUNDING,
     # 1 - y² is off by a unit of 1, however small it is.
     "tanh_backward": _library(lambda upstream, result: upstream.clone()),
     "masked_select masked_scatter masked_scatter_backward as_strided_scatter": ONE_ROUNDING,
