@@ -146,6 +146,7 @@ known_failures:
     reason: >-
       With 16-bit weights, torch's CPU kernel saves the mean and rstd in 16 bits, so groups whose mean is
       large beside their spread get wrong gradients.
+  - {<<: *group_mean, where: {dtype: *half, backward: true, values: [positive, negative], grad: *expanded}}
   - {<<: *group_mean, where: {dtype: *half, backward: true, per_group*height*width: "<= 8"}}
   - {<<: *group_mean, where: {dtype: *half, backward: true, axes: 1, per_group*width: "<= 8"}}
   - {<<: *group_mean, where: {dtype: *half, backward: true, axes: 0, per_group: "<= 8"}}

@@ -76,6 +76,18 @@ AWKWARD = {
         "sequential sums",
         "reduce-test-float32-d4:48-d5:2048-fn:var-dims:last-numbers:lowest-seed:84327588-forward",
     ),
+    "whole powers of a negative base": (
+        "elementwise",
+        "in float32",
+        "binary-test-float32-d1:2-d2:327-d4:9-fn:pow-a_along:d2-b_dtype:int64-numbers:special-values:huge"
+        "-seed:2082870255",
+    ),
+    "runs of like terms at one address": (
+        "indexing",
+        "last term first",
+        "embedding-test-float32-d0:2-d4:60-d5:16-vocab:31-hidden:1-padding_idx:-1-picks:sorted-extremes"
+        "-values:huge-grad:expanded_last-seed:2081312309",
+    ),
     "a bias that cancels a sum in TF32": (
         "vision",
         "cuts its factors off",

@@ -42,11 +42,26 @@ def running_sums(source: Tensor, axes: Sequence[int], totals: Tensor) -> tuple[T
     return partial.amax(-1).view(totals.shape), partial.norm(dim=-1).view(totals.shape)
 
 
+def scattered_running_sums(x: Tensor, dim: int, index: Tensor, terms: Tensor) -> tuple[Tensor, Tensor]:
+    """As `running_sums`, for the terms that meet at each element of `x`, first to last or last to first."""
+    places, order = index.sort(dim=dim, stable=True)
+    terms, zeros = terms.gather(dim, order).double().nan_to_num_(0, 0, 0), torch.zeros_like(x).double()
+    totals = zeros.scatter_add(dim, places, terms)
+    to_come = totals.cumsum(dim).gather(dim, places) - terms.cumsum(dim)
+    partial = torch.maximum(to_come.abs(), (totals.gather(dim, places) - to_come).abs_())
+    peaks = zeros.scatter_reduce(dim, places, partial, "amax")
+    return peaks.to(x.dtype), zeros.scatter_add(dim, places, partial.square_()).sqrt_().to(x.dtype)
+
+
+def is_far_out(peaks: Tensor, norms: Tensor, totals: Tensor) -> Tensor:
+    return peaks > _RANDOM_WALK * norms + totals.abs()
+
+
 def lost_on_the_way(
     noise: Noise, source: Tensor, axes: Sequence[int], totals: Tensor, norms: Tensor, peaks: Tensor
 ) -> Tensor:
     """Where the running sum gets far out, even if it comes back in the end."""
-    if not (far_out := peaks > _RANDOM_WALK * norms + totals.abs()).any():
+    if not (far_out := is_far_out(peaks, norms, totals)).any():
         return torch.zeros_like(totals)
     return absorbed(noise, source, peaks).sum(tuple(axes), keepdim=True).mul_(far_out)
 

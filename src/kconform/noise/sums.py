@@ -152,15 +152,23 @@ def scatter_add(
     # A term that arrives alone is only moved.
     if not (summed := counts > 1).any():
         return
+    most = int(counts.max())
     stored = (
         (counts / 4).clamp_min_(1).masked_fill_(counts > _FEW_ATOMICS + 1, 1).mul_(noise.precision.unit**2)
     )
     units = counts.mul_((_SUM_GROWTH * noise.accumulator_unit) ** 2).add_(stored).sqrt_()
     size = x.square().scatter_add_(dim, index, terms.square()).addcmul_(result, result).sqrt_()
-    lost = torch.zeros_like(x).scatter_add_(
-        dim, index, like_terms.absorbed(noise, terms, result.gather(dim, index))
-    )
-    noise.add(result, size.mul_(units).hypot_(lost).mul_(summed))
+
+    def lost_at(totals: Tensor) -> Tensor:
+        lost = like_terms.absorbed(noise, terms, totals.gather(dim, index))
+        return torch.zeros_like(x).scatter_add_(dim, index, lost)
+
+    spread, lost = size * units, lost_at(result)
+    if most >= _LEAST_ABSORBING_LENGTH and like_terms.can_show(noise, most):
+        peaks, walk = like_terms.scattered_running_sums(x, dim, index, terms)
+        lost.hypot_(lost_at(peaks).mul_(like_terms.is_far_out(peaks, size, result)))
+        torch.maximum(spread, walk.mul_(_MEAN_PLACE * noise.accumulator_unit), out=spread)
+    noise.add(result, spread.hypot_(lost).mul_(summed))
 
 
 def index_add(
