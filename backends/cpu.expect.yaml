@@ -107,6 +107,8 @@ known_failures:
       In bfloat16, a sum of ones stops at 256.
   - <<: *index_sums
     where: {dtype: *half, count: "> 12", dim: [1, 2, 3, 4, -2, -3, -4, -5], d2*d3*d4*d5: "> 1"}
+  - <<: *index_sums
+    where: {dtype: *half, count: "> 12", dim: [1, 2, 3, 4, -2, -3, -4, -5], rank: "> 2"}
 
   - case: gather-*
     where: {backward: true, dim: 0, index: expanded_last, shorter: [last, all], d1: ">= 24"}

@@ -35,6 +35,8 @@ catalogue.correct("moe_unpermute", "float32 sums in lanes")(partial(moe_unpermut
 @catalogue.correct("moe_unpermute", "weights, products and the running sum in the rows' dtype", plain=True)
 def eager(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     kept = index >= 0
-    terms = rows[index].where(kept[..., None], 0) * weights.where(kept, 0).to(rows.dtype)[..., None]
+    slots = rows[index].where(kept[..., None], 0)
+    # Cast after the broadcast: their gradient is float32, and its sum may be beyond float16's range.
+    terms = slots * weights.where(kept, 0)[..., None].expand_as(slots).to(rows.dtype)
     first, *rest = terms.flip(1).unbind(1)
     return sum(rest, first)
