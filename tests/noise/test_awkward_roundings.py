@@ -88,6 +88,12 @@ AWKWARD = {
         "embedding-test-float32-d0:2-d4:60-d5:16-vocab:31-hidden:1-padding_idx:-1-picks:sorted-extremes"
         "-values:huge-grad:expanded_last-seed:2081312309",
     ),
+    "equal rows under one loss": (
+        "fused_loss",
+        "float32 throughout",
+        "linear_cross_entropy-test-float32-tokens:11-hidden:33-vocab:56-ignore_index:47-spread:0.1-shift:-12"
+        "-values:tiny_grad-x:expanded-seed:234579475",
+    ),
     "a bias that cancels a sum in TF32": (
         "vision",
         "cuts its factors off",
