@@ -10,6 +10,7 @@ from torch import Tensor
 from kconform.contract import Arguments, CaseSettings, Flag, Normal, Param, Size, Weight
 
 from ._activations import activate
+from ._bias import biased
 
 SHAPES = {
     "channels": Size(longest=33000, common=(128, 256)),
@@ -26,15 +27,9 @@ def filter_arguments(case: CaseSettings) -> Arguments:
     }
 
 
-def _biased(y: Tensor, bias: Tensor, width: int) -> Tensor:
-    return y + bias
-
-
 def filtered(windows: Tensor, weight: Tensor, bias: Tensor | None, silu: bool) -> Tensor:
     """`windows` [...,C,W] holds each output's inputs, oldest first."""
-    y = (windows * weight).sum(-1)
-    if bias is not None:
-        y = _biased(y, bias, weight.shape[1])
+    y = biased((windows * weight).sum(-1), bias, weight.shape[1])
     return activate(y, "silu") if silu else y
 
 

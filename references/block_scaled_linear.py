@@ -7,6 +7,7 @@ from torch import Tensor
 
 from kconform.contract import Arguments, CaseSettings, Flag, Op, Rows, Size, in_float32
 
+from ._bias import biased
 from ._block_formats import DTYPES, E4M3, FORMAT, FORMATS, dequantized, ragged_objection, scale_values
 from ._block_operands import SCALES, operands
 from ._scaled_operands import CODES, range_objection
@@ -71,8 +72,7 @@ def block_scaled_linear(
         # The product without it would not fit float16.
         with in_float32():
             rows = rows * global_scale
-    y = rows @ columns.T
-    return y if bias is None else y + bias
+    return biased(rows @ columns.T, bias, rows.shape[1])
 
 
 @op.judged

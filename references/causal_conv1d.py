@@ -9,8 +9,6 @@ from kconform.contract import Arguments, Batch, CaseSettings, Data, Op
 
 from . import _sequences as sequences
 from ._convolution import PARAMS, SHAPES, filter_arguments, filtered, with_bits
-from .rounding import causal_convolution as rounding
-from .rounding.substitution import with_steps
 
 op = Op(
     "causal_conv1d",
@@ -62,6 +60,3 @@ def causal_conv1d(
 @op.comparable
 def exact_state(outputs: Mapping[str, Tensor], **arguments: object) -> dict[str, Tensor]:
     return with_bits(outputs, "final_state")
-
-
-op.rounding(with_steps(causal_conv1d, filtered=rounding.filtered))

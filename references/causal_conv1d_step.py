@@ -10,8 +10,6 @@ from kconform.contract import Arguments, Batch, CaseSettings, Data, Op
 from . import _sequences as sequences
 from . import _work
 from ._convolution import PARAMS, SHAPES, filter_arguments, filtered, with_bits
-from .rounding import causal_convolution as rounding
-from .rounding.substitution import with_steps
 
 op = Op(
     "causal_conv1d_step",
@@ -56,4 +54,3 @@ def exact_states(outputs: Mapping[str, Tensor], **arguments: object) -> dict[str
 
 
 op.work(_work.state_step)
-op.rounding(with_steps(causal_conv1d_step, filtered=rounding.filtered))

@@ -5,6 +5,7 @@ from torch import Tensor
 from kconform.contract import Arguments, CaseSettings, Data, Flag, Normal, Op, Rows, Size, Weight
 
 from ._activations import ACTIVATIONS, activate
+from ._bias import biased
 from .rounding import activations as rounding
 from .rounding.substitution import with_steps
 
@@ -48,7 +49,7 @@ def inputs(case: CaseSettings) -> Arguments:
 
 
 def _project(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return x @ weight.T if bias is None else x @ weight.T + bias
+    return biased(x @ weight.T, bias, x.shape[-1])
 
 
 @op.reference

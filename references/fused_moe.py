@@ -10,6 +10,7 @@ from kconform.contract import Arguments, CaseSettings, Choice, Flag, Normal, Op,
 
 from . import _dispatch
 from ._activations import ACTIVATIONS, SWIGLU_PARAMS, activate_gated, sets_swiglu_params, swiglu_arguments
+from ._bias import biased
 from ._combine import add_up, copies, weighted
 from .rounding import activations, combine
 from .rounding.experts import weighted_projection
@@ -76,7 +77,7 @@ def _project(slots: Tensor, ids: Tensor, weight: Tensor, bias: Tensor | None) ->
     groups, matrices = slots.flatten(0, 1)[order[dropped:]].split(sizes), weight.unbind()
     rows = torch.cat([group @ matrices[expert].T for expert, group in zip(busy, groups, strict=True)])
     if bias is not None:
-        rows = rows + bias[sorted_ids[dropped:]]
+        rows = biased(rows, bias[sorted_ids[dropped:]], slots.shape[-1])
     rows = torch.cat([rows.new_zeros(dropped, rows.shape[1]), rows])
     return rows[order.argsort().view(ids.shape)]
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from kconform.contract import Arguments, Built, CaseSettings, Flag, Normal, Op, Rows, Size, Stream, in_float32
 
+from ._bias import biased
 from ._codes import FORMAT, LARGEST_CODE
 
 # The case's dtype is the result's.
@@ -65,4 +66,4 @@ def scaled_linear(
 ) -> Tensor:
     with in_float32():
         rows, columns = x * x_scale[:, None], weight * weight_scale[:, None]
-    return rows @ columns.T if bias is None else rows @ columns.T + bias
+    return biased(rows @ columns.T, bias, rows.shape[1])

@@ -20,6 +20,7 @@ from kconform.contract import (
 from . import _attention_inputs as shared
 from . import _work
 from ._attention import attend
+from ._bias import biased
 from .rounding import attention as rounding
 from .rounding.substitution import with_steps
 
@@ -82,7 +83,7 @@ def self_attention(
     recompute: bool = False,
 ) -> tuple[Tensor, Tensor]:
     group, head_dim = heads // kv_heads, out_weight.shape[1] // heads
-    projected = (x @ qkv_weight.T + qkv_bias).unflatten(-1, (kv_heads, group + 2, head_dim))
+    projected = biased(x @ qkv_weight.T, qkv_bias, x.shape[-1]).unflatten(-1, (kv_heads, group + 2, head_dim))
     q, k, v = (part.flatten(2, 3).permute(1, 2, 0, 3) for part in projected.split([group, 1, 1], dim=3))
     mixed = attend(q, k, v, head_dim**-0.5, torch.arange(len(x))[:, None], causal=causal, mask=mask)
     assert isinstance(mixed, Tensor)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from kconform.contract import Arguments, CaseSettings, Choice, Flag, Op, Rows, Size, unpack_4bit
 
+from ._bias import biased
 from ._block_formats import DTYPES, FORMATS, dequantized
 from ._scaled_operands import range_objection
 from ._weight_only_operands import LEVELS, SCALES, operands
@@ -63,8 +64,7 @@ def weight_only_linear(
         codes = (unpack_4bit(weight) if format == "int4" else weight.long()).view(*scales.shape, group_size)
         centred = codes - (LEVELS[format] // 2 if zeros is None else zeros[..., None])
         weights = (centred * scales.double()[..., None]).flatten(1)
-    y = x.double() @ weights.T
-    return y if bias is None else y + bias
+    return biased(x.double() @ weights.T, bias, x.shape[1])
 
 
 op.rounding(with_zero_points_apart(weight_only_linear))

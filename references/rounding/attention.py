@@ -125,7 +125,8 @@ def _split_mean_error(weights: Tensor, v: Tensor, upstream: Tensor) -> Tensor:
     errors = []
     for part, values in zip(weights.tensor_split(_SPLITS, -1), v.tensor_split(_SPLITS, -2), strict=True):
         with in_float32(), estimating():
-            mixed = part @ values
+            # Its terms may cancel, and each is rounded at its own size.
+            mixed = (part @ values).hypot((part.square() @ values.square()).abs().sqrt())
         errors.append(_own_mean_error(part, mixed, upstream))
     return torch.cat(errors, -1)
 

@@ -94,6 +94,12 @@ AWKWARD = {
         "linear_cross_entropy-test-float32-tokens:11-hidden:33-vocab:56-ignore_index:47-spread:0.1-shift:-12"
         "-values:tiny_grad-x:expanded-seed:234579475",
     ),
+    "a split's mean whose terms cancel": (
+        "attention",
+        "the sink merged with stored splits",
+        "attention-test-bfloat16-batch:8-heads:5-seq_q:23-seq_k:24-head_dim:1-causal-scale:0.11-window_right:2"
+        "-alibi-sinks:near-return_lse-values:uneven_rows-seed:941428113",
+    ),
     "a bias that cancels a sum in TF32": (
         "vision",
         "cuts its factors off",
@@ -112,7 +118,27 @@ AWKWARD = {
 @pytest.mark.parametrize(("family", "name", "case_id"), AWKWARD.values(), ids=AWKWARD)
 def test_a_correct_kernel_passes(family, name, case_id):
     op = SUITES.op(case_id.partition("-")[0])
-    catalogue = SUITES.import_module(standard_root() / "selfcheck" / family / "correct.py").catalogue
-    (kernel,) = (each.kernel for each in catalogue.kernels if each.kernel.op == op.name and name in each.name)
+    files = sorted((standard_root() / "selfcheck" / family).glob("correct*.py"))
+    known = [each for file in files for each in SUITES.import_module(file).catalogue.kernels]
+    (kernel,) = (each.kernel for each in known if each.kernel.op == op.name and name in each.name)
     result = check(kernel.function, case_from_id(op, case_id), reduced=kernel.reduced)
+    assert result["status"] == "passed", result["message"]
+
+
+def from_the_bias(x, weight, bias):
+    total = bias
+    for column in range(x.shape[-1]):
+        total = total + x[..., column, None] * weight[:, column]
+    return total
+
+
+def test_a_sum_may_start_from_a_bias_that_dwarfs_its_terms():
+    def ffn(x, up_weight, down_weight, activation, up_bias, down_bias):
+        return from_the_bias(from_the_bias(x, up_weight, up_bias).relu(), down_weight, down_bias)
+
+    case_id = (
+        "ffn-test-float32-batch:1-seq:64-hidden:2-inter:512-activation:relu-up_bias-down_bias-values:huge_grad"
+        "-forward"
+    )
+    result = check(ffn, case_from_id(SUITES.op("ffn"), case_id))
     assert result["status"] == "passed", result["message"]
