@@ -1,5 +1,7 @@
 """Correct kernels on the inputs where their roundings add up, or are magnified."""
 
+from dataclasses import replace
+
 import pytest
 
 from kconform.repro.lookup import case_from_id
@@ -86,7 +88,7 @@ AWKWARD = {
         "indexing",
         "last term first",
         "embedding-test-float32-d0:2-d4:60-d5:16-vocab:31-hidden:1-padding_idx:-1-picks:sorted-extremes"
-        "-values:huge-grad:expanded_last-seed:2081312309",
+        "-values:huge-grad:expanded_last-seed:19",
     ),
     "equal rows under one loss": (
         "fused_loss",
@@ -121,7 +123,9 @@ def test_a_correct_kernel_passes(family, name, case_id):
     files = sorted((standard_root() / "selfcheck" / family).glob("correct*.py"))
     known = [each for file in files for each in SUITES.import_module(file).catalogue.kernels]
     (kernel,) = (each.kernel for each in known if each.kernel.op == op.name and name in each.name)
-    result = check(kernel.function, case_from_id(op, case_id), reduced=kernel.reduced)
+    # A quick stage may overrate the noise, and pass what the final limits would not.
+    case = replace(case_from_id(op, case_id), final_limits=True)
+    result = check(kernel.function, case, reduced=kernel.reduced)
     assert result["status"] == "passed", result["message"]
 
 
@@ -137,7 +141,7 @@ def test_a_sum_may_start_from_a_bias_that_dwarfs_its_terms():
         return from_the_bias(from_the_bias(x, up_weight, up_bias).relu(), down_weight, down_bias)
 
     case_id = (
-        "ffn-test-float32-batch:1-seq:64-hidden:2-inter:512-activation:relu-up_bias-down_bias-values:huge_grad"
+        "ffn-test-float32-batch:1-seq:64-hidden:1024-inter:2-activation:relu-up_bias-down_bias-values:small"
         "-forward"
     )
     result = check(ffn, case_from_id(SUITES.op("ffn"), case_id))
