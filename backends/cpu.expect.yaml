@@ -227,12 +227,16 @@ known_failures:
     versions: {torch: "<2.5"}
     reason: scaled_dot_product_attention gives NaN for a query that sees no key.
 
-  - case: ["attention-*", "attention_varlen-*"]
+  - &no_keys
+    case: ["attention-*", "attention_varlen-*"]
     where: {dtype: float16, seq_k: 0, heads*seq_q*head_dim: ">= 512"}
     check: values
     message: got nan, expected 0.0
     sometimes: true
     reason: With no keys at all, scaled_dot_product_attention gives zero times the sum of q, and that sum can overflow.
+  - <<: *no_keys
+    case: attention_varlen-*
+    where: {dtype: float16, lengths: no_keys, heads*seq_q*head_dim: ">= 512"}
 
   - case: scaled_grouped_linear-*
     where: {format: int8}

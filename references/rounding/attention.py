@@ -19,6 +19,8 @@ from .substitution import with_steps
 
 # In a short split of the keys, one large value weighs more than it does in the whole row.
 _SPLITS = 3
+# A score's rounding past which the weights' errors are no longer in proportion to the weights.
+_COARSE_SCORE = 2
 
 
 def _alibi_penalty(slopes: Tensor, position: Tensor, key: Tensor) -> Tensor:
@@ -131,6 +133,22 @@ def _split_mean_error(weights: Tensor, v: Tensor, upstream: Tensor) -> Tensor:
     return torch.cat(errors, -1)
 
 
+def _tied_weights(weights: Tensor, scores: Tensor) -> Tensor | None:
+    """Errors of the weights where a score's rounding is well over 1, so that any key near the best may tie.
+
+    A noisy run gives such a row's weight to one key, and all runs together would leave most keys out.
+    """
+    if not scores.numel():
+        return None
+    top = scores.amax(-1, keepdim=True).nan_to_num(neginf=0)
+    if not ((reach := rounding_error(top).abs()) > _COARSE_SCORE).any():
+        return None
+    with in_float32(), estimating():
+        signs = rounding_error(torch.ones_like(scores)).sign()
+        tied = ((scores - top) / (2 * reach)).exp() * (1 - weights) * signs
+        return tied.where(reach > _COARSE_SCORE, 0)
+
+
 class _WeightedValues(torch.autograd.Function):
     """softmax(scores) @ v, with the backward that kernels use, so that the noise falls where theirs does."""
 
@@ -142,8 +160,12 @@ class _WeightedValues(torch.autograd.Function):
         weights = probabilities(scores)
         mixed = weights @ v
         ctx.save_for_backward(scores, weights, v, mixed, q, k)
-        ctx.scale, ctx.slack = scale, slack
-        return mixed
+        tied = _tied_weights(weights, scores)
+        ctx.scale, ctx.slack, ctx.tied = scale, slack, tied
+        if tied is None:
+            return mixed
+        with in_float32(), estimating():
+            return mixed + (tied @ v - tied.sum(-1, keepdim=True) * mixed)
 
     @staticmethod
     def backward(ctx: Any, *upstreams: Tensor) -> tuple[Tensor | None, ...]:
@@ -161,6 +183,7 @@ class _WeightedValues(torch.autograd.Function):
                     # The saved sum is rounded at the size of a sink that dominates it.
                     summing = summing + rounding_error(2 * scores.amax(-1, keepdim=True))
             weights = weights.addcmul(weights, rounding_error(size.expand_as(scores)).add_(summing))
+            weights = weights if ctx.tied is None else weights + ctx.tied
             upstream = upstream + upstream * rounding_error(size)
         # Where one key takes all the weight, this difference is nothing but rounding.
         of_weights = upstream @ v.mT

@@ -102,6 +102,12 @@ AWKWARD = {
         "attention-test-bfloat16-batch:8-heads:5-seq_q:23-seq_k:24-head_dim:1-causal-scale:0.11-window_right:2"
         "-alibi-sinks:near-return_lse-values:uneven_rows-seed:941428113",
     ),
+    "keys that tie once their scores are stored": (
+        "attention",
+        "eager steps",
+        "attention-test-bfloat16-batch:4-heads:7-seq_q:49-seq_k:96-head_dim:27-scale:0.11-sharpness:60"
+        "-shift:-20000-values:outliers",
+    ),
     "a bias that cancels a sum in TF32": (
         "vision",
         "cuts its factors off",
