@@ -18,6 +18,10 @@ def chunk_length(tokens: int, sequences: int) -> int:
     return min(_LONGEST_CHUNK, tokens // sequences + 1)
 
 
+def read(c: Tensor, rows: Tensor) -> Tensor:
+    return c @ rows.mT
+
+
 def in_chunks(
     drive: Tensor, log_decay: Tensor, b: Tensor, c: Tensor, cu_seqlens: Tensor, initial_state: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -41,7 +45,7 @@ def in_chunks(
         from_start = total.exp()
     added = drive.mT @ (b * between[..., -1, :, None])
     starts, final_state = pass_states(added, from_start[..., -1:, :], counts, initial_state)
-    y = (c @ b.mT * between) @ drive + c @ starts.mT * from_start
+    y = (read(c, b) * between) @ drive + read(c, starts) * from_start
     return y.transpose(1, 2).flatten(0, 1).index_select(0, places), final_state
 
 

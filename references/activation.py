@@ -50,6 +50,12 @@ def _around_limit(values: Tensor, limit: float, stream: Stream) -> Tensor:
     return torch.where((values.abs() - limit).abs() < limit / 32, values * 1.125, values)
 
 
+def _least_float16_gate(case: CaseSettings) -> float:
+    """No limit holds a gate from below, and a stepwise backward stores upstream * up * gate."""
+    upstream = 6 * 2.0**case.profile.end_exponent
+    return float(-torch.finfo(torch.float16).max / (upstream * (case.limit + abs(case.offset))))
+
+
 @op.inputs
 def inputs(case: CaseSettings) -> Arguments:
     power = 0.4 if case.squared else 1.0
@@ -58,7 +64,12 @@ def inputs(case: CaseSettings) -> Arguments:
         # The activated half alone meets the profile's extremes, unless a limit holds the other one back.
         peak = 1.0 if case.limit else case.profile.peak(power)
         values[..., case.hidden :] /= peak * min(1.0, case.profile.magnitude(power))
-        return _around_limit(values, case.limit, stream) if case.limit else values
+        if not case.limit:
+            return values
+        values = _around_limit(values, case.limit, stream)
+        if case.dtype == torch.float16:
+            values[..., : case.hidden].clamp_min_(_least_float16_gate(case))
+        return values
 
     shape = (*leading(case), case.hidden * (2 if case.gated else 1))
     return {

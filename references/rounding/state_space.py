@@ -36,7 +36,16 @@ def _pass_states(added: Tensor, decay: Tensor, counts: Tensor, initial: Tensor) 
     return _state_space_chunks.pass_states(added, decay * (1 + drift), counts, initial)
 
 
-_products = with_steps(_state_space_chunks.in_chunks, pass_states=_pass_states)
+def _read(c: Tensor, rows: Tensor) -> Tensor:
+    """Token by token, the state is rounded after each. That follows the terms' size, even if they cancel."""
+    exact = _state_space_chunks.read(c, rows)
+    with in_float32():
+        with estimating():
+            terms = (c.detach().square() @ rows.detach().square().mT).abs().sqrt()
+        return exact + rounding_error(terms * math.sqrt(c.shape[-2]))
+
+
+_products = with_steps(_state_space_chunks.in_chunks, pass_states=_pass_states, read=_read)
 
 
 def _in_chunks(

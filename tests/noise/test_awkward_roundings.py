@@ -108,6 +108,18 @@ AWKWARD = {
         "attention-test-bfloat16-batch:4-heads:7-seq_q:49-seq_k:96-head_dim:27-scale:0.11-sharpness:60"
         "-shift:-20000-values:outliers",
     ),
+    "a state whose terms cancel when it is read": (
+        "state_space",
+        "with a fast exp",
+        "ssm_scan-test-float32-sequences:2-seq:40-heads:27-groups:9-head_dim:97-state_dim:2-d-decay:none"
+        "-values:uneven_rows-seed:167087374-forward",
+    ),
+    "a heavy gate under a heavy upstream gradient": (
+        "feed_forward",
+        "eager steps",
+        "activation-test-float16-batch:16-seq:8-hidden:48-kind:silu-gated-rank:2-limit:10-alpha:0.6"
+        "-values:heavy_end-seed:128335581",
+    ),
     "a bias that cancels a sum in TF32": (
         "vision",
         "cuts its factors off",
