@@ -51,7 +51,10 @@ def _around_limit(values: Tensor, limit: float, stream: Stream) -> Tensor:
 
 
 def _least_float16_gate(case: CaseSettings) -> float:
-    """No limit holds a gate from below, and a stepwise backward stores upstream * up * gate."""
+    """No limit holds a gate from below, and a stepwise backward stores upstream * up * gate.
+
+    A heavy end weighs on both the gate and the upstream gradient.
+    """
     upstream = 6 * 2.0**case.profile.end_exponent
     return float(-torch.finfo(torch.float16).max / (upstream * (case.limit + abs(case.offset))))
 
@@ -67,7 +70,7 @@ def inputs(case: CaseSettings) -> Arguments:
         if not case.limit:
             return values
         values = _around_limit(values, case.limit, stream)
-        if case.dtype == torch.float16:
+        if case.dtype == torch.float16 and case.profile.end_exponent:
             values[..., : case.hidden].clamp_min_(_least_float16_gate(case))
         return values
 
