@@ -24,7 +24,9 @@ def _scratch(case: CaseSettings) -> int:
         taps = 1
         if case.mode != "nearest":
             taps += 2 * Resampling(extent, size, case.mode, case.align_corners, case.antialias).reach
-        largest = max(largest, math.prod((*sizes[: axis + 1], *extents[axis + 1 :], taps)))
+        # The reference starts with the first axis, and many kernels with the last.
+        first_to_last = math.prod((*sizes[: axis + 1], *extents[axis + 1 :], taps))
+        largest = max(largest, first_to_last, math.prod((*extents[:axis], *sizes[axis:])))
     return int(case.batch * case.channels * largest)
 
 
