@@ -56,8 +56,10 @@ class OpSearch:
     def is_hopeless(self) -> bool:
         return self._in_vain >= _MOST_IN_VAIN
 
-    def propose(self) -> Case | None:
-        climbs = self._draw.random() < self._covered_share**4 * _MOST_CLIMBING
+    def propose(self, climbing: float | None = None) -> Case | None:
+        """`climbing` is the chance of a climbing case. By default it grows as the triples are covered."""
+        climbing = self._covered_share**4 * _MOST_CLIMBING if climbing is None else climbing
+        climbs = self._draw.random() < climbing
         try:
             case = self._climb() if climbs else self._cover()
         except Exception as error:
