@@ -116,10 +116,10 @@ def _for_each_query_head(cached: Tensor, q: Tensor) -> Tensor:
     return copies
 
 
-def _own_mean_error(weights: Tensor, mixed: Tensor, upstream: Tensor) -> Tensor:
+def _own_mean_error(weights: Tensor, sum_size: Tensor, upstream: Tensor) -> Tensor:
     """A kernel takes the mean of some keys, as it was stored, from their scores' gradients."""
     with in_float32(), estimating():
-        size = (upstream * mixed).norm(dim=-1, keepdim=True) / weights.sum(-1, keepdim=True)
+        size = (upstream * sum_size).norm(dim=-1, keepdim=True) / weights.sum(-1, keepdim=True)
     return weights * rounding_error(size.nan_to_num(0, 0, 0))
 
 
@@ -128,8 +128,8 @@ def _split_mean_error(weights: Tensor, v: Tensor, upstream: Tensor) -> Tensor:
     for part, values in zip(weights.tensor_split(_SPLITS, -1), v.tensor_split(_SPLITS, -2), strict=True):
         with in_float32(), estimating():
             # Its terms may cancel, and each is rounded at its own size.
-            mixed = (part @ values).hypot((part.square() @ values.square()).abs().sqrt())
-        errors.append(_own_mean_error(part, mixed, upstream))
+            sum_size = (part @ values).hypot((part.square() @ values.square()).abs().sqrt())
+        errors.append(_own_mean_error(part, sum_size, upstream))
     return torch.cat(errors, -1)
 
 

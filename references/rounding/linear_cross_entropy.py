@@ -19,8 +19,7 @@ _STORED_CHUNKS = 32
 class _MeanLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, target: Tensor, softcap: float | None) -> Tensor:
-        # Equal rows have equal errors, and no upstream gradient of their own tells them apart.
-        logits = (x[:1] if (x == x[:1]).all() else x) @ weight.T
+        logits = x @ weight.T
         ctx.squashed = None
         if softcap is not None:
             ctx.squashed = (logits / softcap).tanh()
@@ -34,7 +33,7 @@ class _MeanLoss(torch.autograd.Function):
             # The log-sum-exp may be formed at the logits' own size.
             log_total = shifted.exp().sum(-1, keepdim=True).log() + rounding_error(top)
         ctx.operands, ctx.forward_steps = (x, weight, target), (logits, shifted, log_total)
-        losses = log_total - shifted.expand(len(x), -1).gather(1, target[:, None])
+        losses = log_total - shifted.gather(1, target[:, None])
         # A row's total may be stored before its log is taken.
         losses = losses + rounding_error(torch.full_like(losses, 0.5))
         with in_float32():

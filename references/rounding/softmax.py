@@ -13,9 +13,6 @@ from kconform.contract import estimating, in_float32, rounding_error
 
 from .._scores import ROUNDABLE_LOGIT
 
-# From here on, a rounding of a bfloat16 score changes its weight by more than a factor of e.
-_HUGE_SCORE = 256
-
 
 def probabilities(scores: Tensor) -> Tensor:
     if not scores.shape[-1]:
@@ -64,33 +61,4 @@ def softmax(x: Tensor, scale: float = 1.0, mask: Tensor | None = None) -> Tensor
     with in_float32() if scale == 1 else nullcontext():
         scores = x * scale
     y: Tensor = _Softmax.apply(scores if mask is None else scores.where(mask, -math.inf))  # type: ignore[no-untyped-call]
-    if not y.numel() or (weights := _weights_of_huge_rows(x.detach(), scale, mask)) is None:
-        return y
-    # Noise scatters huge scores. As they are given, many are equal, and so round alike in the row's sum.
-    with in_float32():
-        total = weights.sum(-1, keepdim=True)
-        with estimating():
-            true_total = weights.sum(-1, keepdim=True).clamp_min(1)
-            drift = (total / true_total - 1).where(total > 0, 0)
-            tied = weights / true_total * (2 * scale)
-        y = y.addcmul(y, drift)
-    return _with_ties(y, x, tied) if y.requires_grad else y
-
-
-def _weights_of_huge_rows(x: Tensor, scale: float, mask: Tensor | None) -> Tensor | None:
-    """From the scores as they are given. The other rows get zeros."""
-    with in_float32(), estimating():
-        signed = x if scale > 0 else -x
-        signed = signed if mask is None else signed.where(mask, -math.inf)
-        top = signed.amax(-1, keepdim=True)
-        is_huge = top.isfinite() & (top.abs() * abs(scale) > _HUGE_SCORE)
-        return ((signed - top) * abs(scale)).exp().where(is_huge, 0) if is_huge.any() else None
-
-
-def _with_ties(y: Tensor, x: Tensor, size: Tensor) -> Tensor:
-    """Noise gives all the weight to one of several huge, equal scores. A kernel shares it among them."""
-    with in_float32(), estimating():
-        summing = rounding_error(size * math.sqrt(x.shape[-1]))
-    error = rounding_error(size)
-    with in_float32():
-        return y + (x - x.detach()).where(size != 0, 0) * (error + summing)
+    return y

@@ -126,6 +126,12 @@ AWKWARD = {
         "conv-test-float32-batch:8-in_per_group:3-out_per_group:160-width:200-kernel_w:48-axes:1-stride_w:2"
         "-padding_w:1-dilation_w:4-bias-values:positive-seed:66500780",
     ),
+    "equal squares halfway between two places of their sum": (
+        "norms",
+        "sequential sums",
+        "rms_norm-test-float32-batch:32-seq:16-hidden:208-eps:1e-05-weight_offset:-0.3-values:flat_rows"
+        "-seed:907344461",
+    ),
     "a repeated key in TF32": (
         "reduced",
         "cuts its factors off",

@@ -29,6 +29,17 @@ def with_gradients(function):
     return run
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_equal_values_can_share_their_errors_while_others_do_not(dtype):
+    x = ramp(4000).exp().repeat(2, 1).T
+    with Disturbance(dtype, 3, sharing="equal").running():
+        y, of_zeros = x * 3, rounding_error(torch.ones_like(x))
+    assert torch.equal(y[:, 0], y[:, 1])
+    errors = y[:, 0] / (x[:, 0] * 3) - 1
+    assert errors.mean().abs() < 4 * errors.std() / len(errors) ** 0.5
+    assert not torch.equal(of_zeros[:, 0], of_zeros[:, 1])
+
+
 @pytest.mark.parametrize("fn", FUNCTIONS)
 def test_fused_functions_are_modelled_and_undisturbed_at_amplitude_zero(fn):
     run, operands = with_gradients(FUNCTIONS[fn]), (ramp(2, 4, 7).sin(), ramp(4, 4, 3), ramp(4))

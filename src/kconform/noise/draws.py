@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +17,9 @@ from kconform.noise.precision import FLUSHED, Precision
 from kconform.stream import Stream
 
 POOL = 131_071  # A prime, so that the pool's period never lines up with a row.
+
+Sharing = Literal["none", "equal", "all"]
+"""Which elements of a result get the same error. In a real kernel, equal values round alike."""
 
 
 @lru_cache(maxsize=24)
@@ -32,20 +37,30 @@ def _dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def _by_value(pool: Tensor, values: Tensor, start: int) -> Tensor:
+    """The same number for equal values. A zero says nothing of what was rounded, so each gets its own."""
+    bits = values.detach().reshape(-1).float().numpy().view(np.uint32)
+    keys = np.where(bits << 1, bits, np.arange(len(bits), dtype=np.uint32))
+    # Multiplied, so that two values that meet at one place of the pool do not meet at every step.
+    keys *= np.uint32(2 * (start * 40_503 % (1 << 31)) + 1)
+    return torch.from_numpy(pool.numpy()[start:].take(keys % POOL)).view(values.shape)
+
+
 class Draws:
     """The random numbers of one noisy run."""
 
-    def __init__(self, seed: int, in_step: bool = False) -> None:
-        """With `in_step`, all elements of a result get the same number, as equal values round alike."""
-        self._position, self._in_step = seed * 7919, in_step
+    def __init__(self, seed: int, sharing: Sharing = "none") -> None:
+        self._position, self._sharing = seed * 7919, sharing
 
     def next(self, unit: float | None, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
         """Random values from `_pool`, and the tensors that they go with. Large ones come in pieces."""
         like = tensors[0]
         pool, count = _pool(like.dtype, unit), like.numel()
         self._position = start = (self._position * 48271 + 11) % POOL
-        if self._in_step:
+        if self._sharing == "all":
             yield pool[start], *tensors
+        elif self._sharing == "equal":
+            yield _by_value(pool, like, start), *tensors
         elif count <= POOL:
             yield pool.as_strided(like.shape, _dense_strides(like.shape), start), *tensors
         elif all(each.is_contiguous() for each in tensors):

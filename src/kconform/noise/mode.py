@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from kconform.noise import marks
-from kconform.noise.draws import Draws, Noise
+from kconform.noise.draws import Draws, Noise, Sharing
 from kconform.noise.lookup import Rewrite, treatment
 from kconform.noise.precision import FLOAT32, PRECISIONS
 
@@ -30,14 +30,14 @@ class Disturbance(TorchDispatchMode):
         amplitude: float = 1.0,
         snap: bool = False,
         reduced: frozenset[str] = frozenset(),
-        in_step: bool = False,
+        sharing: Sharing = "none",
         thorough: bool = False,
         earlier_binades: int = 0,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         storage = PRECISIONS[dtype]
         wide = min(FLOAT32, storage, key=lambda precision: precision.unit)
-        self._draws = Draws(seed, in_step)
+        self._draws = Draws(seed, sharing)
         self._wide = Noise(self._draws, amplitude, wide, wide.unit, None, reduced, thorough, earlier_binades)
         grid = dtype if snap and storage is not wide else None
         self._storage = replace(self._wide, precision=storage, grid=grid)

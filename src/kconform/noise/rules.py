@@ -49,7 +49,7 @@ def _library(units: Callable[[Tensor, Tensor], Tensor | float], flushed: float =
 
 
 def _power(noise: Noise, result: Tensor, op: Any, base: Any, exponent: Any) -> None:
-    if isinstance(exponent, Tensor) and exponent.is_floating_point():
+    if isinstance(exponent, Tensor) and exponent.is_floating_point() and result.isnan().any():
         # A whole exponent that noise has moved, such as the backward's, would give a negative base no power.
         result.copy_(op(base, exponent.round()).where(result.isnan(), result))
     # Up to a cube, it is plain products. Beyond, exp(exponent * log(base)) magnifies the log's error.

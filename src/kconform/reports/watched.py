@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -47,21 +46,12 @@ class Watched:
         self._judged_ops: set[str] = set()
         self._judged = self._calls = self._saved = 0
         for file in files:
-            with _blamed_on(file):
+            try:
                 self._read(file)
-        try:
-            self._arrange()
-        except MALFORMED:
-            # Only each file alone can tell which of them holds the record.
-            for file in files if len(files) > 1 else ():
-                Watched([file])
-            with _blamed_on(files[-1]):
-                raise
-
-    def _arrange(self) -> None:
-        """A record that cannot be shown is found here, before anything is written."""
-        self._notable.sort(key=lambda pair: float(pair[0].get("time") or 0))
-        list(self.lines())
+                self._notable.sort(key=lambda pair: float(pair[0].get("time") or 0))
+                list(self.lines())
+            except MALFORMED as error:
+                raise InputError(f"these results of a watch are malformed: {error!r}", Place(file)) from None
 
     def _read(self, file: Path) -> None:
         self._runs.append(run := _cleaned(read_run(file)))
@@ -189,14 +179,6 @@ class Watched:
             (count(len(names), "op"), f"{listed(names, limit=_MOST_OPS)}: {one_line(reason)}")
             for reason, names in by_reason.items()
         ]
-
-
-@contextmanager
-def _blamed_on(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except MALFORMED as error:
-        raise InputError(f"these results of a watch are malformed: {error!r}", Place(file)) from None
 
 
 def _cleaned(value: Any) -> Any:

@@ -10,6 +10,7 @@ import torch
 from kconform.contract.inputs import CaseInputs
 from kconform.contract.op import Arguments
 from kconform.noise import PRECISIONS, Disturbance
+from kconform.noise.draws import Sharing
 from kconform.noise.reduced import in_effect
 from kconform.verdict.compare import FINAL, Spread
 from kconform.verdict.evaluation import Evaluation
@@ -82,10 +83,11 @@ class Estimator:
     def _run(self, run: NoisyRun, seed: int, dtype: torch.dtype) -> Tensors:
         inputs = self._inputs
         thorough = seed > FINAL
-        in_step = thorough and seed % 3 == 0 and inputs.has_like_terms
+        sharings: tuple[Sharing, ...] = ("all" if inputs.has_like_terms else "none", "equal", "none")
+        sharing = sharings[seed % 3] if thorough else "none"
         binades = seed % _BINADES if thorough else 0
         disturbance = Disturbance(
-            inputs.float_dtype, seed, run.amplitude, run.snap, self._reduced, in_step, thorough, binades
+            inputs.float_dtype, seed, run.amplitude, run.snap, self._reduced, sharing, thorough, binades
         )
         evaluation = Evaluation(inputs.op, self._arguments, inputs.differentiated, dtype, disturbance)
         results = evaluation.results(self._upstream)

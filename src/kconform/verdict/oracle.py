@@ -154,12 +154,12 @@ class LocalOracle:
         key, part = (stage, self._reduced), f"stage {stage} {self._reduced}"
         if stage and key not in self._spreads:
             if entry := self._load(part):
-                spreads = {name: Spread(limit, *entry[0][name]) for name, limit in entry[1].items()}
+                spreads = {name: Spread(limit, **entry[0][name]) for name, limit in entry[1].items()}
             else:
                 started = time.process_time()
                 spreads = self._estimate(stage)
                 facts = {
-                    name: (each.rms_scatter, each.unmodelled, each.like_share)
+                    name: {key: fact for key, fact in vars(each).items() if key != "limit"}
                     for name, each in spreads.items()
                 }
                 self._store(part, (facts, {name: each.limit for name, each in spreads.items()}), started)
