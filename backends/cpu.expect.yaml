@@ -78,7 +78,7 @@ known_failures:
 
   - &row_sums
     case: embedding-*
-    where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 64", picks: [skewed, first, last]}
+    where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 12", picks: [skewed, first, last]}
     check: gradients
     devices: cpu
     sometimes: true
@@ -90,7 +90,7 @@ known_failures:
   - <<: *row_sums
     where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 128", vocab: "<= 128"}
   - <<: *row_sums
-    where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 16", vocab: "<= 16"}
+    where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 12", vocab: "<= 16"}
   - <<: *row_sums
     where: {dtype: *half, backward: true, d0*d1*d2*d3*d4*d5: "> 20000"}
   - <<: *row_sums

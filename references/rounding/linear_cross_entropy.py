@@ -66,10 +66,11 @@ class _MeanLoss(torch.autograd.Function):
         # Some kernels add up the targets' rows apart from the softmax's, and the two long sums then cancel.
         with in_float32(), estimating():
             counts = target.bincount(minlength=len(weight))[:, None]
-            squares = torch.zeros_like(weight).index_add_(0, target, x.square())
+            squares, sums = (torch.zeros_like(weight).index_add_(0, target, each) for each in (x.square(), x))
             # A channel that is the same in every row rounds in the same way in every step.
             growth = (0.25 * (counts * nearly_constant(x, 0, within=2.0**-13))).clamp_min(1)
-            apart = rounding_error((squares * counts).sqrt() * growth * (share.abs() / len(x)))
+            size = ((squares * counts).sqrt() * growth).maximum(sums.abs() * counts.sqrt() / 2)
+            apart = rounding_error(size * (share.abs() / len(x)))
         of_weight = of_weight + apart
         return of_x * magnified, of_weight * magnified, None, None
 

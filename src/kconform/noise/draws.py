@@ -97,6 +97,8 @@ class Noise:
     """Whether rare errors that are dear to work out are added too. A failure must rest on such runs."""
     earlier_binades: int = 0
     """It looks at a running sum that is this many times halved."""
+    in_order: bool = False
+    """Whether long sums are really added up one by one, in float32."""
 
     def add(self, result: Tensor, spread: Tensor | float, unit: float = 1.0) -> None:
         """Adds an error of up to `spread * unit`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,10 +36,20 @@ def absorbed(noise: Noise, terms: Tensor, totals: Tensor) -> Tensor:
     return lost.where(2 * size >= place, -terms)
 
 
+def _lines(source: Tensor, axes: Sequence[int]) -> Tensor:
+    moved = source.movedim(sorted(axis % source.dim() for axis in axes), tuple(range(-len(axes), 0)))
+    return moved.flatten(-len(axes))
+
+
+def summed_in_order(source: Tensor, axes: Sequence[int]) -> Tensor:
+    """In numpy, since torch's running sums are kept in float64."""
+    with np.errstate(all="ignore"):
+        return torch.as_tensor(_lines(source.detach().float(), axes).numpy().cumsum(-1)[..., -1])
+
+
 def running_sums(source: Tensor, axes: Sequence[int], totals: Tensor) -> tuple[Tensor, Tensor]:
     """The largest of each sum's partial sums, and their norm. Runs of like terms take them far out."""
-    lines = source.movedim(sorted(axis % source.dim() for axis in axes), tuple(range(-len(axes), 0)))
-    partial = lines.flatten(-len(axes)).cumsum(-1).abs_()
+    partial = _lines(source, axes).cumsum(-1).abs_()
     return partial.amax(-1).view(totals.shape), partial.norm(dim=-1).view(totals.shape)
 
 

@@ -21,7 +21,10 @@ from kconform.noise.precision import FLOAT32, PRECISIONS
 
 
 class Disturbance(TorchDispatchMode):
-    """One noisy run. `amplitude` scales every error; `snap` also rounds stored values to their dtype."""
+    """One noisy run. `amplitude` scales every error; `snap` also rounds stored values to their dtype.
+
+    With `snap` and no amplitude, it is a plain correct kernel: only such a run keeps a sum's exact ties.
+    """
 
     def __init__(
         self,
@@ -38,7 +41,10 @@ class Disturbance(TorchDispatchMode):
         storage = PRECISIONS[dtype]
         wide = min(FLOAT32, storage, key=lambda precision: precision.unit)
         self._draws = Draws(seed, sharing)
-        self._wide = Noise(self._draws, amplitude, wide, wide.unit, None, reduced, thorough, earlier_binades)
+        in_order = snap and not amplitude and wide is FLOAT32
+        self._wide = Noise(
+            self._draws, amplitude, wide, wide.unit, None, reduced, thorough, earlier_binades, in_order
+        )
         grid = dtype if snap and storage is not wide else None
         self._storage = replace(self._wide, precision=storage, grid=grid)
         self._depth = 0
@@ -116,7 +122,7 @@ class Disturbance(TorchDispatchMode):
             if stepped is NotImplemented:
                 self.unmodelled.add(func._schema.name)
             # Without noise, the steps would still differ from the op in their last bits.
-            elif noise.amplitude:
+            elif noise.amplitude or noise.in_order:
                 _overwrite(results, (stepped,) if isinstance(stepped, Tensor) else stepped)
         elif rule.inner and not self.estimating:
             with self._draws.aside():

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from kconform.noise import like_terms, reduced
 from kconform.noise.draws import POOL, Noise
+from kconform.noise.precision import FLUSHED
 
 # A sum of K terms, added one by one, is off by about this many unit roundoffs times the root of K.
 _SUM_GROWTH = 0.5
@@ -52,7 +53,14 @@ def _sum_spread(noise: Noise, result: Tensor, source: Tensor, axes: Any, average
 
 
 def reduction(noise: Noise, result: Tensor, args: Sequence[Any], averaged: bool = False) -> None:
-    noise.add(result, _sum_spread(noise, result, args[0], args[1] if len(args) > 1 else None, averaged))
+    source, axes = args[0], args[1] if len(args) > 1 else None
+    if not noise.in_order:
+        noise.add(result, _sum_spread(noise, result, source, axes, averaged))
+    elif (terms := source.numel() // result.numel()) >= _LEAST_ABSORBING_LENGTH:
+        totals = like_terms.summed_in_order(source, axes or range(source.dim())).view(result.shape)
+        # A correct kernel first scales the terms that float32's range cannot hold.
+        is_held = totals.isfinite() & (totals.abs() > FLUSHED / noise.accumulator_unit)
+        result.copy_((totals / (terms if averaged else 1)).where(is_held, result))
 
 
 def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
