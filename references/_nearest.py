@@ -50,10 +50,15 @@ def taken(x: Tensor, y: Tensor) -> Tensor | None:
     return None if all(map(torch.equal, exact, found)) else torch.cat(found)
 
 
-def resized(x: Tensor, size: Sequence[int], chosen: Tensor | None) -> Tensor:
+def pixels_of(x: Tensor, size: Sequence[int], chosen: Tensor | None = None) -> Tensor:
+    """Each result's source, in a flat image."""
     indices = map(sources, x.shape[2:], size) if chosen is None else chosen.split(list(size))
-    # In one step, since a kernel adds up the gradients of all of a pixel's copies in one sum.
     pixels = torch.arange(x.shape[2:].numel()).view(x.shape[2:])
     for axis, index in enumerate(indices):
         pixels = pixels.index_select(axis, index)
-    return x.flatten(2).index_select(2, pixels.flatten()).view(*x.shape[:2], *pixels.shape)
+    return pixels
+
+
+def resized(x: Tensor, size: Sequence[int], chosen: Tensor | None) -> Tensor:
+    # In one step, since a kernel adds up the gradients of all of a pixel's copies in one sum.
+    return x.flatten(2).index_select(2, pixels_of(x, size, chosen).flatten()).view(*x.shape[:2], *size)

@@ -11,6 +11,7 @@ from . import _nearest
 from ._gradient_range import beyond_float16
 from ._images import EXTENTS, per_axis
 from ._resampling import Resampling
+from .rounding.resizing import with_one_sum
 
 _SIZES = tuple(f"out_{name}" for name in EXTENTS)
 # Beyond it, a float32 coordinate is off by a good part of a pixel.
@@ -99,3 +100,6 @@ def interpolate(
     for axis, length in enumerate(size, 2):
         x = Resampling(x.shape[axis], length, mode, bool(align_corners), antialias).along(x, axis)
     return x
+
+
+op.rounding(with_one_sum(interpolate))

@@ -120,6 +120,16 @@ AWKWARD = {
         "linear_cross_entropy-test-float32-tokens:4727-hidden:3-vocab:1-spread:0.25-shift:-120-plain"
         "-values:offset-seed:226702161",
     ),
+    "an enlarged pixel's gradient in one sum": (
+        "torch's own",
+        "interpolate-test-float32-batch:1-channels:1-width:1-out_height:16-out_width:217-mode:bilinear"
+        "-values:large-grad:expanded_all-seed:710683971",
+    ),
+    "two runs of like terms, of which the last loses most": (
+        "torch's own",
+        "interpolate-test-float32-batch:768-channels:1-width:1-out_height:2-out_width:37-mode:nearest"
+        "-grad:expanded_last-seed:409048831",
+    ),
     "a repeated key in TF32": (
         "cuts its factors off",
         "gated_delta_rule-test-float32-seq:64-heads:2-key_dim:2-value_dim:9-scale:0.37-decay:weak-strength:full"

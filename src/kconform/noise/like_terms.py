@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from kconform.noise.draws import Noise
-from kconform.noise.precision import FLUSHED
+from kconform.noise.precision import FLOAT32, FLUSHED
 
 # A running sum of random terms seldom gets further from its end than this many times their norm.
 _RANDOM_WALK = 3
@@ -41,10 +41,27 @@ def _lines(source: Tensor, axes: Sequence[int]) -> Tensor:
     return moved.flatten(-len(axes))
 
 
-def summed_in_order(source: Tensor, axes: Sequence[int]) -> Tensor:
-    """In numpy, since torch's running sums are kept in float64."""
+def sum_in_order(result: Tensor, source: Tensor, axes: Sequence[int], divisor: int) -> None:
+    # In numpy, since torch's running sums are kept in float64.
+    lines = _lines(source.detach().float(), axes).numpy()
     with np.errstate(all="ignore"):
-        return torch.as_tensor(_lines(source.detach().float(), axes).numpy().cumsum(-1)[..., -1])
+        totals = [torch.as_tensor(each.cumsum(-1)[..., -1]) for each in (lines, lines[..., ::-1])]
+    _take_further(result, *(each.view(result.shape) / divisor for each in totals))
+
+
+def scatter_in_order(result: Tensor, x: Tensor, dim: int, index: Tensor, terms: Tensor) -> None:
+    x, terms = x.float(), terms.float()
+    _take_further(
+        result, x.scatter_add(dim, index, terms), x.scatter_add(dim, index.flip(dim), terms.flip(dim))
+    )
+
+
+def _take_further(result: Tensor, forward: Tensor, backward: Tensor) -> None:
+    """Of two float32 sums, first term first and last term first."""
+    further = forward.where((forward - result).abs() >= (backward - result).abs(), backward)
+    # A correct kernel first scales the terms that float32's range cannot hold.
+    is_held = further.isfinite() & (further.abs() > FLUSHED / FLOAT32.unit)
+    result.copy_(further.where(is_held, result))
 
 
 def running_sums(source: Tensor, axes: Sequence[int], totals: Tensor) -> tuple[Tensor, Tensor]:

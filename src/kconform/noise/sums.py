@@ -14,7 +14,6 @@ from torch import Tensor
 
 from kconform.noise import like_terms, reduced
 from kconform.noise.draws import POOL, Noise
-from kconform.noise.precision import FLUSHED
 
 # A sum of K terms, added one by one, is off by about this many unit roundoffs times the root of K.
 _SUM_GROWTH = 0.5
@@ -57,10 +56,7 @@ def reduction(noise: Noise, result: Tensor, args: Sequence[Any], averaged: bool 
     if not noise.in_order:
         noise.add(result, _sum_spread(noise, result, source, axes, averaged))
     elif (terms := source.numel() // result.numel()) >= _LEAST_ABSORBING_LENGTH:
-        totals = like_terms.summed_in_order(source, axes or range(source.dim())).view(result.shape)
-        # A correct kernel first scales the terms that float32's range cannot hold.
-        is_held = totals.isfinite() & (totals.abs() > FLUSHED / noise.accumulator_unit)
-        result.copy_((totals / (terms if averaged else 1)).where(is_held, result))
+        like_terms.sum_in_order(result, source, axes or range(source.dim()), terms if averaged else 1)
 
 
 def product(noise: Noise, result: Tensor, args: Sequence[Any]) -> None:
@@ -161,6 +157,8 @@ def scatter_add(
     if not (summed := counts > 1).any():
         return
     most = int(counts.max())
+    if noise.in_order and most >= _LEAST_ABSORBING_LENGTH:
+        return like_terms.scatter_in_order(result, x, dim, index, terms)
     stored = (
         (counts / 4).clamp_min_(1).masked_fill_(counts > _FEW_ATOMICS + 1, 1).mul_(noise.precision.unit**2)
     )
