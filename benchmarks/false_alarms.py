@@ -3,7 +3,7 @@
     python benchmarks/false_alarms.py [--cases 100 | --climb SECONDS] [--seed 0] [--op OP]...
 
 Each case meets every correct kernel in selfcheck/. Ops across ranks are left out. Exits 1 on a false alarm.
-`--climb` steers toward the limits. It finds a gap in the noise model sooner, and says nothing of the rate.
+`--climb` steers toward the limits. That finds gaps in the noise model, and says nothing about the rate.
 """
 
 from __future__ import annotations

@@ -46,6 +46,12 @@ def _divisible(case: CaseSettings, logits: Tensor) -> Tensor:
     return stored.where(enough, stored.maximum(top - _DEPTH))
 
 
+def has_next_to_nothing(logits: Tensor, ids: Tensor, score: str) -> Tensor:
+    """Where merits tie, a kernel may choose other experts than `_divisible` saw, and have no sum."""
+    is_tiny = scores(logits, score).gather(1, ids).sum(-1, keepdim=True) < _LEAST_SUM / 2
+    return is_tiny & (logits.amax(-1, keepdim=True) >= FAINT_LOGIT) if score == "sigmoid" else is_tiny
+
+
 def logits(case: CaseSettings) -> Data:
     def edit(values: Tensor, stream: Stream) -> Tensor:
         if case.logits == "faint":

@@ -94,8 +94,13 @@ op.rounding(with_steps(moe_route, weigh=rounding.weigh))
 
 
 @op.judged
-def real_rows(logits: Tensor, **arguments: Any) -> dict[str, Tensor]:
-    return {"weights": ~logits[:, :1].isnan()}
+def weighed_rows(
+    logits: Tensor, score: str, renormalize: bool, chosen: Tensor | None = None, **arguments: Any
+) -> dict[str, Tensor]:
+    real = ~logits[:, :1].isnan()
+    if renormalize and chosen is not None:
+        real &= ~_routing_inputs.has_next_to_nothing(logits, chosen, score)
+    return {"weights": real}
 
 
 @op.judge(instead_of=["ids"])
@@ -116,7 +121,8 @@ def chooses_the_best(
         return wrong
     # Small scores have wide limits, but their errors leave the sum alone.
     sums = outputs["weights"].sum(-1)
-    if renormalize and (off := real & ((sums / factor - 1).abs() > _SUM_TOLERANCE)).any():
+    weighed = weighed_rows(logits, score, renormalize, ids.where(real[:, None], 0))["weights"][:, 0]
+    if renormalize and (off := weighed & ((sums / factor - 1).abs() > _SUM_TOLERANCE)).any():
         row = int(off.nonzero()[0])
         return f"weights: row {row} adds up to {float(sums[row]):.6g}, expected {factor:g}"
     return None

@@ -51,8 +51,11 @@ def in_chunks(
     if not (longest := int(counts.max())):
         return v.clone(), state.view(shape)
     size = longest if longest < BLOCK else min(CHUNK, math.ceil(longest / BLOCK) * BLOCK)
-    chunks = math.ceil(longest / size)
-    real = (torch.arange(chunks * size) < counts[:, None]).flatten()
+    # Errors build up along a chunk, and a kernel's chunks begin elsewhere. So half of the runs shift theirs.
+    lead = CHUNK // 2 if longest > CHUNK and rounding_error(v.new_ones(())) > 0 else 0
+    chunks = math.ceil((lead + longest) / size)
+    places = torch.arange(chunks * size) - lead
+    real = ((places >= 0) & (places < counts[:, None])).flatten()
 
     q, k = (for_each_value_head(x, heads, normalize_qk) for x in (q, k))
     g = g if per_channel else g[..., None]
@@ -101,6 +104,9 @@ def in_chunks(
         if normalize_qk and q.requires_grad:
             # Normalising cancels all of q's gradient but the roundings of the state's single channels.
             y = y + (q - q.detach()) @ rounding_error(torch.stack([*starts[1:], state]) * (4 * scale))
+            # So it does for a k that lies along q. The signs keep the value channels from cancelling.
+            along_q = ((k - k.detach()) * rounding_error(q.detach() * (4 * scale))).sum(-1, keepdim=True)
+            y = y + along_q * (writes.detach() * rounding_error(torch.ones_like(writes)).sign())
     y = y.view(chunks, batch, heads, size, -1).permute(1, 0, 3, 2, 4).flatten(0, 2)
     return y[real], state.view(shape)
 

@@ -62,6 +62,9 @@ def flushing_unary(x: Tensor, fn: str) -> Tensor:
 
 def _by_reciprocal(a: Tensor, b: Tensor) -> Tensor:
     """A divisor near the top of the range is scaled down first, or its reciprocal would be subnormal."""
+    if not a.numel():
+        # The backward would multiply an empty sum by a zero divisor's infinity.
+        return a / b
     scale = torch.where(b.abs() > 2.0**96, 2.0**-32, 1.0)
     return a * (b * scale).reciprocal() * scale
 

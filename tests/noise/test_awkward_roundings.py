@@ -130,6 +130,26 @@ AWKWARD = {
         "interpolate-test-float32-batch:768-channels:1-width:1-out_height:2-out_width:37-mode:nearest"
         "-grad:expanded_last-seed:409048831",
     ),
+    "a rounded weight that lowers one row among zeros": (
+        "the running sum in the rows' dtype",
+        "moe_unpermute-test-float16-tokens:2-hidden:577-k:2-weights:normalized-dropped:most-values:positive"
+        "-seed:1258878546",
+    ),
+    "a normalised key that lies along its query": (
+        "token by token",
+        "gated_delta_rule-test-float32-sequences:2-seq:1-heads:37-key_dim:16-value_dim:8-scale:0.37"
+        "-normalize_qk-per_channel-decay:weak-values:offset-seed:1079067532",
+    ),
+    "a token deep in the kernel's chunk, and first in the model's": (
+        "chunks of 48",
+        "gated_delta_rule-test-bfloat16-sequences:5-seq:160-heads:16-key_heads:8-key_dim:1-value_dim:24"
+        "-strength:full-lengths:equal-initial_state-values:large-seed:1117375621-forward",
+    ),
+    "a tie that leaves a router no scores to divide by": (
+        "ties to the first",
+        "moe_route-test-bfloat16-tokens:960-experts:256-k:8-score:sigmoid-bias:wide-groups:8-top_groups:4"
+        "-renormalize-factor:2.5-logits:tied-shift:-200-values:outliers-seed:472838486",
+    ),
     "a repeated key in TF32": (
         "cuts its factors off",
         "gated_delta_rule-test-float32-seq:64-heads:2-key_dim:2-value_dim:9-scale:0.37-decay:weak-strength:full"

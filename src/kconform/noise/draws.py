@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,11 +38,11 @@ def _dense_strides(shape: Sequence[int]) -> tuple[int, ...]:
 
 def _by_value(pool: Tensor, values: Tensor, start: int) -> Tensor:
     """The same number for equal values. A zero says nothing of what was rounded, so each gets its own."""
-    bits = values.detach().reshape(-1).float().numpy().view(np.uint32)
-    keys = np.where(bits << 1, bits, np.arange(len(bits), dtype=np.uint32))
+    flat = values.detach().reshape(-1).float()
+    keys = flat.view(torch.int32).where(flat != 0, torch.arange(len(flat), dtype=torch.int32))
     # Multiplied, so that two values that meet at one place of the pool do not meet at every step.
-    keys *= np.uint32(2 * (start * 40_503 % (1 << 31)) + 1)
-    return torch.from_numpy(pool.numpy()[start:].take(keys % POOL)).view(values.shape)
+    keys.mul_(2 * (start * 40_503 % (1 << 30)) + 1).remainder_(POOL)
+    return pool[start:].index_select(0, keys).view(values.shape)
 
 
 class Draws:

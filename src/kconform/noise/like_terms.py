@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,10 +41,10 @@ def _lines(source: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def sum_in_order(result: Tensor, source: Tensor, axes: Sequence[int], divisor: int) -> None:
-    # In numpy, since torch's running sums are kept in float64.
-    lines = _lines(source.detach().float(), axes).numpy()
-    with np.errstate(all="ignore"):
-        totals = [torch.as_tensor(each.cumsum(-1)[..., -1]) for each in (lines, lines[..., ::-1])]
+    # Scattered, since torch's own sums are pairwise, and its running sums are kept in float64.
+    lines = _lines(source.detach().float(), axes).reshape(result.numel(), -1)
+    start, index = lines.new_zeros(len(lines), 1), torch.zeros((), dtype=torch.long).expand_as(lines)
+    totals = (start.scatter_add(1, index, each) for each in (lines, lines.flip(1)))
     _take_further(result, *(each.view(result.shape) / divisor for each in totals))
 
 

@@ -158,7 +158,8 @@ def scatter_add(
         return
     most = int(counts.max())
     if noise.in_order and most >= _LEAST_ABSORBING_LENGTH:
-        return like_terms.scatter_in_order(result, x, dim, index, terms)
+        like_terms.scatter_in_order(result, x, dim, index, terms)
+        return
     stored = (
         (counts / 4).clamp_min_(1).masked_fill_(counts > _FEW_ATOMICS + 1, 1).mul_(noise.precision.unit**2)
     )

@@ -29,8 +29,10 @@ def is_truncated(got: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) 
     normal = got.abs() >= torch.finfo(dtype).tiny
     telling = expected[rounded_up & normal]
     # 16-bit values times one factor have few significands, which can all happen to round one way.
-    significands = telling.abs().frexp().mantissa.float().unique().numel()
-    if significands < _LEAST_DISTINCT or float(agrees[rounded_up].float().mean()) < _AGREEMENT:
+    if telling.abs().frexp().mantissa.float().unique().numel() < _LEAST_DISTINCT:
+        return False
+    # Zeros agree whatever the rounding. They must not hide the values that are lower than truncated.
+    if min(float(agrees[each].float().mean()) for each in (rounded_up, normal)) < _AGREEMENT:
         return False
     # So do such values over a small whole number: they lie at a few places between two floats.
     places = (expected[normal].abs().frexp().mantissa * (2 / torch.finfo(dtype).eps)).frac()
