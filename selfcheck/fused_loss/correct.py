@@ -1,5 +1,6 @@
 """Correct fused losses: in each style of arithmetic, as libraries store them, and as models write them."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -30,5 +31,7 @@ def _eager(x: Tensor, weight: Tensor, target: Tensor, ignore_index: int, softcap
     logits = F.linear(x, weight)
     if softcap is not None:
         logits = softcap * (logits / softcap).tanh()
+    # torch's CPU kernel stores a row's total in the logits' dtype, where many like logits overflow.
+    logits = logits.float() if len(weight) > torch.finfo(x.dtype).max else logits
     losses = F.cross_entropy(logits, target, ignore_index=ignore_index, reduction="none")
     return (losses.float().sum() / (target != ignore_index).sum()).to(x.dtype).float()
